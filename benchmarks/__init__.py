@@ -1,0 +1,1 @@
+"""Timings beside the peers, and quality figures. Run with `make bench`."""

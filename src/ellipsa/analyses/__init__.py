@@ -1,0 +1,1 @@
+"""The verbs: a table in, an answer out."""

@@ -1,0 +1,1 @@
+"""Immutable probability distributions, one family a file, and information measures."""

@@ -1,0 +1,1 @@
+"""Covariance matrices that travel with their factors."""

@@ -1,0 +1,1 @@
+"""Immutable objects made of distributions."""

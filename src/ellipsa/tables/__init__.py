@@ -1,0 +1,1 @@
+"""Files and frames as named, re-iterable blocks of rows."""

@@ -1,0 +1,37 @@
+import json
+import os
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def penguins_path():
+    return ROOT / "examples" / "penguins.csv"
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real tables and reference answers, which is not part of the repository."""
+    folder = Path(os.environ.get("ELLIPSA_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"the reference tables are not in {folder}; set ELLIPSA_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def reference(data):
+    """Answers computed in R."""
+    return json.loads((data / "reference.json").read_text())
