@@ -84,6 +84,24 @@ class Expectation:
         return Expectation(self.logliks + other.logliks, self.sums + other.sums, self.level_counts + other.level_counts)
 
 
+@dataclass(frozen=True)
+class KernelPoints:
+    """The centres of a kernel density, already centred and divided by the bandwidth."""
+
+    values: Floats
+    """(m, d), with no missing cell and m at least 1."""
+    weights: Floats
+    """(m,): positive, and at most 1."""
+
+    @cached_property
+    def prepared(self) -> dict[Any, Any]:
+        """Where a device keeps its own layout of these points from one block to the next."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self))
+
+
 class Primitives(Protocol):
     """`levels` is (n, c) int64: rows of `Components.log_levels`, with -1 for a missing category."""
 
@@ -119,8 +137,8 @@ class Primitives(Protocol):
     def non_finite(self, values: Array) -> tuple[bool, bool]:
         """Whether any cell is NaN, and whether any is infinite."""
 
-    def kernel_sums(self, queries: Array, points: Array, log_weights: Array, kernel: str) -> Array:
-        """(n,): log(sum(weight * profile(query - point))) over `points` (m, d), both already divided by the bandwidth.
+    def kernel_sums(self, queries: Array, points: KernelPoints, kernel: str) -> Array:
+        """(n,): log(sum(weight * profile(query - point))), over each query's observed cells.
 
         The profile is 1 at zero: exp(-|u|**2 / 2) for "gaussian", and the product over columns of
         [|u| <= 1] for "box" and of max(0, 1 - u**2) for "epanechnikov".
