@@ -38,3 +38,9 @@ def test_small_singular_values_survive_where_normal_equations_lose_them(rng):
     singular = np.logspace(0, -11, 6)
     values = np.linalg.qr(rng.normal(size=(2000, 6)))[0] * singular @ np.linalg.qr(rng.normal(size=(6, 6)))[0]
     np.testing.assert_allclose(np.linalg.svd(triangle(values), compute_uv=False), singular, rtol=1e-4)
+
+
+@pytest.mark.parametrize("width", [3, 300])
+def test_last_column_and_weights(rng, width):
+    values, weights = rng.normal(size=(601, width)), rng.integers(0, 3, 601).astype(float)
+    assert_factors(triangle(values[:, :-1], values[:, -1], weights), values * np.sqrt(weights)[:, None])

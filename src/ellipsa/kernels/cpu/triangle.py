@@ -5,43 +5,61 @@ import math
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.kernels.cpu.jit import Out1, Out2, StridedRows, inlined, kernel
+from ellipsa.kernels.cpu.jit import Out1, Out2, Strided, StridedRows, inlined, kernel
 from ellipsa.kernels.cpu.simd import LANES, at, load, put, splat, store, total
 
 _TILE_CELLS = 4096
 _WIDEST = 256  # beyond this, LAPACK's blocked reflections win
 # Columns within this factor of 1 are squared safely, and beside them _NEGLIGIBLE is far below rounding.
+# Others go to LAPACK, which rescales as it goes.
 _SAFE_SIZE = 2.0**200
 _NEGLIGIBLE = 2.0**-900
+_ABSENT = np.empty(0)
 
 
-def triangle(values: Floats) -> Floats:
-    """(d, d): an upper triangular R with R'R = values' values, as accurate as a QR factorisation."""
-    width = values.shape[1]
+def triangle(values: Floats, last: Floats | None = None, weights: Floats | None = None) -> Floats:
+    """An upper triangular R with R'R = A' diag(weights) A, as accurate as a QR factorisation.
+
+    A is `values` (n, d), followed by the column `last` (n,) if there is one.
+    """
+    if any(column is not None and column.shape != values.shape[:1] for column in (last, weights)):
+        raise ValueError("the columns differ in length")
+    width = values.shape[1] + (last is not None)
+    roots = _ABSENT if weights is None else np.sqrt(weights)
+    if width <= _WIDEST:
+        factor, safe = _reflect(values, _ABSENT if last is None else last, roots, width)
+        if safe:
+            return factor
+
+    matrix = values if last is None else np.column_stack([values, last])
+    if weights is not None:
+        matrix = matrix * roots[:, None]
     factor = np.zeros((width, width))
-    if width > _WIDEST:
-        factor[: len(values)] = np.linalg.qr(values, mode="r")
-        return factor
-    tile_rows = max(64, min(512, _TILE_CELLS // max(1, width))) // LANES * LANES
-    tile, products = np.zeros((width + 4, tile_rows)), np.zeros(width + 4)
-    if not _absorb_rows(values, tile, products, factor):
-        scales = np.ldexp(1.0, np.frexp(np.abs(values).max(axis=0))[1] - 1)
-        factor[:], tile[:] = 0.0, 0.0
-        _absorb_rows(values / scales, tile, products, factor)
-        factor *= scales
+    factor[: len(matrix)] = np.linalg.qr(matrix, mode="r")
     return factor
 
 
+def _reflect(values: Floats, last: Floats, roots: Floats, width: int) -> tuple[Floats, bool]:
+    tile_rows = min(max(64, _TILE_CELLS // max(8, width)), len(values) + LANES) // LANES * LANES
+    factor = np.zeros((width, width))
+    return factor, _absorb_rows(values, last, roots, np.zeros((width + 4, tile_rows)), np.zeros(width + 4), factor)
+
+
 @kernel
-def _absorb_rows(values: StridedRows, tile: Out2, products: Out1, factor: Out2) -> bool:
+def _absorb_rows(values: StridedRows, last: Strided, roots: Strided, tile: Out2, products: Out1, factor: Out2) -> bool:
     """Fold the rows into `factor`, and return whether every column was of a safe size."""
-    n_rows, width = values.shape
+    n_rows, width = len(values), len(factor)
     for start in range(0, n_rows, tile.shape[1]):
         count = min(tile.shape[1], n_rows - start)
         padded = -(-count // LANES) * LANES
         for column in range(width):
-            for row in range(count):
-                put(tile, (column, row), at(values, (start + row, column)))
+            source = values[:, column] if column < values.shape[1] else last
+            if len(roots):
+                for row in range(count):
+                    put(tile, (column, row), at(source, start + row) * at(roots, start + row))
+            else:
+                for row in range(count):
+                    put(tile, (column, row), at(source, start + row))
             for row in range(count, padded):
                 put(tile, (column, row), 0.0)
         _absorb_tile(tile, padded, products, factor)
@@ -53,8 +71,9 @@ def _absorb_rows(values: StridedRows, tile: Out2, products: Out1, factor: Out2) 
         if not size < _SAFE_SIZE:
             return False
         if size < 1 / _SAFE_SIZE:
+            source = values[:, column] if column < values.shape[1] else last
             for row in range(n_rows):
-                if at(values, (row, column)) != 0.0:
+                if at(source, row) != 0.0:
                     return False
     return True
 
