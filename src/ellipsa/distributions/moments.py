@@ -1,0 +1,189 @@
+"""The count, mean and scatter of rows, which merge exactly."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Array, Floats, TableLike
+from ellipsa.errors import EllipsaError
+from ellipsa.linalg.covariance import require_full_covariance_fits
+from ellipsa.tables.opening import open_rows
+from ellipsa.tables.rows import Block, Rows
+from ellipsa.tables.schema import Schema
+from ellipsa.values import Fitted
+
+# Sums about a centre that is many sds from the mean lose digits. Past this squared distance they are taken again.
+_FARTHEST_CENTRE = 32
+_SMALLEST_VARIANCE = float(np.finfo(np.float64).smallest_normal)
+
+
+class MissingCellsError(EllipsaError):
+    """Moments were asked of rows that have missing cells."""
+
+
+class Moments(Fitted):
+    """All that a Gaussian needs to know of complete rows. `a + b` gives the moments of both sets of rows together.
+
+    Get them from `fit.moments`, and pass them to `fit.gaussian` or `fit.whitening` in place of a table.
+    """
+
+    count: float
+    """The number of rows, or the sum of their weights."""
+    mu: Floats
+    """(d,): their mean."""
+    scatter: Floats
+    """(d, d): the sum of (x - mu)(x - mu)', or only its diagonal, (d,)."""
+    schema: Schema
+
+    def mean(self) -> Floats:
+        """(d,)"""
+        self._require_rows(0)
+        return self.mu.copy()
+
+    def cov(self, unbiased: bool = False) -> Floats:
+        """The scatter over the count, or over one less if `unbiased`."""
+        self._require_rows(int(unbiased))
+        return self.scatter / (self.count - unbiased)
+
+    def update(self, X: TableLike, weights: Any = None) -> "Moments":
+        """The moments of these rows and those of `X` together."""
+        return self + moments_of(open_rows(X, like=self.schema, weights=weights), diagonal=self.scatter.ndim == 1)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows together, by Chan's update."""
+        other = self._matched(other)
+        if not (self.count and other.count):
+            return other if other.count else self
+        count, gap = self.count + other.count, other.mu - self.mu
+        with np.errstate(over="ignore", invalid="ignore"):
+            scatter = _square(gap * np.sqrt(self.count / count * other.count), self.scatter.ndim == 1)
+            scatter += self.scatter
+            scatter += other.scatter
+        _require_representable(_diagonal(scatter) < np.inf, self.schema)
+        return Moments(count, self.mu + gap * (other.count / count), scatter, self.schema)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return self.merge(other) if isinstance(other, Moments) else NotImplemented
+
+    def __radd__(self, other: int) -> "Moments":
+        """Lets `sum` start from zero."""
+        return self if other == 0 else NotImplemented
+
+    def _matched(self, other: "Moments") -> "Moments":
+        """`other` with its columns in our order."""
+        if not isinstance(other, Moments):
+            raise EllipsaError("Only moments merge with moments. Add rows with update.")
+        if other.schema is self.schema and other.scatter.shape == self.scatter.shape:
+            return other
+        by_name = self.schema.named and other.schema.named
+        if other.scatter.shape != self.scatter.shape or (by_name and set(other.schema.names) != set(self.schema.names)):
+            raise EllipsaError(
+                f"Moments of {', '.join(self.schema.names)} cannot merge with moments of "
+                f"{', '.join(other.schema.names)}. Take both over the same columns."
+            )
+        places = {name: place for place, name in enumerate(other.schema.names)}
+        order = [places[name] for name in self.schema.names] if by_name else list(places.values())
+        return Moments(other.count, other.mu[order], other.scatter[np.ix_(*[order] * other.scatter.ndim)], self.schema)
+
+    def _require_rows(self, more_than: int) -> None:
+        if self.count <= more_than:
+            raise EllipsaError(
+                f"The table has {self.count:g} rows, counted by weight; this needs over {more_than}. Give more rows."
+            )
+
+
+def moments_of(rows: Rows, diagonal: bool = False) -> Moments:
+    """One pass. Raises `MissingCellsError` if a row of positive weight has a missing cell."""
+    if not diagonal:
+        require_full_covariance_fits(len(rows.schema.columns))
+    return rows.reduce(partial(_of_block, schema=rows.schema, diagonal=diagonal))
+
+
+def moments_by_group(rows: Rows, n_groups: int, diagonal: bool = False) -> list[Moments]:
+    """One pass: the moments of each group, which `Block.target` numbers from 0. Rows with no group are left out."""
+    if not diagonal:
+        require_full_covariance_fits(len(rows.schema.columns))
+    summarise = partial(_of_groups, n_groups=n_groups, schema=rows.schema, diagonal=diagonal)
+    return rows.reduce(summarise, lambda ours, theirs: [a + b for a, b in zip(ours, theirs, strict=True)])
+
+
+def moments_of_values(values: Array, weights: Array | None, schema: Schema, diagonal: bool = False) -> Moments:
+    """The moments of (n, d) `values`, on any device, whose rows of positive weight are complete."""
+    if weights is not None and not weights.all():
+        values, weights = values[weights > 0], weights[weights > 0]
+    width = values.shape[1]
+    if not len(values):
+        return Moments(0.0, np.zeros(width), np.zeros(width if diagonal else (width, width)), schema)
+
+    # About one of the rows, a constant column has a scatter of exactly zero.
+    centre = np.array(kernels.to_host(values[0 if weights is None else weights.argmax()]), dtype=np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        count, shift, scatter = _about(centre, values, weights, diagonal)
+        if (count * shift**2 > _FARTHEST_CENTRE * _diagonal(scatter)).any():
+            centre = centre + shift
+            count, shift, scatter = _about(centre, values, weights, diagonal)
+    variances = _diagonal(scatter) / count
+    if not _SMALLEST_VARIANCE <= variances.min() <= variances.max() < np.inf:
+        _require_representable((variances < np.inf) & ((variances >= _SMALLEST_VARIANCE) | (shift == 0)), schema)
+    return Moments(count, centre + shift, scatter, schema)
+
+
+def _about(centre: Floats, values: Array, weights: Array | None, diagonal: bool) -> tuple[float, Floats, Floats]:
+    sums = kernels.on(values).weighted_sums(values, weights, centre[None], diagonal)
+    count = float(sums.counts[0])
+    return count, sums.first[0] / count, sums.second[0] - _square(sums.first[0] / np.sqrt(count), diagonal)
+
+
+def _of_block(block: Block, schema: Schema, diagonal: bool) -> Moments:
+    _require_complete(block, schema)
+    return moments_of_values(block.values, block.weights, schema, diagonal)
+
+
+def _of_groups(block: Block, n_groups: int, schema: Schema, diagonal: bool) -> list[Moments]:
+    _require_complete(block, schema)
+    values, weights = block.values, block.weights
+    # NumPy sorts narrow integers by radix.
+    groups = np.nan_to_num(kernels.to_host(block.target), nan=n_groups).astype(np.min_scalar_type(n_groups))
+    ends = np.cumsum(np.bincount(groups, minlength=n_groups + 1))
+    members = (kernels.beside(values, each) for each in np.split(np.argsort(groups, kind="stable"), ends[:n_groups]))
+    return [
+        moments_of_values(_taken(values, rows), None if weights is None else weights[rows], schema, diagonal)
+        for _, rows in zip(range(n_groups), members, strict=False)
+    ]
+
+
+def _taken(values: Array, rows: Array) -> Array:
+    # `take` is several times faster than indexing, but first copies an array that is not in C order.
+    return values.take(rows, axis=0) if isinstance(values, np.ndarray) and values.flags.c_contiguous else values[rows]
+
+
+def _require_complete(block: Block, schema: Schema) -> None:
+    if block.complete:
+        return
+    missing = np.isnan(kernels.to_host(block.values))
+    if block.weights is not None:
+        missing &= kernels.to_host(block.weights)[:, None] > 0
+    if missing.any():
+        row, column = np.argwhere(missing)[0]
+        raise MissingCellsError(
+            f"Row {block.start + row}, column {schema.names[column]} is missing, and moments need complete rows. "
+            "Pass the table to fit.gaussian, which handles missing cells."
+        )
+
+
+def _require_representable(fine: Any, schema: Schema) -> None:
+    if not fine.all():
+        raise EllipsaError(
+            f"The variance of column {schema.names[fine.argmin()]} is beyond the range of floating point, "
+            "1e-308 to 1e308. Give the column in other units."
+        )
+
+
+def _square(vector: Floats, diagonal: bool) -> Floats:
+    return vector * vector if diagonal else vector[:, None] * vector
+
+
+def _diagonal(scatter: Floats) -> Floats:
+    return scatter if scatter.ndim == 1 else scatter.diagonal()
