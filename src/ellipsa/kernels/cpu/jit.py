@@ -37,12 +37,20 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _internal(function))
 
 
 def inlined(function: Function) -> Function:
     """A small subroutine for inner loops, merged into each caller."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(Function, _internal(function, forceinline=True))
+
+
+def _internal(function: Any, **options: Any) -> Any:
+    dispatcher = numba.njit(no_cpython_wrapper=True, **options, **_OPTIONS)(function)
+    resolve = dispatcher.get_call_template
+    # Left alone, Numba compiles a function once more for every constant that it is passed.
+    dispatcher.get_call_template = lambda args, kws: resolve(tuple(map(types.unliteral, args)), kws)
+    return dispatcher
 
 
 def kernel(function: Function) -> Function:

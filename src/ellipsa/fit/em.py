@@ -1,0 +1,55 @@
+"""The two halves of an EM step, for every fit that has hidden components or missing cells."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Floats
+from ellipsa.distributions.stack import MixtureStack
+from ellipsa.kernels.interface import Expectation, Sums
+from ellipsa.tables.rows import Rows
+
+
+class Scatter(NamedTuple):
+    """Each component's share of the rows."""
+
+    counts: Floats
+    """(K,)"""
+    means: Floats
+    """(K, d)"""
+    squares: Floats
+    """(K, d, d), or the diagonal (K, d): summed squares about `means`."""
+
+
+def expect(rows: Rows, stack: MixtureStack) -> Expectation:
+    """The E-step: one pass over the rows, exact where cells are missing."""
+    components = stack.components
+    return rows.reduce(lambda block: kernels.on(block.values).expectation(block.values, block.weights, components)[0])
+
+
+def scatter(sums: Sums, centres: Floats) -> Scatter:
+    """Move sums about `centres` to the means that they imply. A component without rows stays at its centre."""
+    shifts = sums.first / np.where(sums.counts > 0, sums.counts, 1)[:, None]
+    scaled = shifts * np.sqrt(sums.counts)[:, None]
+    explained = scaled**2 if sums.second.ndim == 2 else scaled[:, :, None] * scaled[:, None, :]
+    return Scatter(sums.counts, centres + shifts, sums.second - explained)
+
+
+def maximise(
+    stack: MixtureStack,
+    sums: Sums,
+    tied: bool = False,
+    prior_squares: Floats | float = 0,
+    prior_rows: Floats | float = 0,
+) -> MixtureStack:
+    """The M-step for weights, means and covariances, as if each covariance had `prior_rows` more rows.
+
+    `prior_squares` is the summed squares of those rows. A covariance that has no rows at all stays as it is.
+    """
+    counts, means, squares = scatter(sums, stack.means)
+    totals = stack.totals(counts)
+    rows = (totals if tied else counts) + prior_rows
+    squares = (stack.totals(squares) if tied else squares) + prior_squares
+    covariances = np.divide(squares.T, rows, out=stack.covariances.copy().T, where=rows > 0).T
+    return stack._replace(weights=counts / totals, means=means, covariances=covariances)

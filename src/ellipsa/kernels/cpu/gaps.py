@@ -1,0 +1,165 @@
+"""Missing cells inside a tile.
+
+For a row that lacks the cells M, under mean m and precision P, the conditional covariance of those cells is
+inv(P[M, M]), and their conditional mean is m[M] - inv(P[M, M]) P[M, O] (x - m)[O]. With that mean filled in, the
+complete row has the Mahalanobis distance of the observed cells, and the observed cells' log-determinant is the whole
+one plus log det P[M, M]. So a row costs only one small inversion more than a complete one, whatever its pattern.
+Vectors run along the components here.
+"""
+
+import math
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.kernels.cpu.elementary import log
+from ellipsa.kernels.cpu.jit import inlined, subroutine
+from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, at, load, put, splat, store
+from ellipsa.kernels.cpu.tiles import scratch
+
+_LOG_2_PI = math.log(2 * math.pi)
+
+
+@subroutine
+def find_gaps(by_column: Floats, count: int) -> tuple[Integers, Integers]:
+    """The missing cells in row-major order: row r lacks columns[starts[r]:starts[r + 1]]. Both empty if none."""
+    found = False
+    for j in range(len(by_column)):
+        probe = splat(0.0)
+        for row in range(0, count, LANES):
+            probe += abs(load(by_column, (j, row)))
+        found |= any_lane(probe != probe)
+    starts = np.empty(count + 1 if found else 0, np.int64)
+    columns = np.empty(count * len(by_column) + 1 if found else 0, np.int64)
+    n_gaps = 0
+    if found:
+        for row in range(count):
+            starts[row] = n_gaps
+            for j in range(len(by_column)):
+                put(columns, n_gaps, j)
+                n_gaps += math.isnan(at(by_column, (j, row)))
+        starts[count] = n_gaps
+    return starts, columns[:n_gaps]
+
+
+@inlined
+def _pair(a: int, b: int) -> int:
+    """The place of an entry in a symmetric matrix stored by rows of its lower triangle."""
+    high = max(a, b)
+    return (high * (high + 1) >> 1) + min(a, b)
+
+
+@inlined
+def _negated_inverse(
+    precisions: Floats, lane: int, columns: Integers, first: int, size: int, block: Floats, pivot_column: Floats
+) -> Vector:
+    """Sweep the precision's block on columns[first:first + size] into minus its inverse. Returns its log det."""
+    for a in range(size):
+        for b in range(a + 1):
+            entry = load(precisions, (at(columns, first + a), at(columns, first + b), lane))
+            store(block, (_pair(a, b), 0), entry)
+    log_determinant = splat(0.0)
+    for p in range(size):
+        pivot = load(block, (_pair(p, p), 0))
+        log_determinant += log(pivot)
+        reciprocal = 1.0 / pivot
+        for a in range(size):
+            store(pivot_column, (a, 0), load(block, (_pair(a, p), 0)))
+        for a in range(size):
+            ratio, base = load(pivot_column, (a, 0)) * reciprocal, _pair(a, 0)
+            for b in range(a + 1):
+                store(block, (base + b, 0), load(block, (base + b, 0)) - ratio * load(pivot_column, (b, 0)))
+        for a in range(size):
+            store(block, (_pair(a, p), 0), load(pivot_column, (a, 0)) * reciprocal)
+        store(block, (_pair(p, p), 0), -reciprocal)
+    return log_determinant
+
+
+@inlined
+def _workspace(starts: Integers, diagonal: bool) -> tuple[Floats, Floats]:
+    most = 0
+    for row in range(0 if diagonal else len(starts) - 1):
+        most = max(most, starts[row + 1] - starts[row])
+    return scratch(_pair(most, 0), LANES), scratch(most, LANES)
+
+
+@subroutine
+def condition(
+    by_column: Floats, starts: Integers, columns: Integers, means: Floats, precisions: Floats, log_terms: Floats
+) -> tuple[Floats, Floats]:
+    """Each gap's conditional mean and variance, (gaps, K), from `means` (d, K) and `precisions` (d, d or 1, K).
+
+    Adds to `log_terms` (TILE, K) what turns a filled row's log-density into that of its observed cells.
+    """
+    width, n_lanes = means.shape
+    diagonal = precisions.shape[1] == 1
+    fills, variances = scratch(len(columns), n_lanes), scratch(len(columns), n_lanes)
+    block, pulls = _workspace(starts, diagonal)
+    residuals = scratch(width, LANES)
+    for lane in range(0, n_lanes, LANES):
+        for row in range(len(starts) - 1):
+            first, size = at(starts, row), at(starts, row + 1) - at(starts, row)
+            if size == 0:
+                continue
+            if diagonal:
+                log_determinant = splat(0.0)
+                for gap in range(first, first + size):
+                    precision = load(precisions, (at(columns, gap), 0, lane))
+                    log_determinant += log(precision)
+                    store(fills, (gap, lane), load(means, (at(columns, gap), lane)))
+                    store(variances, (gap, lane), 1.0 / precision)
+            else:
+                log_determinant = _negated_inverse(precisions, lane, columns, first, size, block, pulls)
+                for j in range(width):
+                    store(residuals, (j, 0), at(by_column, (j, row)) - load(means, (j, lane)))
+                for a in range(size):
+                    store(residuals, (at(columns, first + a), 0), 0.0)
+                for a in range(size):
+                    pull, i = splat(0.0), at(columns, first + a)
+                    for j in range(width):
+                        pull += load(precisions, (i, j, lane)) * load(residuals, (j, 0))
+                    store(pulls, (a, 0), pull)
+                for a in range(size):
+                    shift = splat(0.0)
+                    for b in range(size):
+                        shift += load(block, (_pair(a, b), 0)) * load(pulls, (b, 0))
+                    store(fills, (first + a, lane), load(means, (at(columns, first + a), lane)) + shift)
+                    store(variances, (first + a, lane), -load(block, (_pair(a, a), 0)))
+            store(log_terms, (row, lane), load(log_terms, (row, lane)) + 0.5 * (size * _LOG_2_PI - log_determinant))
+    return fills, variances
+
+
+@subroutine
+def add_covariances(starts: Integers, columns: Integers, precisions: Floats, weights: Floats, sums: Floats) -> None:
+    """Add each row's conditional covariance, times `weights` (TILE, K), to `sums` (d * (d or 1), K), below the diagonal."""
+    height = precisions.shape[1]
+    block, pivot_column = _workspace(starts, height == 1)
+    for lane in range(0, precisions.shape[2], LANES):
+        for row in range(len(starts) - 1):
+            first, size = at(starts, row), at(starts, row + 1) - at(starts, row)
+            weight = load(weights, (row, lane))
+            if height == 1:
+                for gap in range(first, first + size):
+                    i = at(columns, gap)
+                    store(sums, (i, lane), load(sums, (i, lane)) + weight / load(precisions, (i, 0, lane)))
+            elif size and any_lane(weight > 0.0):
+                _negated_inverse(precisions, lane, columns, first, size, block, pivot_column)
+                for a in range(size):
+                    for b in range(a + 1):
+                        entry = (at(columns, first + a) * height + at(columns, first + b), lane)
+                        store(sums, entry, load(sums, entry) - weight * load(block, (_pair(a, b), 0)))
+
+
+@subroutine
+def rows_of_gaps(starts: Integers, n_gaps: int) -> Integers:
+    rows = np.empty(n_gaps, np.int64)
+    for row in range(len(starts) - 1):
+        for gap in range(starts[row], starts[row + 1]):
+            put(rows, gap, row)
+    return rows
+
+
+@inlined
+def fill_in(tile: Floats, major: Integers, minor: Integers, fills: Floats, component: int) -> None:
+    for gap in range(len(major)):
+        put(tile, (at(major, gap), at(minor, gap)), at(fills, (gap, component)))
