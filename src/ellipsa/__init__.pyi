@@ -34,4 +34,5 @@ from .models.table import TableModel as TableModel
 from .models.whitening import Whitening as Whitening
 from .storage import load as load
 from .storage import save as save
+from .tables.file import File as File
 from .values import FitInfo as FitInfo

@@ -1,23 +1,26 @@
-"""Rows that are already in memory."""
+"""Rows that are already in memory as one array."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ellipsa import kernels
-from ellipsa.arrays import Array
-from ellipsa.errors import EllipsaError
+from ellipsa.arrays import Array, Integers
 from ellipsa.kernels.threads import for_each_span, ordered_map
-from ellipsa.tables.rows import Block, Rows, Summary
+from ellipsa.tables.checks import is_complete
+from ellipsa.tables.rows import Block, Rows, Strays, Summary, block_rows, choose_rows
 from ellipsa.tables.schema import Column, Schema
-
-_BLOCK_CELLS = 2**19
-_FEWEST_BLOCK_ROWS = 2048
 
 
 class ArrayRows(Rows):
     """A 2-D array of encoded rows, with any strides or number type."""
+
+    cells: Any = None
+    """The `pyarrow.Table` that the rows were encoded from, if they were."""
+    strays: Strays | None = None
+    mask: Any = None
+    """Marks further cells as missing."""
 
     def __init__(
         self,
@@ -28,59 +31,90 @@ class ArrayRows(Rows):
         target: Column | None = None,
     ) -> None:
         self.values, self.schema, self.weights, self.targets, self.target = values, schema, weights, targets, target
+        self._block_rows = block_rows(*values.shape)
+        self._complete: dict[tuple[int, int], bool] = {}  # so that repeated passes look at each span once
 
     @property
     def n_rows(self) -> int:
         return len(self.values)
 
-    @property
-    def _block_rows(self) -> int:
-        # Blocks fit the cache, and a table of middling length still has several for the threads to share.
-        return max(_FEWEST_BLOCK_ROWS, min(_BLOCK_CELLS // max(1, self.values.shape[1]), -(-self.n_rows // 8)))
-
     def stream(self, compute: Callable[[Block], Summary]) -> Iterator[Summary]:
         step = self._block_rows
-        spans = (slice(start, start + step) for start in range(0, max(1, self.n_rows), step))
+        if self.n_rows <= step:
+            return map(compute, [self.collect()])
+        spans = (slice(start, min(start + step, self.n_rows)) for start in range(0, self.n_rows, step))
         return ordered_map(lambda span: compute(self._block(span)), spans)
 
     def map(self, compute: Callable[[Block], Any]) -> Any:
         if self.n_rows <= self._block_rows:
             return compute(self.collect())
-        probe = compute(self._block(slice(0, 1)))
-        several = isinstance(probe, tuple)
-        outputs = [np.empty((self.n_rows, *part.shape[1:]), part.dtype) for part in (probe if several else [probe])]
+        outputs = Outputs(compute(self._block(slice(0, 1))), self.n_rows)
+        for_each_span(lambda span: outputs.put(span.start, compute(self._block(span))), self.n_rows, self._block_rows)
+        return outputs.result
 
-        def fill(span: slice) -> None:
-            result = compute(self._block(span))
-            for output, part in zip(outputs, result if several else [result], strict=True):
-                output[span] = part
+    def filled(self, compute: Callable[[Block], Array]) -> Any:
+        source = self.library.source
+        if self.cells is not None or not isinstance(source, np.ndarray):
+            return super().filled(compute)
+        kind = source.dtype if source.dtype.kind == "f" else np.float64
 
-        for_each_span(fill, self.n_rows, self._block_rows)
-        return tuple(outputs) if several else outputs[0]
+        def fill(block: Block) -> Array:
+            return np.where(np.isnan(block.values), compute(block), block.values).astype(kind, copy=False)
 
-    def frame(self, compute: Callable[[Block], Any]) -> Any:
-        import pyarrow as pa
-
-        return pa.concat_tables(self.stream(compute))
+        return self.map(fill).reshape(source.shape)
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
-        eligible = np.arange(self.n_rows) if self.weights is None else np.flatnonzero(self.weights)
-        if len(eligible) > size:
-            eligible = eligible[np.sort(rng.choice(len(eligible), size, replace=False))]
-        return self._block(eligible)
+        if self.weights is None:
+            return self.collect() if self.n_rows <= size else self._block(choose_rows(self.n_rows, size, rng))
+        eligible = np.flatnonzero(self.weights)
+        return self._block(eligible[choose_rows(len(eligible), size, rng)])
 
     def collect(self) -> Block:
         return self._block(slice(0, self.n_rows))
 
     def _block(self, rows: Any) -> Block:
         values = np.asarray(self.values[rows], dtype=np.float64)
-        start = rows.start if isinstance(rows, slice) else 0
-        missing, infinite = kernels.on(values).non_finite(values)
-        if infinite:
-            row, column = np.argwhere(np.isinf(values))[0]
-            raise EllipsaError(
-                f"Row {np.arange(self.n_rows)[rows][row]}, column {self.schema.names[column]} is infinite. "
-                "Correct it, or make it missing."
-            )
-        weights, targets = (None if each is None else each[rows] for each in (self.weights, self.targets))
-        return Block(values, weights, targets, start, complete=not missing)
+        if self.mask is not None:
+            values = np.where(self.mask[rows], np.nan, values)
+        if isinstance(rows, slice):
+            start = rows.start
+            complete = self._complete.get((start, rows.stop))
+            if complete is None:
+                complete = is_complete(values, self.schema, lambda row: f"Row {start + row}")
+                self._complete[start, rows.stop] = complete
+        else:
+            start, complete = 0, is_complete(values, self.schema, lambda row: f"Row {rows[row]}")
+        return Block(
+            values,
+            None if self.weights is None else self.weights[rows],
+            None if self.targets is None else self.targets[rows],
+            start,
+            complete,
+            self.strays and self.strays.among(rows),
+            partial(self._cells, rows),
+        )
+
+    def _cells(self, rows: slice | Integers) -> Any:
+        from ellipsa.tables.arrow import arrow_table, to_arrow
+
+        if self.cells is not None:
+            return self.cells[rows] if isinstance(rows, slice) else self.cells.take(to_arrow(rows))
+        columns = self.values[rows].T
+        masks = [None] * len(columns) if self.mask is None else self.mask[rows].T
+        return arrow_table(dict(zip(self.schema.names, map(to_arrow, columns, masks), strict=True)))
+
+
+class Outputs:
+    """Arrays with an entry per row, shaped like the result for a few rows, which blocks fill in any order."""
+
+    def __init__(self, like: Any, n_rows: int) -> None:
+        self._several = isinstance(like, tuple)
+        self._arrays = [np.empty((n_rows, *part.shape[1:]), part.dtype) for part in (like if self._several else [like])]
+
+    def put(self, start: int, result: Any) -> None:
+        for array, part in zip(self._arrays, result if self._several else [result], strict=True):
+            array[start : start + len(part)] = part
+
+    @property
+    def result(self) -> Any:
+        return tuple(self._arrays) if self._several else self._arrays[0]

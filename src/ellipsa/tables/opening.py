@@ -1,15 +1,25 @@
 """The one door through which every table comes in."""
 
-from collections.abc import Sequence
+import os
+import sys
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
+from ellipsa import kernels
 from ellipsa.arrays import ColumnKey, TableLike
+from ellipsa.errors import EllipsaError
 from ellipsa.progress import Reporter, silent
+from ellipsa.tables.libraries import Library
 from ellipsa.tables.memory import ArrayRows
+from ellipsa.tables.request import Request, is_key
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Column, Schema
+from ellipsa.tables.sides import as_array, read_sides
+
+# A pandas frame of up to this many cells is copied, which is quicker than asking whether it need be.
+_COPIED_CELLS = 2**17
 
 
 def open_rows(
@@ -41,15 +51,86 @@ def open_rows(
     """
     if isinstance(table, Rows):
         return table
-    values = np.asarray(table)
-    if values.ndim < 2:
-        values = values.reshape((1, -1) if like is not None and len(like.columns) > 1 else (-1, 1))
-    column = None
-    if target is not None:
-        column = Column("y")
-        if target_kind == "category":
-            levels, target = np.unique(target, return_inverse=True)
-            column = Column("y", "category", tuple(levels.tolist()))
-        target = np.asarray(target, dtype=np.float64)
-    weights = None if weights is None else np.asarray(weights, dtype=np.float64)
-    return ArrayRows(values, like or Schema.of_numbers(values.shape[1]), weights, target, column)
+    ignore, categorical = _keys(ignore), _keys(categorical)
+    request = Request(like, mixed, weights, target, target_kind, ignore, categorical, keep_strays, report)
+    if isinstance(table, np.ndarray | list | tuple | float | int):
+        return _open_array(table, request)
+    # Each kind of table brings its own libraries, which the others should not wait for.
+    if isinstance(table, str | os.PathLike):
+        from ellipsa.tables.files import open_file
+
+        return open_file(table, request)
+    if kernels.is_tensor(table):
+        from ellipsa.tables.tensor import open_tensor
+
+        return open_tensor(table, request)
+    if hasattr(table, "__dask_graph__"):
+        from ellipsa.tables.lazy import open_collection
+
+        return open_collection(table, request)
+    if hasattr(table, "to_frame") and not hasattr(table, "columns"):
+        table = _series_as_table(table, like)
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(table, pandas.DataFrame) and (rows := _open_pandas_block(table, request)):
+        return rows
+    if isinstance(table, Mapping) or hasattr(type(table), "columns") or hasattr(table, "read_all"):
+        from ellipsa.tables.frames import open_frame
+
+        return open_frame(table, request)
+    return _open_array(table, request)
+
+
+def _keys(columns: Any) -> tuple[ColumnKey, ...]:
+    return () if columns is None else (columns,) if is_key(columns) else tuple(columns)
+
+
+def _open_array(table: Any, request: Request) -> Rows:
+    source = table if type(table) is np.ndarray else as_array(table)
+    like = request.like
+    if source.ndim > 2 or (source.ndim == 0 and source.dtype == object):
+        given = f"has shape {source.shape}" if source.ndim else f"is a {type(table).__name__}"
+        raise EllipsaError(f"The table {given}. Give a 2-D array with a row per observation, a frame or a path.")
+    values = source
+    if source.ndim < 2 and not source.dtype.names:
+        values = source.reshape((1, -1) if like is not None and len(like.columns) > 1 else (-1, 1))
+    mask = table.mask.reshape(values.shape) if isinstance(table, np.ma.MaskedArray) and np.ndim(table.mask) else None
+
+    numbers = values.dtype.kind in ("fiu" if request.mixed and like is None else "fiub")
+    width = values.shape[-1]
+    if not (numbers and request.takes_numbers_as_they_are and width and (like is None or width == len(like.columns))):
+        from ellipsa.tables.frames import open_array_cells
+
+        return open_array_cells(source, values, mask, request)
+    rows = _numbers_as_rows(values, like or Schema.of_numbers(width), request)
+    rows.mask, rows.library = mask, Library(source=source)
+    return rows
+
+
+def _numbers_as_rows(values: Any, schema: Schema, request: Request) -> ArrayRows:
+    sides = read_sides(request, len(values))
+    return ArrayRows(values, schema, sides.weights, sides.targets, sides.target)
+
+
+def _open_pandas_block(frame: Any, request: Request) -> Rows | None:
+    """A frame of floats that pandas holds as one array is used as that array."""
+    from ellipsa.tables.frames import pandas_names
+
+    if not (request.takes_numbers_as_they_are and frame.size and frame.columns.is_unique):
+        return None
+    if not all(isinstance(kind, np.dtype) and kind == np.float64 for kind in frame.dtypes.tolist()):
+        return None
+    if frame.size > _COPIED_CELLS and not np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy()):
+        return None
+    schema = Schema.of_numbers(frame.shape[1], pandas_names(frame))
+    like = request.like or schema
+    if like.names != schema.names and (len(like.names) != len(schema.names) or (like.named and schema.named)):
+        return None
+    rows = _numbers_as_rows(frame.to_numpy(), like, request)
+    rows.library = Library("pandas", frame)
+    return rows
+
+
+def _series_as_table(series: Any, like: Schema | None) -> Any:
+    if like is None or len(like.columns) == 1:
+        return series.to_frame() if series.name != "" else series.to_numpy()
+    return series.to_frame().T.infer_objects() if hasattr(series, "index") else series.to_numpy()

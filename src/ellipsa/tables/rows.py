@@ -3,16 +3,23 @@
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ellipsa.arrays import Array, Integers
+from ellipsa.arrays import Array, ColumnKey, Integers
+from ellipsa.tables.libraries import ARROW, Library
 from ellipsa.tables.schema import Column, Schema
 
+if TYPE_CHECKING:
+    from ellipsa.tables.layout import Layout
+
 Summary = TypeVar("Summary")
+
+_BLOCK_CELLS = 2**19
+_FEWEST_BLOCK_ROWS = 2048
 
 
 class Strays(NamedTuple):
@@ -22,6 +29,25 @@ class Strays(NamedTuple):
     """Counted from the start of the block."""
     columns: Integers
     texts: list[str]
+
+    @classmethod
+    def of(cls, cells: Sequence[tuple[int, int, str]]) -> "Strays | None":
+        """From (row, column, text) in row order, or None if there are none."""
+        if not cells:
+            return None
+        rows, columns, texts = zip(*cells, strict=True)
+        return cls(np.array(rows, np.int64), np.array(columns, np.int64), list(texts))
+
+    def among(self, rows: slice | Integers) -> "Strays | None":
+        """Those in some ascending rows, counted within these."""
+        if isinstance(rows, slice):
+            kept = np.arange(*np.searchsorted(self.rows, (rows.start, rows.stop)))
+            return self.keep(kept, self.rows[kept] - rows.start, self.columns[kept])
+        kept = np.flatnonzero(np.isin(self.rows, rows))
+        return self.keep(kept, np.searchsorted(rows, self.rows[kept]), self.columns[kept])
+
+    def keep(self, kept: Integers, rows: Integers, columns: Integers) -> "Strays | None":
+        return Strays(rows, columns, [self.texts[each] for each in kept]) if len(kept) else None
 
 
 @dataclass(frozen=True)
@@ -54,6 +80,15 @@ class Rows(ABC):
     target: Column | None = None
     notes: tuple[str, ...] = ()
     """Sentences for the user on how the table was read, such as which columns are carried as labels."""
+    library: Library = ARROW
+    """Makes frames of the kind that the caller gave."""
+
+    @functools.cached_property
+    def layout(self) -> "Layout":
+        """How each column of the table was read (`readings`), and how to write into its cells (`fill`)."""
+        from ellipsa.tables.layout import Layout
+
+        return Layout.of_numbers(self.schema)
 
     @property
     @abstractmethod
@@ -74,9 +109,34 @@ class Rows(ABC):
     def map(self, compute: Callable[[Block], Any]) -> Any:
         """Join an array, or a tuple of arrays, with an entry per row: NumPy, tensors for tensors, lazy for Dask."""
 
-    @abstractmethod
     def frame(self, compute: Callable[[Block], Any]) -> Any:
         """Join a `pyarrow.Table` per block into a frame of the caller's library: Arrow for a path or an array."""
+        return self.library.frame(self._join(compute), aligned=True)
+
+    def filled(self, compute: Callable[[Block], Array]) -> Any:
+        """The table in the form in which it came, with its missing cells taken from `compute`, which gives (n, d).
+
+        Observed cells and carried columns stay as they are. A file gives an Arrow table of numbers, dates and labels.
+        """
+        layout = self.layout
+        return self.library.restore(self._join(lambda block: layout.typed(layout.fill(block, compute(block)))))
+
+    def _join(self, compute: Callable[[Block], Any]) -> Any:
+        import pyarrow as pa
+
+        return pa.concat_tables(self.stream(compute), promote_options="permissive")
+
+    def select(self, columns: Sequence[ColumnKey]) -> "Rows":
+        """A view of some of the modelled columns, in this order."""
+        from ellipsa.tables.views import select_columns
+
+        return select_columns(self, columns)
+
+    def transformed(self, change: Callable[[Block], Block], schema: Schema | None = None) -> "Rows":
+        """A view whose blocks pass through `change`, which keeps their rows. `schema` describes the new values."""
+        from ellipsa.tables.views import View
+
+        return View(self, change, schema or self.schema)
 
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Block:
@@ -88,3 +148,43 @@ class Rows(ABC):
     @abstractmethod
     def collect(self) -> Block:
         """Every row as one block, for fits that need the rows. Tensors stay on their device."""
+
+
+def choose_rows(n_eligible: int, size: int, rng: np.random.Generator) -> Integers:
+    """The ascending ranks, among the rows of positive weight, of those that `Rows.sample` takes."""
+    return np.sort(rng.choice(n_eligible, size, replace=False)) if n_eligible > size else np.arange(n_eligible)
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """Blocks of NumPy arrays, end to end."""
+    if len(blocks) == 1:
+        return blocks[0]
+
+    def joined(parts: list[Any]) -> Any:
+        return None if parts[0] is None else np.concatenate(parts)
+
+    def cells() -> Any:
+        import pyarrow as pa
+
+        return pa.concat_tables(source() for source in sources if source is not None)
+
+    sources = [block.cells for block in blocks]
+    offsets = np.cumsum([0, *(len(block.values) for block in blocks)])
+    strays = [
+        (row + offset, column, text)
+        for block, offset in zip(blocks, offsets, strict=False)
+        for row, column, text in zip(*block.strays or (), strict=True)
+    ]
+    return Block(
+        joined([block.values for block in blocks]),
+        joined([block.weights for block in blocks]),
+        joined([block.target for block in blocks]),
+        complete=all(block.complete for block in blocks),
+        strays=Strays.of(strays),
+        cells=sources[0] and cells,
+    )
+
+
+def block_rows(n_rows: int, width: int) -> int:
+    """Blocks fit the cache, and a table of middling length still has several for the threads to share."""
+    return max(_FEWEST_BLOCK_ROWS, min(_BLOCK_CELLS // max(1, width), -(-n_rows // 8)))

@@ -1,5 +1,7 @@
 """What each column of a table is, and how its cells become numbers."""
 
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from ellipsa.arrays import ColumnKey
@@ -23,20 +25,46 @@ class Schema(Frozen):
     columns: tuple[Column, ...]
     named: bool
     """False for a table without names, whose columns are called x0, x1 and so on, and match by position."""
+    source_names: tuple[str, ...] = ()
+    """Every column of the table that was fitted, where some were not modelled. An array of that width matches too."""
 
     @classmethod
-    def of_numbers(cls, width: int, names: tuple[str, ...] | None = None) -> "Schema":
-        return cls(tuple(map(Column, names or (f"x{index}" for index in range(width)))), named=names is not None)
+    def of_numbers(cls, width: int, names: Sequence[str] | None = None) -> "Schema":
+        return _of_numbers(width, None if names is None else tuple(names))
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
+    @cached_property
+    def all_numbers(self) -> bool:
+        return all(column.kind == "number" for column in self.columns)
+
     def position(self, key: ColumnKey) -> int:
         """Where the column with this name or position stands."""
-        if isinstance(key, str):
-            if key in self.names:
-                return self.names.index(key)
-        elif hasattr(key, "__index__") and -len(self.columns) <= key < len(self.columns):
-            return int(key) % len(self.columns)
-        raise EllipsaError(f"There is no column {key!r}. The columns are {', '.join(self.names)}.")
+        return position_of(key, self.names)
+
+    def select(self, keys: Sequence[ColumnKey]) -> "Schema":
+        return Schema(tuple(self.columns[self.position(key)] for key in keys), self.named)
+
+
+@lru_cache(maxsize=64)
+def _of_numbers(width: int, names: tuple[str, ...] | None) -> Schema:
+    return Schema(tuple(map(Column, names or default_names(width))), named=names is not None)
+
+
+def default_names(width: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(width))
+
+
+def position_of(key: ColumnKey, names: Sequence[str]) -> int:
+    if isinstance(key, str):
+        if key in names:
+            return names.index(key)
+    elif hasattr(key, "__index__") and -len(names) <= key < len(names):
+        return int(key) % len(names)
+    raise EllipsaError(f"There is no column {key!r}. The columns are {listing(names)}.")
+
+
+def listing(names: Sequence[str], most: int = 30) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

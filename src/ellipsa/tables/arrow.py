@@ -1,0 +1,110 @@
+"""Arrays between NumPy and Arrow.
+
+pyarrow's own conversions, and any compute call that is given a Python scalar, import pandas where it is installed.
+That would be a tenth of a short command's time, so these go through the buffers.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ellipsa.arrays import Booleans
+
+
+def to_arrow(values: Any, missing: Booleans | None = None) -> pa.Array:
+    """A 1-D array of numbers, booleans, datetimes or text. NaN, None and the `missing` entries become null."""
+    values = np.asarray(values)
+    if values.dtype.kind in "OUT":
+        return text_array(values.tolist(), missing)
+    if values.dtype.kind in "fmM":
+        missing = np.isnan(values) if missing is None else missing | np.isnan(values)
+    if values.dtype == "datetime64[D]":
+        kind, values = pa.date32(), values.view(np.int64).astype(np.int32)
+    else:
+        kind, values = pa.from_numpy_dtype(values.dtype), np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values.view(np.uint8)
+    return pa.Array.from_buffers(kind, len(values), [_validity(missing), pa.py_buffer(data)])
+
+
+def text_array(texts: Sequence[str | None], missing: Booleans | None = None) -> pa.Array:
+    """Python strings, with None for null."""
+    encoded = [b"" if text is None else text.encode(errors="replace") for text in texts]
+    absent = np.fromiter((text is None for text in texts), bool, len(texts))
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(texts)), out=offsets[1:])
+    buffers = [_validity(absent if missing is None else absent | missing), pa.py_buffer(offsets)]
+    texts = pa.Array.from_buffers(pa.large_string(), len(texts), [*buffers, pa.py_buffer(b"".join(encoded))])
+    return texts.cast(pa.string()) if offsets[-1] < 2**31 else texts  # type: ignore[attr-defined]
+
+
+def arrow_table(columns: Mapping[str, Any]) -> pa.Table:
+    """A table of Arrow arrays, NumPy arrays, and lists of text."""
+    arrays = [
+        column
+        if isinstance(column, pa.Array | pa.ChunkedArray)
+        else (text_array if isinstance(column, list) else to_arrow)(column)
+        for column in columns.values()
+    ]
+    return pa.Table.from_arrays(arrays, names=list(columns))
+
+
+def to_numpy(array: pa.Array | pa.ChunkedArray, null: Any = np.nan) -> Any:
+    """Numbers or booleans, with `null` for each null. Numbers without nulls are a read-only view."""
+    array = contiguous(array)
+    if pa.types.is_boolean(array.type):
+        values = _bits(array, 1)
+    else:
+        letter = "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
+        size = array.type.byte_width
+        values = np.frombuffer(array.buffers()[1] or b"", f"{letter}{size}", len(array), array.offset * size)
+    return np.where(_bits(array, 0), values, null) if array.null_count else values
+
+
+def holds(array: pa.Array | pa.ChunkedArray) -> Booleans:
+    """Where a boolean array is true, which a null is not."""
+    return to_numpy(array, False)
+
+
+def contiguous(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.num_chunks == 0:
+        return pa.nulls(0, array.type)
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array of a type that every compute function takes: no dictionary, and no view."""
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    return contiguous(array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array)
+
+
+def value_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    """Durations and times of day count, and so does the type of a column of nothing but nulls."""
+    tests = ("floating", "integer", "decimal", "null", "duration", "time")
+    return any(getattr(pa.types, f"is_{test}")(kind) for test in tests)
+
+
+def is_date(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+
+
+def _validity(missing: Booleans | None) -> pa.Buffer | None:
+    return pa.py_buffer(np.packbits(~missing, bitorder="little")) if missing is not None and missing.any() else None
+
+
+def _bits(array: pa.Array, buffer: int) -> Booleans:
+    first, skipped = divmod(array.offset, 8)
+    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[first:]
+    return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)

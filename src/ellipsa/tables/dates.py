@@ -1,0 +1,152 @@
+"""Dates as people write them, and as days since 1970-01-01. A time with an offset counts in UTC."""
+
+import datetime
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ellipsa.arrays import Floats
+from ellipsa.tables.arrow import holds, text_array, to_arrow, to_numpy
+
+MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
+_MONTH_NUMBERS = {
+    **{name[:length].lower(): index + 1 for index, name in enumerate(MONTHS) for length in (3, 4, None)},
+    **{f"{number:0{width}}": number for number in range(1, 13) for width in (1, 2)},
+}
+_NAME = r"(?P<month>[A-Za-z]{3,9})\.?"
+_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
+_YEAR = r"(?P<year>\d{4}|\d{2})"
+_TIME = (
+    r"(?:(?:T|,? +)(?P<hour>\d{1,2}):(?P<minute>\d{2})(?::(?P<second>\d{2}(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])? ?"
+    r"(?:Z|UTC|GMT)?(?:(?P<offset_hours>[-+]\d{2})(?::?(?P<offset_minutes>\d{2}))?)?)?"
+)
+# Only in the first form may day and month be the other way round.
+_FORMS = [
+    f"^{date}{_TIME}$"
+    for date in (
+        rf"(?P<day>\d{{1,2}})[-/.](?P<month>\d{{1,2}})[-/.]{_YEAR}",
+        r"(?P<year>\d{4})(?:[-/.년] ?)(?P<month>\d{1,2}|[A-Za-z]{3})(?:[-/.월] ?)(?P<day>\d{1,2})[.일]?",
+        rf"{_DAY}\.?[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
+        rf"(?:[A-Za-z]{{3,9}}, )?{_NAME}[- ]{_DAY},?[- ]{_YEAR}",
+    )
+]
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_SECONDS_PER_DAY = 86_400
+_EPOCH = datetime.datetime(1970, 1, 1)
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # the years 1 to 9999
+
+
+@dataclass(frozen=True)
+class DateSpelling:
+    """How one column writes its dates. New ones are written like `example`."""
+
+    day_first: bool = True
+    example: str = "1970-01-01"
+
+    def read(self, text: pa.Array) -> Floats:
+        """NaN for each cell that is not a date."""
+        for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            try:
+                text[:16].cast(kind)
+                return to_days(text.cast(kind))
+            except pa.ArrowInvalid:
+                continue
+        distinct = pc.utf8_trim_whitespace(text).dictionary_encode()
+        days = read_both_ways(distinct.dictionary)[0 if self.day_first else 1]
+        return np.append(days, np.nan)[to_numpy(distinct.indices, -1)]
+
+    def spell(self, days: Floats) -> pa.Array:
+        form, match = next((form, match) for form in _FORMS if (match := re.match(form, self.example)))
+        fields = {name: text for name, text in match.groupdict().items() if text and not name.startswith("offset")}
+        names = {"day": "month", "month": "day"} if form is _FORMS[0] and not self.day_first else {}
+        hours, minutes = match["offset_hours"] or "+0", match["offset_minutes"] or "0"
+        shift = (int(hours) + int(hours[0] + minutes) / 60) / 24
+        template = self.example
+        for name in reversed(fields):
+            template = f"{template[: match.start(name)]}{{{names.get(name, name)}}}{template[match.end(name) :]}"
+        # A weekday or an ordinal's ending would be wrong for another date.
+        template = re.sub(r"^[A-Za-z]+, |(?<=\{day\})(st|nd|rd|th)", "", template)
+        steps = _SECONDS_PER_DAY if "second" in fields else 1440 if "minute" in fields else 1
+        moments = [None if np.isnan(day) else to_datetime(round((day + shift) * steps) / steps) for day in days]
+        return text_array([moment and template.format_map(_spell_fields(moment, fields)) for moment in moments])
+
+
+def read_both_ways(text: pa.Array) -> tuple[Floats, Floats]:
+    """Trimmed text as days, reading 03/04/2020 with the day first and with the month first."""
+    day_first, month_first = np.full((2, len(text)), np.nan)
+    if not holds(pc.match_substring_regex(text, r"\d.*\d\d")).any():
+        return day_first, month_first
+    for form in _FORMS:
+        matches = holds(pc.match_substring_regex(text, form))
+        if matches.any():
+            parts = pc.extract_regex(text.filter(to_arrow(matches)), form)
+            fields = dict(zip(parts.type.names, parts.flatten(), strict=True))
+            day_first[matches] = _assemble(fields, "day", "month")
+            month_first[matches] = _assemble(fields, "month", "day") if form is _FORMS[0] else day_first[matches]
+    return day_first, month_first
+
+
+def to_days(array: pa.Array) -> Floats:
+    """Arrow dates, timestamps, durations or times of day, in days."""
+    return to_numpy(array) / _ticks_per_day(array.type)
+
+
+def from_days(days: Floats, kind: pa.DataType) -> pa.Array:
+    """The inverse of `to_days`, to the nearest tick of `kind`, and no finer than a float holds a date."""
+    missing = np.isnan(days)
+    per_day = _ticks_per_day(kind)
+    steps = 1 if pa.types.is_date(kind) else min(per_day, _SECONDS_PER_DAY * 10**6)
+    reach = min(2**62 // per_day * 1.99, _LAST_DAY)
+    ticks = np.rint(np.clip(np.where(missing, 0, days), max(-reach, _FIRST_DAY), reach) * steps).astype(np.int64)
+    return to_arrow((ticks * (per_day // steps)).astype(f"i{kind.byte_width}"), missing).view(kind)
+
+
+def to_datetime(days: float) -> datetime.datetime:
+    """To the nearest millisecond."""
+    return _EPOCH + datetime.timedelta(milliseconds=round(min(max(days, _FIRST_DAY), _LAST_DAY) * 86_400_000))
+
+
+def _ticks_per_day(kind: pa.DataType) -> int:
+    if pa.types.is_date32(kind):
+        return 1
+    return _SECONDS_PER_DAY * _TICKS_PER_SECOND["ms" if pa.types.is_date64(kind) else kind.unit]
+
+
+def _assemble(fields: dict[str, pa.Array], day_field: str, month_field: str) -> Floats:
+    def number(name: str) -> Floats:
+        return to_numpy(pc.replace_substring_regex(fields[name], "^$", "0").cast(pa.float64()))
+
+    known = pc.index_in(pc.ascii_lower(fields[month_field]), text_array(list(_MONTH_NUMBERS)))
+    month = np.array([*_MONTH_NUMBERS.values(), 0])[to_numpy(known, -1)]
+    year, day, hour, minute, second = map(number, ("year", day_field, "hour", "minute", "second"))
+    # Two-digit years turn over where POSIX has them do so.
+    year = np.where(to_numpy(pc.binary_length(fields["year"])) == 2, year + np.where(year < 69, 2000, 1900), year)
+    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
+    first, following = (each.astype("datetime64[D]").astype(np.int64) for each in (months, months + 1))
+    valid = (month > 0) & (day >= 1) & (day <= following - first) & (hour <= 24) & (minute < 60) & (second < 61)
+
+    morning, afternoon = (holds(pc.starts_with(fields["half"], letter, ignore_case=True)) for letter in "ap")
+    hour = np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour)
+    offset = number("offset_hours")
+    minute = minute - 60 * offset - np.copysign(number("offset_minutes"), offset)
+    seconds = (first + day - 1) * _SECONDS_PER_DAY + hour * 3600 + minute * 60 + second
+    return np.where(valid, seconds / _SECONDS_PER_DAY, np.nan)
+
+
+def _spell_fields(moment: datetime.datetime, like: dict[str, str]) -> dict[str, Any]:
+    width = min(2, len(like["day"]), len(like["month"]))
+    name = MONTHS[moment.month - 1]
+    month = f"{moment.month:0{width}}" if like["month"].isdigit() else name if len(like["month"]) > 3 else name[:3]
+    return {
+        "year": f"{moment.year:04}"[-len(like["year"]) :],
+        "month": month,
+        "day": f"{moment.day:0{width}}",
+        "hour": (moment.hour % 12 or 12) if "half" in like else f"{moment.hour:02}",
+        "minute": f"{moment.minute:02}",
+        "second": f"{moment.second:02}",
+        "half": "AM" if moment.hour < 12 else "PM",
+    }

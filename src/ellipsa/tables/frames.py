@@ -1,0 +1,119 @@
+"""Frames, and arrays that need encoding, as Arrow tables."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ellipsa.errors import EllipsaError
+from ellipsa.tables.arrow import text_array, to_arrow
+from ellipsa.tables.batches import open_cells
+from ellipsa.tables.libraries import Library
+from ellipsa.tables.request import Origin, Request
+from ellipsa.tables.rows import Rows
+from ellipsa.tables.schema import default_names, listing
+from ellipsa.tables.sides import as_array
+
+
+def open_frame(frame: Any, request: Request) -> Rows:
+    cells, named, library = frame_cells(frame)
+    return _open(cells, named, library, request)
+
+
+def open_array_cells(source: Any, values: Any, mask: Any, request: Request) -> Rows:
+    """`values` is `source` as (n, d), or as (n,) records."""
+    if values.dtype.names:
+        cells = table_of([values[name] for name in values.dtype.names], values.dtype.names)
+    else:
+        cells = array_cells(values, mask)
+    return _open(cells, bool(values.dtype.names), Library(source=source), request)
+
+
+def _open(cells: pa.Table, named: bool, library: Library, request: Request) -> Rows:
+    rows = open_cells(cells, Origin(named), request)
+    rows.library = library
+    return rows
+
+
+def array_cells(values: Any, mask: Any = None) -> pa.Table:
+    columns = list(values.T)
+    if mask is not None:
+        masked = zip(columns, mask.T, strict=True)
+        columns = [
+            np.where(gaps, None, cells) if cells.dtype == object else to_arrow(cells, gaps) for cells, gaps in masked
+        ]  # type: ignore[call-overload]
+    return table_of(columns, default_names(len(columns)))
+
+
+def frame_cells(frame: Any) -> tuple[pa.Table, bool, Library]:
+    """The cells, without a copy where the library allows, and whether the columns have names."""
+    if isinstance(frame, Mapping):
+        columns = [
+            column if hasattr(column, "dtype") or hasattr(column, "type") else np.atleast_1d(as_array(column))
+            for column in frame.values()
+        ]
+        if len(set(map(len, columns))) > 1:
+            raise EllipsaError("The columns differ in length. Give every column the same number of cells.")
+        return table_of(columns, list(map(str, frame))), True, Library()
+    if is_pandas(frame):
+        names = pandas_names(frame)
+        cells = table_of([column for _, column in frame.items()], names or default_names(frame.shape[1]))
+        return cells, names is not None, Library("pandas", frame)
+    library = Library()
+    if not isinstance(frame, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        import narwhals.stable.v2 as nw
+
+        wrapped = nw.from_native(frame, pass_through=True)
+        if isinstance(wrapped, nw.LazyFrame):
+            wrapped = wrapped.collect()
+        if isinstance(wrapped, nw.DataFrame):
+            library, frame = Library(wrapped.implementation.value), wrapped.to_arrow()
+    cells = frame if isinstance(frame, pa.Table) else pa.table(frame)
+    return table_of(cells.columns, cells.column_names), True, library
+
+
+def table_of(columns: Sequence[Any], names: Sequence[str]) -> pa.Table:
+    require_distinct(names, "The table")
+    return pa.Table.from_arrays([column_cells(column) for column in columns], names=list(names))
+
+
+def column_cells(column: Any) -> pa.Array | pa.ChunkedArray:
+    """A 1-D array or Series. Objects of mixed types become text, which is then read as a file's is."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+    if hasattr(column, "to_arrow"):
+        return column.to_arrow()
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu" and column.dtype.isnative:
+        values = np.ascontiguousarray(
+            column, np.float64 if column.dtype.itemsize not in (4, 8) and column.dtype.kind == "f" else None
+        )
+        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+    if getattr(column, "ndim", 1) != 1 or column.dtype.kind == "c":
+        raise EllipsaError(f"A column holds {column.dtype} values. Give one real number, date or label per cell.")
+    try:
+        cells = pa.array(column, from_pandas=True)
+        return cells.cast(pa.string()) if pa.types.is_binary(cells.type) else cells
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        pandas = sys.modules.get("pandas")
+        gaps = (None, pandas.NA, pandas.NaT) if pandas else (None,)
+        return text_array([None if any(cell is gap for gap in gaps) else str(cell) for cell in column])
+
+
+def is_pandas(frame: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(frame, pandas.DataFrame)
+
+
+def pandas_names(frame: Any) -> tuple[str, ...] | None:
+    """None for the labels 0, 1, 2 that pandas gives to columns without names."""
+    labels = frame.columns.tolist()
+    return None if labels == list(range(len(labels))) else tuple(map(str, labels))
+
+
+def require_distinct(names: Sequence[str], title: str, remedy: str = "Rename them") -> None:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise EllipsaError(f"{title} has repeated column names: {listing(repeated)}. {remedy}.")

@@ -1,0 +1,127 @@
+"""How all the columns of a table are read: from cells to a block of numbers, and back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.errors import EllipsaError
+from ellipsa.tables.arrow import plain, to_arrow
+from ellipsa.tables.checks import check_classes, check_weights, is_complete
+from ellipsa.tables.file import file_option, option
+from ellipsa.tables.reading import Reading
+from ellipsa.tables.request import Origin
+from ellipsa.tables.rows import Block, Strays
+from ellipsa.tables.schema import Column, Schema
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Small and picklable, so a per-block function may hold it where it must not hold the rows."""
+
+    readings: tuple[Reading, ...]
+    """Every column of the table, in its order."""
+    schema: Schema
+    sources: tuple[int | None, ...]
+    """Which of the table's columns each column of the schema comes from. None is a model's column that is ignored."""
+    origin: Origin
+    keep_strays: bool = False
+    decimal: str = "."
+    """The decimal mark for numbers that are written beside these cells."""
+
+    @classmethod
+    def of_numbers(cls, schema: Schema) -> "Layout":
+        """For a table whose columns are exactly those of `schema`."""
+        readings = tuple(Reading(column.name, column.kind, column) for column in schema.columns)
+        return cls(readings, schema, tuple(range(len(readings))), Origin(schema.named))
+
+    @cached_property
+    def target(self) -> Column | None:
+        return next((reading.column for reading in self.readings if reading.role == "target"), None)
+
+    @property
+    def weighted(self) -> bool:
+        return any(reading.role == "weights" for reading in self.readings)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(
+            f"Column {reading.name} is carried as a label and not modelled: {reading.remark}."
+            for reading in self.readings
+            if reading.role == "label"
+        )
+
+    def encode(self, cells: pa.Table, rows: int | Integers, weights: Any = None, target: Any = None) -> Block:
+        """`rows` is the position in the table of the first row, or of each. `weights` and `target` are encoded."""
+        columns = cells.columns
+        start = rows if isinstance(rows, int) else 0
+
+        def place(row: int) -> str:
+            return self.origin.row(start + row if isinstance(rows, int) else rows[row])
+
+        values = np.empty((len(cells), len(self.sources)), order="F")
+        found = []
+        for position, source in enumerate(self.sources):
+            values[:, position], strays = (
+                (np.nan, None) if source is None else self.readings[source].encode(columns[source])
+            )
+            if source is not None and strays is not None and strays.any():
+                if not self.keep_strays:
+                    raise self._stray_error(source, columns[source], strays, place)
+                texts = plain(columns[source]).filter(to_arrow(strays)).to_pylist()
+                found += [
+                    (row, position, str(text).strip()) for row, text in zip(np.flatnonzero(strays), texts, strict=True)
+                ]
+        for source, reading in enumerate(self.readings):
+            if reading.role in ("weights", "target"):
+                encoded, strays = reading.encode(columns[source])
+                if strays is not None and strays.any():
+                    raise self._stray_error(source, columns[source], strays, place)
+                encoded = encoded.astype(np.float64, copy=False)
+                if reading.role == "weights":
+                    weights = check_weights(encoded, place)
+                else:
+                    assert reading.column is not None
+                    target = check_classes(encoded, reading.column, place)
+        complete = is_complete(values, self.schema, place)
+        return Block(values, weights, target, start, complete, Strays.of(sorted(found)), lambda: cells)
+
+    def fill(self, block: Block, values: Floats) -> pa.Table:
+        """The block's cells as written, with each missing one taken from `values` (n, d) and spelled like its column."""
+        assert block.cells is not None
+        cells = block.cells()
+        gaps = np.isnan(block.values) & ~np.isnan(values)
+        if block.strays is not None:
+            gaps[block.strays.rows, block.strays.columns] = False
+        columns = cells.columns
+        for position, source in enumerate(self.sources):
+            # A column without a type takes one from its new cells, and must do so in every block.
+            if source is not None and (gaps[:, position].any() or pa.types.is_null(columns[source].type)):
+                rows = np.ascontiguousarray(gaps[:, position])
+                columns[source] = self.readings[source].fill(columns[source], rows, values[rows, position])
+        return pa.Table.from_arrays(columns, names=cells.column_names)
+
+    def typed(self, cells: pa.Table) -> pa.Table:
+        """Cells from a CSV file or a workbook as numbers, dates and labels. Other tables have their types already."""
+        if not self.origin.all_text:
+            return cells
+        readings = {reading.name: reading for reading in self.readings}
+        pairs = zip(cells.column_names, cells.columns, strict=True)
+        columns = [readings[name].typed(column) if name in readings else column for name, column in pairs]
+        return pa.Table.from_arrays(columns, names=cells.column_names)
+
+    def _stray_error(self, source: int, cells: Any, strays: Any, place: Any) -> EllipsaError:
+        reading, row = self.readings[source], int(strays.argmax())
+        assert reading.column is not None
+        cell = f"{place(row)}, column {reading.name} holds {str(cells[row].as_py())[:60]!r}"
+        if reading.column.kind == "category":
+            known = ", ".join(map(repr, reading.column.levels[:10])) + ", ..." * (len(reading.column.levels) > 10)
+            return EllipsaError(f"{cell}, which the model has not seen. It knows {known}. Correct it, or fit again.")
+        missing = f"mark such cells as missing with {file_option('na')}" if self.origin.file else "make it missing"
+        return EllipsaError(
+            f"{cell}, which is not a {reading.column.kind}. Correct it, {missing}, "
+            f"or leave the column out with {option('ignore')}."
+        )

@@ -1,0 +1,234 @@
+"""Decides from its survey what kind a column is and how it is spelled, or says why that cannot be decided."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from ellipsa.errors import EllipsaError
+from ellipsa.tables.arrow import is_date, is_number, is_text, text_array, value_type
+from ellipsa.tables.dates import DateSpelling
+from ellipsa.tables.file import file_option, option
+from ellipsa.tables.labels import TRUTHS, gather_levels, label_key
+from ellipsa.tables.numbers import FULL_PRECISION, NumberSpelling
+from ellipsa.tables.reading import Reading
+from ellipsa.tables.request import Origin
+from ellipsa.tables.schema import MAX_LEVELS, Column
+from ellipsa.tables.survey import MOST_SPELLINGS, Survey
+
+# A model's column, or: any kind, numbers, a category, a target's classes, or a target of any kind.
+Wanted = Column | Literal["any", "number", "category", "classes", "target"]
+_NUMBERS = ("bare", ".", ",", ".?", ",?")
+_DATES = ("date", "date?", "dmy", "mdy")
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|column_1|unnamed: 0)|.*[a-z]I[dD]")
+
+
+def needs_survey(name: str, kind: pa.DataType, wanted: Wanted) -> bool:
+    """Whether a column's type alone leaves open how to read it."""
+    values = value_type(kind)
+    if is_text(values) or isinstance(wanted, Column) or wanted == "number":
+        return is_text(values)
+    if wanted in ("category", "classes") or pa.types.is_dictionary(kind) or pa.types.is_boolean(kind):
+        return is_number(values) or is_date(values) or pa.types.is_boolean(values)
+    return wanted == "any" and is_number(kind) and bool(_IDENTIFIER.fullmatch(name))
+
+
+@dataclass(frozen=True)
+class Settler:
+    """Settles the columns of one table."""
+
+    origin: Origin
+    marks: frozenset[str]
+    """The decimal marks that some column leaves no doubt about."""
+
+    @classmethod
+    def of(cls, origin: Origin, surveys: Iterable[Survey]) -> "Settler":
+        numbers = [each for each in surveys if _mostly(each, _NUMBERS) and each.count(".", ",")]
+        return cls(origin, frozenset(max(".,", key=each.count) for each in numbers))
+
+    @property
+    def decimal(self) -> str:
+        """The mark for numbers that are added to the table."""
+        if self.origin.file and self.origin.file.decimal:
+            return self.origin.file.decimal
+        return "," if self.marks == {","} or (not self.marks and self.origin.delimiter == ";") else "."
+
+    def read(self, name: str, kind: pa.DataType, survey: Survey | None, wanted: Wanted) -> Reading:
+        na = self.origin.file.na if self.origin.file else ()
+        reading = Reading(name, "label", na=na, n_missing=survey and survey.tally["missing"])
+        values = value_type(kind)
+        if not (is_text(values) or is_number(values) or is_date(values) or pa.types.is_boolean(values)):
+            if wanted == "any":
+                return replace(reading, remark=f"holds {values}")
+            raise EllipsaError(f"Column {name} holds {values}, not numbers. Leave it out with {option('ignore')}.")
+        if isinstance(wanted, Column):
+            return self._as_model_has_it(reading, values, survey, wanted)
+        found = self._natural_kind(name, kind, survey, wanted)
+        if wanted == "number":
+            if found == "date" or (found == "category" and survey and not _holds_truths(survey)):
+                holding = "dates" if found == "date" else "text"
+                example = next((f", such as {text[:40]!r}" for text in (survey and survey.spellings) or ()), "")
+                raise EllipsaError(
+                    f"Column {name} of {self.origin.title} holds {holding}{example}, and numbers are needed here. "
+                    f"Leave it out, or name it in {option('ignore')} where that is offered."
+                )
+            return self._as_model_has_it(reading, values, survey, Column(name))
+        if found == "category" or wanted in ("category", "classes"):
+            assert survey is not None
+            return self._as_category(reading, is_text(values) and found == "number", survey, wanted)
+        return self._as_model_has_it(reading, values, survey, Column(name, found))
+
+    def _natural_kind(
+        self, name: str, kind: pa.DataType, survey: Survey | None, wanted: Wanted
+    ) -> Literal["number", "date", "category"]:
+        if survey is None:
+            return "date" if is_date(value_type(kind)) else "number"
+        if not survey.tally["present"]:
+            return "number" if is_text(kind) or is_number(kind) else "category"
+        if wanted != "number" and (pa.types.is_dictionary(kind) or pa.types.is_boolean(kind)):
+            return "category"
+        if is_number(kind) or _mostly(survey, _NUMBERS):
+            codes = 20 * survey.tally["padded"] >= survey.tally["present"] or 2 * survey.tally["long"] > survey.count(
+                "present"
+            )
+            many = survey.spellings is None or _nearly_unique(len(survey.spellings), survey.tally["present"])
+            identifies = wanted == "any" and many and _IDENTIFIER.fullmatch(name)
+            return (
+                "category"
+                if wanted != "number" and not survey.tally["fraction"] and (codes or identifies)
+                else "number"
+            )
+        return "date" if _mostly(survey, _DATES) else "category"
+
+    def _as_model_has_it(self, reading: Reading, kind: pa.DataType, survey: Survey | None, column: Column) -> Reading:
+        reading = replace(reading, role=column.kind, column=column)
+        if survey is None or not is_text(kind):
+            empty = pa.types.is_null(kind) or pa.types.is_floating(kind)
+            if (column.kind == "number" and is_date(kind)) or (column.kind == "date" and not (is_date(kind) or empty)):
+                raise EllipsaError(f"Column {reading.name} holds {kind}, but the model has it as a {column.kind}.")
+            return reading
+        if column.kind == "date":
+            return self._with_dates(reading, survey)
+        if column.kind == "number":
+            return reading if _holds_truths(survey) else self._with_numbers(reading, survey)
+        numeric = column.levels and not any(isinstance(level, str | bool) for level in column.levels)
+        return self._with_numbers(reading, survey) if numeric else reading
+
+    def _as_category(self, reading: Reading, numbers_as_text: bool, survey: Survey, wanted: Wanted) -> Reading:
+        counts: Any = survey.spellings
+        if numbers_as_text and counts is not None:
+            numeric = self._with_numbers(replace(reading, column=Column(reading.name)), survey)
+            if not numeric.n_strays:
+                reading, counts = numeric, Counter()
+                values = numeric.encode(text_array(list(survey.spellings or ())))[0]
+                for value, count in zip(values.tolist(), (survey.spellings or {}).values(), strict=True):
+                    counts.update({} if np.isnan(value) else {value: count})
+        levels = None if counts is None else gather_levels(counts, reading.na)
+        limit = MOST_SPELLINGS if wanted in ("classes", "target") else MAX_LEVELS
+        if levels is None or len(levels) > limit:
+            if wanted == "any":
+                return replace(reading, remark=f"over {limit} distinct values")
+            raise EllipsaError(
+                f"Column {reading.name} has over {limit:,} distinct values, the limit for a category. "
+                "Group them, or leave the column as it is."
+            )
+        present = sum(levels.values())
+        if wanted == "any" and _nearly_unique(len(levels), present):
+            return replace(reading, remark="nearly one value per row")
+        column = Column(reading.name, "category", tuple(levels if limit == MAX_LEVELS else sorted(levels)))
+        return replace(reading, role="category", column=column, n_missing=survey.count("present", "missing") - present)
+
+    def _with_numbers(self, reading: Reading, survey: Survey) -> Reading:
+        decimal = self._decimal_mark(reading.name, survey)
+        readable = survey.count("bare", ".?", ",?", decimal)
+        prefix = suffix = ""
+        if survey.units:
+            (prefix, suffix), count = survey.units.most_common(1)[0]
+            # A word is the column's unit only if most cells carry it. Otherwise it is a stray, like a second currency.
+            if suffix.strip()[:1].isalpha() and 2 * count <= readable:
+                prefix = suffix = ""
+            unit = (prefix + suffix).strip()
+            readable -= sum(count for affix, count in survey.units.items() if "".join(affix).strip() != unit)
+        decimals = survey.decimals[decimal] if readable else FULL_PRECISION
+        spelling = NumberSpelling(decimal, decimals, prefix, suffix)
+        remarks = (decimal == "," and decimals and "decimal comma", spelling.unit and f"in {spelling.unit}")
+        return replace(
+            reading,
+            spelling=spelling,
+            n_strays=survey.tally["present"] - readable,
+            exact=not survey.count("padded", "long"),
+            remark=", ".join(str(remark) for remark in remarks if remark),
+        )
+
+    def _decimal_mark(self, name: str, survey: Survey) -> str:
+        if self.origin.file and self.origin.file.decimal:
+            return self.origin.file.decimal
+        delimiter = self.origin.delimiter
+        if survey.count(".", ","):
+            mark = max(".,", key=survey.count)
+            # A few cells with a comma among very many like 1.234 are more likely slips than proof.
+            if (
+                mark == "."
+                or survey.count(".?") <= 10 * survey.count(",", ",?")
+                or (self.marks == {","} and delimiter == ";")
+            ):
+                return mark
+        elif not survey.count(".?", ",?"):
+            return "."
+        elif not survey.count(",?"):
+            # Read wrongly, 1.234 in every cell would only change the unit; beside 950 it would change the order.
+            uniform = delimiter != ";" and (delimiter != "\t" or not survey.count("bare"))
+            if self.marks == {"."} or (not self.marks and uniform):
+                return "."
+        elif not survey.count(".?"):
+            if self.marks == {","} or (not self.marks and delimiter == ";"):
+                return ","
+            if (self.marks == {"."} and delimiter != ";") or (not self.marks and delimiter == ","):
+                return "."
+        example = survey.examples.get(".?") or survey.examples[",?"]
+        remedy = f"Give the decimal mark with {file_option('decimal')}" if self.origin.file else "Convert it to numbers"
+        raise EllipsaError(
+            f"Column {name} of {self.origin.title} is ambiguous: the mark in {example!r} may be a decimal mark "
+            f"or separate thousands. {remedy}."
+        )
+
+    def _with_dates(self, reading: Reading, survey: Survey) -> Reading:
+        order = self.origin.file and self.origin.file.date_order
+        if not order:
+            unsure = survey.examples.get("date?", "")
+            fewer, more = sorted(("mdy", "dmy"), key=survey.count)
+            order = more if survey.count(more) else "dmy"
+            dotted = "." in unsure[:3]  # nobody writes the month first with dots
+            if unsure and (survey.count(more) <= 10 * survey.count(fewer) if survey.count(more) else not dotted):
+                remedy = (
+                    f"Give dmy or mdy with {file_option('date_order')}" if self.origin.file else "Convert it to dates"
+                )
+                raise EllipsaError(
+                    f"Column {reading.name} of {self.origin.title} is ambiguous: {unsure!r} may have the day "
+                    f"or the month first. {remedy}."
+                )
+        examples = [survey.examples[name] for name in ("date?", order, "date") if name in survey.examples]
+        timed = [example for example in examples if ":" in example]
+        return replace(
+            reading,
+            spelling=DateSpelling(order == "dmy", *(timed or examples)[:1]),
+            n_strays=survey.tally["present"] - survey.count("date", "date?", order),
+            remark=("day first" if order == "dmy" else "month first") if survey.count("date?", order) else "",
+        )
+
+
+def _mostly(survey: Survey, names: tuple[str, ...]) -> bool:
+    return 2 * survey.count(*names) >= survey.tally["present"] > 0
+
+
+def _nearly_unique(distinct: int, present: int) -> bool:
+    return present >= 8 and distinct >= 0.8 * present
+
+
+def _holds_truths(survey: Survey) -> bool:
+    levels = gather_levels(survey.spellings or {}, ())
+    return bool(levels) and all(label_key(level) in TRUTHS for level in levels)

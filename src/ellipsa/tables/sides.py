@@ -1,0 +1,113 @@
+"""Weights and targets that are given beside a table, one value per row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Floats
+from ellipsa.errors import EllipsaError
+from ellipsa.tables.checks import check_classes, check_weights
+from ellipsa.tables.request import Request, is_key
+from ellipsa.tables.schema import Column
+
+
+@dataclass(slots=True)
+class Sides:
+    """Checked and encoded. Each is None where it was not given, or is one of the table's columns."""
+
+    weights: Floats | None = None
+    targets: Floats | None = None
+    target: Column | None = None
+
+    def of(self, rows: Any) -> tuple[Floats | None, Floats | None]:
+        return None if self.weights is None else self.weights[rows], None if self.targets is None else self.targets[
+            rows
+        ]
+
+
+def read_sides(request: Request, n_rows: int, first_row: int = 0) -> Sides:
+    def place(row: int) -> str:
+        return f"Row {first_row + row}"
+
+    sides = Sides()
+    if request.weights is not None and not is_key(request.weights):
+        sides.weights = check_weights(_numbers(_per_row(request.weights, "weights", n_rows), "weights"), place)
+        if n_rows and not sides.weights.any():
+            raise EllipsaError("Every weight is zero, which leaves no rows. Give some row a positive weight.")
+    if request.target is not None and not is_key(request.target):
+        name = getattr(request.target, "name", None)
+        name = name if isinstance(name, str) and name and not hasattr(request.target, "dask") else "y"
+        values, kind = _per_row(request.target, "The target", n_rows), request.target_kind
+        if kind == "auto":
+            listed = str(getattr(request.target, "dtype", "")).lower().startswith(("categor", "enum"))
+            kind = "category" if listed or _holds_labels(values) else "number"
+        if kind == "category":
+            sides.targets, sides.target = _classes(values, name)
+        elif isinstance(kind, Column) and kind.kind == "category":
+            sides.targets, sides.target = _known_classes(values, kind), kind
+        else:
+            sides.targets, sides.target = _numbers(values, name), kind if isinstance(kind, Column) else Column(name)
+        check_classes(sides.targets, sides.target, place)
+    return sides
+
+
+def as_array(values: Any) -> Any:
+    """A NumPy array. Lists that mix text with other things hold objects, since NumPy would turn NaN into "nan"."""
+    try:
+        array = np.asarray(kernels.to_host(values))
+    except ValueError:
+        raise EllipsaError("The rows differ in length. Give every row the same number of cells.") from None
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        return np.asarray(values, dtype=object)
+    return array
+
+
+def _per_row(values: Any, name: str, n_rows: int) -> Any:
+    array = as_array(values)
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        array = np.where(values.mask, np.nan if array.dtype.kind in "fiu" else None, array)  # type: ignore[arg-type]
+    if array.shape not in ((n_rows,), (n_rows, 1)) and not (n_rows == 1 and array.shape == ()):
+        raise EllipsaError(f"{name} has shape {array.shape}, but the table has {n_rows} rows. Give one value per row.")
+    return array.reshape(n_rows)
+
+
+def _holds_labels(values: Any) -> bool:
+    return values.dtype.kind in "bUST" or (values.dtype == object and any(isinstance(v, str | bool) for v in values))
+
+
+def _numbers(values: Any, name: str) -> Floats:
+    if values.dtype.kind in "fiub":
+        return values.astype(np.float64, copy=False)
+    from ellipsa.tables.opening import open_rows
+
+    return open_rows({name: values}).collect().values[:, 0]
+
+
+def _classes(values: Any, name: str) -> tuple[Floats, Column]:
+    """Labels count exactly as they are given, since they come back as predictions."""
+    if values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 2**16:
+        present = np.bincount(values.astype(np.intp, copy=False)) > 0
+        return (np.cumsum(present) - 1.0)[values], Column(name, "category", tuple(np.flatnonzero(present).tolist()))
+    if len(values) < 1024 and values.dtype.kind in "fiubU":
+        distinct, indices = np.unique(values, return_inverse=True)
+        labels = distinct.tolist()
+    else:
+        from ellipsa.tables.arrow import contiguous, to_numpy
+        from ellipsa.tables.frames import column_cells
+
+        cells = contiguous(column_cells(values))
+        encoded = (cells.cast("string") if values.dtype.kind == "M" else cells).dictionary_encode()
+        labels, indices = encoded.dictionary.to_pylist(), to_numpy(encoded.indices, -1)
+    levels = sorted(label for label in labels if label == label and label not in (None, "", "nan"))
+    positions = {level: position for position, level in enumerate(levels)}
+    codes = np.array([*(positions.get(label, np.nan) for label in labels), np.nan])
+    return codes[indices], Column(name, "category", tuple(levels))
+
+
+def _known_classes(values: Any, column: Column) -> Floats:
+    from ellipsa.tables.opening import open_rows
+    from ellipsa.tables.schema import Schema
+
+    return open_rows({column.name: values}, like=Schema((column,), named=True)).collect().values[:, 0]

@@ -1,0 +1,163 @@
+"""What the cells of a column look like, as counts that add up over a whole table."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.tables.arrow import holds, is_date, is_text, plain, to_arrow, to_numpy
+from ellipsa.tables.dates import read_both_ways
+from ellipsa.tables.labels import means_missing
+from ellipsa.tables.numbers import count_decimals, is_spelled_with, read_plain, undress
+from ellipsa.tables.schema import MAX_LEVELS
+
+# Spellings are counted well past the limit on levels, since several may be one level, and a target may have more.
+MOST_SPELLINGS = 10_000
+_HEAD = 256
+
+
+@dataclass
+class Survey:
+    """The findings for one column.
+
+    `tally` counts cells under these names:
+        missing, present: null or a word for it; anything else.
+        bare: a number that has no mark, of which "padded" ones begin with a zero and "long" ones outrun a float.
+        ".", ",": a number only if that is the decimal mark.
+        ".?", ",?": a number whether that mark is decimal or groups thousands, such as 1.234.
+        date: one date in either order of day and month. "dmy", "mdy": only in that order. "date?": two dates.
+        infinite, fraction: numbers that are so.
+    """
+
+    tally: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    """A cell for each name in the tally."""
+    spellings: Counter[Any] | None = field(default_factory=Counter)
+    """How often each value occurs, or None where there are too many for a category."""
+    units: Counter[tuple[str, str]] = field(default_factory=Counter)
+    decimals: Counter[str] = field(default_factory=Counter)
+    """The most digits after each mark."""
+
+    def __add__(self, other: "Survey") -> "Survey":
+        spellings = None if self.spellings is None or other.spellings is None else self.spellings + other.spellings
+        return Survey(
+            self.tally + other.tally,
+            other.examples | self.examples,
+            spellings if spellings is None or len(spellings) <= MOST_SPELLINGS else None,
+            Counter(dict((self.units + other.units).most_common(8))),
+            self.decimals | other.decimals,
+        )
+
+    def count(self, *names: str) -> int:
+        return sum(self.tally[name] for name in names)
+
+
+@dataclass(frozen=True)
+class Census:
+    """The surveys of a table's columns, by position."""
+
+    n_rows: int
+    surveys: dict[int, Survey]
+
+    def __add__(self, other: "Census") -> "Census":
+        return Census(self.n_rows + other.n_rows, {key: own + other.surveys[key] for key, own in self.surveys.items()})
+
+
+def take_census(cells: pa.Table, wanted: Mapping[int, bool], na: Collection[str]) -> Census:
+    """Survey the `wanted` columns. True asks for a column's values to be counted even if they are many numbers."""
+    return Census(len(cells), {key: survey(plain(cells.column(key)), na, many) for key, many in wanted.items()})
+
+
+def survey(cells: pa.Array, na: Collection[str] = (), many: bool = False) -> Survey:
+    if not is_text(cells.type):
+        return _survey_typed(cells)
+    n_cells = len(cells)
+    cells = cells.drop_null()
+    values = None if na else read_plain(cells)
+    if values is None or np.isnan(values).any():
+        known = cells.filter(to_arrow(~means_missing(cells, na)))
+        values = read_plain(known)
+    else:
+        known = cells
+    found = None if values is None else _survey_plain(known, values)
+    if found is None:
+        counted = known.value_counts()
+        found = _survey_text(pc.utf8_trim_whitespace(counted.field("values")), to_numpy(counted.field("counts")))
+    found.tally.update(present=len(known), missing=n_cells - len(known))
+    crowded = values is not None and not many and len(np.unique(values[:_HEAD])) > MAX_LEVELS
+    found.spellings = None if crowded else _count_values(cells)
+    return found
+
+
+def _count_values(cells: pa.Array) -> Counter[Any] | None:
+    counted = cells.value_counts()
+    if len(counted) > MOST_SPELLINGS:
+        return None
+    return Counter(dict(zip(counted.field("values").to_pylist(), counted.field("counts").to_pylist(), strict=True)))
+
+
+def _survey_typed(cells: pa.Array) -> Survey:
+    known = cells.filter(pc.invert(pc.is_null(cells, nan_is_null=True)))
+    found = Survey(Counter(present=len(known), missing=len(cells) - len(known)))
+    if pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
+        known = known.cast(pa.float64())
+        found.tally["fraction"] = int(np.count_nonzero(np.rint(values := to_numpy(known)) != values))
+    if len(known):
+        found.spellings = _count_values(known.cast(pa.string()) if pa.types.is_temporal(cells.type) else known)
+    found.tally["date"] = len(known) * is_date(cells.type)
+    return found
+
+
+def _survey_plain(text: pa.Array, values: Floats) -> Survey | None:
+    """The short way for numbers that a program wrote, or None where they need a closer look."""
+    found = Survey(Counter(infinite=int(np.isinf(values).sum())))
+    head = text[:_HEAD]
+    if holds(pc.match_substring_regex(head, r"^[-+]?0?\.\d|\.(\d\d?|\d{4,})$|\d{4}\.|\.\d*[eE]")).any():
+        found.tally["."] = found.tally["fraction"] = len(text)
+        found.decimals["."] = count_decimals(head, ".")
+        return found
+    found.tally["bare"] = len(text)
+    return None if holds(pc.match_substring_regex(text, r"[^-\d]|^0\d|\d{16}")).any() else found
+
+
+def _survey_text(text: pa.Array, counts: Integers) -> Survey:
+    """The long way, on distinct trimmed cells and their counts."""
+    found = Survey()
+
+    def note(name: str, cells: Booleans) -> None:
+        if cells.any():
+            found.tally[name] = int(counts[cells].sum())
+            # The shortest date shows whether days and months are padded.
+            lengths = np.where(cells, to_numpy(pc.binary_length(text)), np.inf)
+            found.examples[name] = text[int(lengths.argmin())].as_py()
+
+    def matching(pattern: str) -> Booleans:
+        return holds(pc.match_substring_regex(bare, pattern))
+
+    bare, units = undress(text)
+    valid = {mark: is_spelled_with(bare, mark) for mark in ".,"}
+    either, number = valid["."] & valid[","], valid["."] | valid[","]
+    if number.any():
+        marked = {mark: holds(pc.match_substring(bare, mark)) for mark in ".,"}
+        for mark, cells in valid.items():
+            note(mark, cells & ~either)
+            note(f"{mark}?", either & marked[mark])
+            found.decimals[mark] = count_decimals(bare.filter(to_arrow(cells)), mark)
+        note("bare", either & ~marked["."] & ~marked[","])
+        note("fraction", number & (marked["."] | marked[","]))
+        note("padded", matching(r"^\+?0\d+$"))
+        note("long", matching(r"^\+?\d{16,}$"))
+        note("infinite", number & matching(r"(?i)inf|e\+?\d{3}"))
+        found.units = Counter({unit: int(counts[cells & number].sum()) for unit, cells in units.items()})
+    if not number.all():
+        day_first, month_first = read_both_ways(text)
+        note("date", day_first == month_first)
+        note("date?", np.abs(day_first - month_first) > 0)
+        note("dmy", np.isnan(month_first) & ~np.isnan(day_first))
+        note("mdy", np.isnan(day_first) & ~np.isnan(month_first))
+    return found
