@@ -1,0 +1,93 @@
+"""Checks that turn what users pass into float64, or into an error that names the parameter."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Floats, Seed
+from ellipsa.errors import EllipsaError
+
+PLAIN_NUMBERS = frozenset({float, int, np.float64})
+
+
+def numbers(name: str, value: Any) -> Any:
+    """`value` as a NumPy array of real numbers, in their own type where they have one. None becomes NaN."""
+    try:
+        if isinstance(value, np.ma.MaskedArray):
+            value = value.astype(np.float64).filled(np.nan)
+        array = np.asarray(kernels.to_host(value))
+        if array.dtype.kind in "fiub":
+            return array
+        if array.dtype.kind == "O":
+            return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise EllipsaError(f"{name} is {value!r:.60}; give real numbers.")
+
+
+def checked(name: str, value: Any, valid: Callable[[Any], Any], remedy: str) -> Any:
+    """A float64 copy of `value`, a scalar for a scalar, once `valid` holds for all of it."""
+    if type(value) is float and valid(value):
+        return np.float64(value)
+    array = numbers(name, value).astype(np.float64)
+    accepted = valid(array)
+    if not accepted.all():
+        position = np.unravel_index(np.argmin(accepted), array.shape)
+        place = f"{name}[{', '.join(map(str, position))}]" if position else name
+        raise EllipsaError(f"{place} is {array[position]}; {remedy}.")
+    return array[()]
+
+
+def finite(name: str, value: Any) -> Any:
+    return checked(name, value, lambda x: abs(x) < np.inf, "give a finite number")
+
+
+def positive(name: str, value: Any) -> Any:
+    return checked(name, value, lambda x: (x > 0) & (x < np.inf), "give a finite number above 0")
+
+
+def share(name: str, value: Any) -> Any:
+    return checked(name, value, lambda x: (x >= 0) & (x <= 1), "give a probability, from 0 to 1")
+
+
+def whole(name: str, value: Any) -> Any:
+    return checked(
+        name, value, lambda x: (x >= 0) & (x <= 2.0**53) & (x == np.floor(x)), "give a whole number from 0 to 2**53"
+    )
+
+
+def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape that the named shapes broadcast to."""
+    distinct = set(shapes.values()) - {()}
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else ()
+    try:
+        return np.broadcast_shapes(*distinct)
+    except ValueError:
+        listed = " and ".join(f"{name} {shape}" for name, shape in shapes.items() if shape)
+        raise EllipsaError(f"The shapes of {listed} do not broadcast; make them equal, or 1, on each axis.") from None
+
+
+def normalised(name: str, value: Any) -> Floats:
+    """Probabilities along the last axis. Their sum may miss 1 by what rounding in their own type explains."""
+    given = numbers(name, value)
+    if given.ndim == 0 or given.shape[-1] == 0:
+        raise EllipsaError(f"{name} is {value!r:.60}; give a probability for each outcome.")
+    probabilities = checked(name, given, lambda x: x >= 0, "give probabilities, from 0 to 1")
+    sums = np.einsum("...k->...", probabilities)[..., None]
+    misses = abs(sums - 1)
+    tolerance = max(1e-5, float(np.finfo(given.dtype).eps) ** 0.5 / 4) if given.dtype.kind == "f" else 0
+    if (misses > tolerance).any():
+        raise EllipsaError(f"{name} sum to {sums.flat[misses.argmax()]:.9g}, not 1; divide them by their sum.")
+    # Dividing by a sum that misses only by its own rounding would blur a comparison of close vectors.
+    off = misses > 4 * np.finfo(np.float64).eps
+    return probabilities / np.where(off, sums, 1) if off.any() else probabilities
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise EllipsaError(f"rng is {rng!r}; give a whole number of at least 0, or a NumPy Generator.") from None

@@ -1,0 +1,100 @@
+"""Least squares."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ellipsa.arrays import Floats, TableLike
+from ellipsa.errors import EllipsaError, require_count
+from ellipsa.fit.regression.training import Training
+from ellipsa.models.regression.curves import Curve, Scaling
+from ellipsa.models.regression.design import Design, pieces
+from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE
+from ellipsa.models.regression.linear import LinearRegression
+from ellipsa.models.regression.passes import Gathered, usable
+from ellipsa.progress import Progress, reporting
+from ellipsa.tables.rows import Block
+from ellipsa.values import FitInfo
+
+_WANTED_ACCURACY = 1e-10
+
+
+def linear(
+    X: TableLike, y: Any, degree: int = 1, intercept: bool = True, *, weights: Any = None, progress: Progress = None
+) -> LinearRegression:
+    """Fit y ~ N(features . coef, sigma**2) by least squares.
+
+    It takes one pass to standardise and one to solve, and a few more if predictors are missing. Rows with no target
+    are left out. So are constant and collinear terms, whose coefficients are zero. The summary names both.
+
+    Args:
+        X: The predictors: numbers, dates and categories, with any cells missing.
+        y: One number per row, or the name of the column of `X` that holds them.
+        degree: The highest power of each number column. There are no interactions.
+        intercept: Whether there is a constant term.
+        weights: Frequency weights: 2 means the row twice.
+    """
+    require_count("degree", degree, least=0)
+    with reporting(progress) as report:
+        training = Training.open(X, y, weights, report)
+        design = Design(training.inputs, int(degree), intercept=bool(intercept), centred=bool(intercept))
+        if not design.width:
+            raise EllipsaError("With degree 0 and no intercept there is nothing to fit. Raise the degree.")
+        scaling = training.scaling(design.centred)
+        solve = partial(_solved, training=training, design=design, scaling=scaling)
+        model = training.with_constant_noise(training.passes(scaling, design), solve)
+        if degree > 1 and training.complete and _lost_digits(model, training.count):
+            return model._replace(refined_coef=_refined_coef(model, training))
+        return model
+
+
+def _solved(gathered: Gathered, training: Training, design: Design, scaling: Scaling) -> LinearRegression:
+    squares, count = gathered.settled(), training.count
+    kept = squares.independent(design.width, design.rank_tolerance)
+    solution, notes = squares.solve(kept), training.notes(design, kept)
+    df = max(count - len(kept), 0.0)
+    residual = max(solution.minimum, count * SMALLEST_VARIANCE)
+    if not df:
+        notes = (*notes, "The rows, counted by weight, do not outnumber the coefficients, so the noise is unknown.")
+    noise = residual / df if df else 1.0
+    log_fit = count * math.log(2 * math.pi * residual / count) + count * (1 + gathered.surplus / residual)
+    loglik = (gathered.log_shares - log_fit) / 2 - count * math.log(scaling.scale)
+    total = float(np.square(gathered.squares.factor[design.intercept :, -1]).sum())
+    r_squared = 1 - gathered.squares.residual(solution.coefficients) / total if total else 1.0
+    curve = Curve(design, solution.coefficients, solution.root * math.sqrt(noise))
+    info = FitInfo(loglik, count, len(kept) + 1, 1, True, notes)
+    return LinearRegression(training.target, scaling, curve, noise, df, r_squared, fit_info=info)
+
+
+def _lost_digits(model: LinearRegression, count: float) -> bool:
+    """Whether some coefficient is so small beside the terms that it is made of that rounding shows in it.
+
+    The error is about what noise of one rounding per target would cause if it all pushed the same way.
+    """
+    errors = model._estimates[1] * math.sqrt(count * SMALLEST_VARIANCE / model.noise_variance)
+    return bool((errors > _WANTED_ACCURACY * np.abs(model.coef)).any() and np.isfinite(model.coef).all())
+
+
+def _refined_coef(model: LinearRegression, training: Training) -> Floats:
+    """One step of iterative refinement, with residuals and the change of units in extended precision."""
+    curve, scaling = model.curve, model.scaling
+    gradient = training.rows.reduce(partial(_gradient, curve=curve, scaling=scaling))
+    coefficients = curve.coefficients + curve.root @ (gradient @ curve.root) / model.noise_variance
+    units, shifts = curve.design.to_user_units(np.longdouble)
+    coef = units * scaling.scale * (shifts @ coefficients)
+    coef[: curve.design.intercept] += scaling.centre
+    return coef.astype(np.float64)
+
+
+def _gradient(block: Block, curve: Curve, scaling: Scaling) -> Floats:
+    block, design = usable(block), curve.design
+    assert block.target is not None
+    gradient: Any = np.zeros(design.width, dtype=np.longdouble)
+    for span in pieces(len(block.values), design.width):
+        inputs = design.inputs.encoding.encode(block.values[span]).astype(np.longdouble)
+        features = ((inputs - design.centres) * design.gains)[:, design.terms.inputs] ** design.terms.powers
+        residuals = scaling.standardise(block.target[span].astype(np.longdouble)) - features @ curve.coefficients
+        gradient += (residuals if block.weights is None else residuals * block.weights[span]) @ features
+    return gradient

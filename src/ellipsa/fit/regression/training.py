@@ -1,0 +1,185 @@
+"""The rows that a regression is fitted to, and what a first pass learns about them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ellipsa.arrays import Booleans, Floats, Integers, TableLike
+from ellipsa.distributions.moments import Moments, moments_of_values
+from ellipsa.errors import EllipsaError
+from ellipsa.fit.gaussians import gaussian
+from ellipsa.linalg.covariance import require_full_covariance_fits, standardised
+from ellipsa.models.regression.bayesian import BayesianRegression
+from ellipsa.models.regression.curves import Scaling
+from ellipsa.models.regression.design import Design, pieces
+from ellipsa.models.regression.inputs import NUMBER, Encoding, Inputs
+from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE
+from ellipsa.models.regression.linear import LinearRegression
+from ellipsa.models.regression.passes import Gathered, Passes, gather, usable
+from ellipsa.models.regression.printing import counted, listed
+from ellipsa.progress import Reporter
+from ellipsa.tables.opening import open_rows
+from ellipsa.tables.rows import Block, Rows
+from ellipsa.tables.schema import Column, Schema
+
+ConstantNoise = TypeVar("ConstantNoise", LinearRegression, BayesianRegression)
+
+_SAMPLE_ROWS = 20_000
+_SAMPLE_CELLS = 2**22
+_SMALLEST_RIDGE = 1e-8
+_MOST_REWEIGHTINGS = 30
+_NOISE_TOLERANCE = 1e-4
+
+
+class Survey(NamedTuple):
+    """Of the rows that have a target and some weight."""
+
+    target: Moments
+    inputs: Moments
+    """Of the complete rows."""
+    seen: Booleans
+    """Which inputs are numbers, or levels that occur."""
+    n_rows: int
+    n_incomplete: int
+    n_without_target: int
+
+    def __add__(self, other: "Survey") -> "Survey":  # type: ignore[override]
+        return Survey(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
+
+
+@dataclass
+class Training:
+    rows: Rows
+    target: Column
+    encoding: Encoding
+    """Of the levels that occur."""
+    survey: Survey
+    report: Reporter
+
+    @classmethod
+    def open(cls, X: TableLike, y: Any, weights: Any, report: Reporter) -> "Training":
+        rows = open_rows(X, mixed=True, target=y, weights=weights, report=report)
+        if rows.target is None or rows.target.kind == "category":
+            raise EllipsaError("A regression needs a target y of numbers. For categories, use fit.classifier.")
+        if not rows.schema.columns:
+            raise EllipsaError("The table has no column of numbers, dates or categories to predict from. Give one.")
+        every = Encoding.of_every_level(rows.schema)
+        require_full_covariance_fits(len(every.sources))
+        names = Schema.of_numbers(len(every.names), tuple(every.names)) if every.categories else rows.schema
+        report("Reading the rows", 0, None)
+        survey = rows.reduce(partial(_survey, encoding=every, names=names, target=Schema((rows.target,), True)))
+        if not survey.n_rows:
+            raise EllipsaError(f"No row has both a value of {rows.target.name} and a positive weight. Give some.")
+        encoding = Encoding(rows.schema, every.sources[survey.seen], every.levels[survey.seen])
+        return cls(rows, rows.target, every if survey.seen.all() else encoding, survey, report)
+
+    @property
+    def count(self) -> float:
+        """The sum of the weights."""
+        return self.survey.target.count
+
+    @property
+    def complete(self) -> bool:
+        return not self.survey.n_incomplete
+
+    @cached_property
+    def sample(self) -> Block:
+        """A bounded sample of the usable rows, with the values encoded as inputs."""
+        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(self.encoding.sources)))
+        # Rows with no target take up places in the sample.
+        size = math.ceil(size * min(10, 1 + self.survey.n_without_target / self.survey.n_rows))
+        block = usable(self.rows.sample(size, np.random.default_rng(0)))
+        return Block(self.encoding.encode(block.values), block.weights, block.target, complete=block.complete)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        if self.complete:
+            moments, seen = self.survey.inputs, self.survey.seen
+            means, covariance = moments.mu[seen], moments.cov()[seen][:, seen]
+        else:
+            means, covariance = _gaussian_with_gaps(self.sample)
+        # The ridge matters where the rows barely outnumber the inputs, which then seem to determine each other.
+        ridge = min(max((len(means) / self.count) ** 2, _SMALLEST_RIDGE), 1.0)
+        correlation = standardised(covariance) / (1 + ridge)
+        np.fill_diagonal(correlation, 1.0)
+        return Inputs(self.encoding, means, np.sqrt(covariance.diagonal()), correlation)
+
+    def scaling(self, centred: bool = True) -> Scaling:
+        mean, sd = float(self.survey.target.mu[0]), math.sqrt(self.survey.target.scatter[0, 0] / self.count)
+        return Scaling(mean, sd or abs(mean) or 1.0) if centred else Scaling(0.0, math.hypot(mean, sd) or 1.0)
+
+    def passes(self, scaling: Scaling, *designs: Design, repeated: bool = False) -> Passes:
+        passes = Passes(self.rows, scaling, *designs)
+        if repeated or not self.complete:
+            passes.keep_if_small(self.survey.n_rows, self.complete)
+        return passes
+
+    def with_constant_noise(self, passes: Passes, solve: Callable[[Gathered], ConstantNoise]) -> ConstantNoise:
+        """`solve` of one pass. Rows with gaps need more, since their weights depend on the fit."""
+        self.report("Solving least squares", 0, None)
+        model = solve(passes.reduce(gather))
+        noise = model.noise_variance
+        for iteration in range(0 if self.complete or model.df <= 0 else _MOST_REWEIGHTINGS):
+            self.report("Weighing rows with missing cells", iteration, None)
+            gathered = passes.reduce(partial(gather, mean=model.curve, noise=noise))
+            model = solve(gathered)
+            # The solution moves the noise only by the share of its information that the gaps have left.
+            change = (model.noise_variance - noise) * self.count / max(self.count - gathered.lost, 1.0)
+            if abs(change) <= _NOISE_TOLERANCE * noise + SMALLEST_VARIANCE or (model.df == math.inf and iteration > 1):
+                break
+            if model.df < math.inf:
+                noise = min(max(noise + change, noise / 10), noise * 10)
+        return model
+
+    def notes(self, design: Design, independent: Integers, outcome: str = "Left out") -> tuple[str, ...]:
+        """What the reader should know of the rows, and of the terms that are not among the `independent` ones."""
+        notes, survey = list(self.rows.notes), self.survey
+        if survey.n_without_target:
+            notes.append(f"Left out {counted(survey.n_without_target)} with no {self.target.name}.")
+        if survey.n_incomplete:
+            notes.append(f"Filled missing predictors in {counted(survey.n_incomplete)} from the other predictors.")
+            if len(self.sample.values) < survey.n_rows:
+                notes.append(f"Learnt how to fill them from a sample of {counted(len(self.sample.values))}.")
+        if len(independent) < len(design.terms.powers):
+            dependent = np.delete(np.arange(len(design.names)), independent)
+            names, constant = np.array(design.names)[dependent], self.inputs.sds[design.terms.inputs[dependent]] == 0
+            if constant.any():
+                notes.append(f"{'Left out' if design.centred else outcome}, being constant: {listed(names[constant])}.")
+            if not constant.all():
+                notes.append(f"{outcome}, being collinear with earlier terms: {listed(names[~constant])}.")
+        return tuple(notes)
+
+
+def _survey(block: Block, encoding: Encoding, names: Schema, target: Schema) -> Survey:
+    used = usable(block)
+    assert used.target is not None
+    seen, inputs, n_incomplete = encoding.levels == NUMBER, [], 0
+    for span in pieces(len(used.values), len(seen)):
+        values, weights = encoding.encode(used.values[span]), None if used.weights is None else used.weights[span]
+        if encoding.categories:
+            seen = seen | (values == 1).any(axis=0)
+        if not used.complete:
+            whole = ~np.isnan(used.values[span]).any(axis=1)
+            n_incomplete += len(whole) - int(whole.sum())
+            values, weights = values[whole], None if weights is None else weights[whole]
+        inputs.append(moments_of_values(values, weights, names))
+    n_without_target = len(block.values) - len(used.values)
+    if n_without_target and block.weights is not None:
+        n_without_target -= int((block.weights == 0).sum())
+    targets = moments_of_values(used.target[:, None], used.weights, target)
+    return Survey(targets, sum(inputs[1:], inputs[0]), seen, len(used.values), n_incomplete, n_without_target)
+
+
+def _gaussian_with_gaps(sample: Block) -> tuple[Floats, Floats]:
+    """The means and covariance of inputs with missing cells. A column that never varies, or has no cell, has zeros."""
+    values = sample.values
+    least, most = (extreme.reduce(values, axis=0, initial=np.nan) for extreme in (np.fmin, np.fmax))
+    means, covariance = np.nan_to_num(least), np.zeros((len(least), len(least)))
+    if len(varying := np.flatnonzero(most > least)):
+        fitted = gaussian(values[:, varying], weights=sample.weights)
+        means[varying], covariance[np.ix_(varying, varying)] = fitted.mean(), fitted.cov()
+    return means, covariance

@@ -1,0 +1,1 @@
+"""Regression models, and the design matrices and least squares that they share."""

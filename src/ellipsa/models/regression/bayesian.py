@@ -1,0 +1,153 @@
+"""Bayesian curve fitting."""
+
+import math
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+
+from ellipsa.arrays import Array, Floats, Seed, TableLike
+from ellipsa.distributions.multivariate_normal import MultivariateNormal
+from ellipsa.errors import EllipsaError, require_count
+from ellipsa.models.regression import evidence
+from ellipsa.models.regression.base import Belief, Regression
+from ellipsa.models.regression.curves import Curve, Scaling
+from ellipsa.models.regression.design import Design, Features
+from ellipsa.models.regression.least_squares import LeastSquares
+from ellipsa.models.regression.passes import Gathered, Passes, gather
+from ellipsa.models.regression.printing import counted, listed
+from ellipsa.tables.opening import open_rows
+from ellipsa.tables.rows import Block
+from ellipsa.tables.schema import Column, Schema
+from ellipsa.values import FitInfo, Frozen
+
+
+class Precisions(Frozen):
+    """The precisions that the user gave, in the user's units. None leaves one to the evidence."""
+
+    prior: float | None
+    noise: float | None
+
+
+class BayesianRegression(Regression):
+    """y ~ N(features . coef, 1 / noise_precision), with a Gaussian prior on coef. Fit one with `fit.bayesian`."""
+
+    given: Precisions
+    squares: LeastSquares
+    """The rows seen so far, as `update` needs them."""
+    prior_precision: float
+    """Of each coefficient in the user's units if it was given, and otherwise on the standardised scale."""
+    noise_variance: float
+    """Of the standardised target."""
+    log_evidence: float
+    """The log-density of the targets under the prior."""
+    n_parameters: float
+    """How many coefficients the data determine, rather than the prior."""
+
+    @classmethod
+    def solved(
+        cls,
+        gathered: Gathered,
+        design: Design,
+        scaling: Scaling,
+        target: Column,
+        given: Precisions,
+        notes: tuple[str, ...],
+    ) -> Self:
+        squares = gathered.settled() if given.noise is None else gathered.squares
+        penalties = _standardised_prior(squares, design) if given.prior is None else _prior(design, scaling)
+        kept = np.flatnonzero((penalties > 0) | (design.terms.powers == 0))
+        noise = None if given.noise is None else (1 / math.sqrt(given.noise) / scaling.scale) ** 2
+        found = evidence.posterior(squares, kept, penalties, given.prior, noise)
+
+        count, variance = squares.count, found.noise_variance
+        to_user_units = gathered.log_shares / 2 - count * math.log(scaling.scale)
+        loglik = (
+            -(count * math.log(2 * math.pi * variance) + gathered.squares.residual(found.coefficients) / variance) / 2
+        )
+        info = FitInfo(loglik + to_user_units, count, found.n_parameters + (given.noise is None), 1, True, notes)
+        curve = Curve(design, found.coefficients, found.root)
+        log_evidence = found.log_evidence + to_user_units - (gathered.surplus / variance / 2 if noise is None else 0)
+        state = (given, squares, found.prior_precision, variance, log_evidence, found.n_parameters)
+        return cls(target, scaling, curve, *state, fit_info=info)
+
+    @property
+    def degree(self) -> int:
+        return self.curve.design.degree
+
+    @property
+    def df(self) -> float:
+        """Infinite where the noise was given, so that the intervals are Gaussian."""
+        return max(self.squares.count - self.n_parameters, 1.0) if self.given.noise is None else math.inf
+
+    @property
+    def sigma(self) -> float:
+        """The sd of the noise."""
+        return math.sqrt(self.noise_variance) * self.scaling.scale
+
+    @property
+    def noise_precision(self) -> float:
+        """1 / sigma**2"""
+        return self.given.noise or 1 / self.sigma / self.sigma
+
+    @cached_property
+    def posterior(self) -> MultivariateNormal:
+        """The distribution of `coef`."""
+        coef, factor = self.curve.in_user_units(self.scaling)
+        with np.errstate(over="ignore", invalid="ignore"):
+            covariance = factor @ factor.T
+        if not np.isfinite(covariance).all():
+            raise EllipsaError("The coefficients' variances are beyond the range of floating point. Use other units.")
+        return MultivariateNormal.trusted(coef, covariance, Schema.of_numbers(len(coef), self.terms))
+
+    def sample_curves(self, X: TableLike, n: int, rng: Seed = None) -> Array:
+        """(n, rows): `n` curves drawn from the posterior, at the rows of `X`, without noise."""
+        require_count("n", n)
+        errors = self.curve.root @ np.random.default_rng(rng).standard_normal((len(self.curve.root), n))
+        compute = partial(self._curves, coefficients=self.curve.coefficients[:, None] + errors)
+        return open_rows(X, like=self.schema, mixed=True).map(partial(self._by_piece, compute=compute))[0].T
+
+    def update(self, X: TableLike, y: Any, weights: Any = None) -> Self:
+        """The fit to the earlier rows and these together. Precisions that the evidence chose are chosen again."""
+        rows = open_rows(X, like=self.schema, mixed=True, target=y, target_kind=self.target, weights=weights)
+        design = self.curve.design
+        new = Passes(rows, self.scaling, design).reduce(partial(gather, mean=self.curve, noise=self.noise_variance))
+        notes = self.fit_info.notes if self.fit_info else ()
+        if weights is None and (unused := rows.n_rows - new.squares.count):
+            notes = (*notes, f"An update left out {counted(unused)} with no {self.target.name}.")
+        return self.solved(Gathered(self.squares) + new, design, self.scaling, self.target, self.given, notes)
+
+    def _curves(self, cells: Block, coefficients: Floats) -> tuple[Floats]:
+        return (self.scaling.restore(self.curve.design.features(cells.values, cells.complete).matrix @ coefficients),)
+
+    def _belief(self, features: Features, cells: Block) -> Belief:
+        return Belief(self.curve.value(features), self.noise_variance, self._uncertainty(features), self.df)
+
+    def _describe(self) -> list[str]:
+        prior = "given" if self.given.prior else "standardised, by the evidence"
+        return [
+            f"Bayesian regression of {self.target.name} on {counted(self.squares.count)}, degree {self.degree}",
+            *self._mean_table(),
+            f"Noise sd {self.sigma:.6g} ({'given' if self.given.noise else 'by the evidence'}); "
+            f"prior precision {self.prior_precision:.6g} ({prior}).",
+            f"Log evidence {self.log_evidence:.6g}; the data determine {self.n_parameters:.1f} coefficients.",
+        ]
+
+
+def _standardised_prior(squares: LeastSquares, design: Design) -> Floats:
+    """Each feature's variance, which makes the prior the same per sd of every feature. Zero for constants."""
+    features = np.square(squares.factor[:, :-1])
+    scatter = features[1:].sum(axis=0)  # the first row is all that the intercept explains
+    return np.where(scatter > design.rank_tolerance**2 * features[0], scatter / squares.count, 0.0)
+
+
+def _prior(design: Design, scaling: Scaling) -> Floats:
+    """What turns a precision on the user's coefficients into one on those of an uncentred design."""
+    with np.errstate(over="ignore"):
+        penalties = np.square(design.to_user_units()[0] * scaling.scale)
+    if not (fine := (penalties > 0) & (penalties < np.inf)).all():
+        raise EllipsaError(
+            f"In these units, the prior on {listed(np.array(design.names)[~fine])} is beyond the range of floating "
+            "point. Use other units, or leave prior_precision to the evidence."
+        )
+    return penalties

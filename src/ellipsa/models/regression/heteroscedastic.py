@@ -1,0 +1,103 @@
+"""Regression whose mean and noise both depend on the predictors."""
+
+import math
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ellipsa.arrays import Floats
+from ellipsa.models.regression.base import FEWEST_ROW_DF, Belief, Regression, t_multiple
+from ellipsa.models.regression.curves import Curve, Scaling
+from ellipsa.models.regression.design import Features
+from ellipsa.models.regression.printing import coefficient_table, counted
+from ellipsa.tables.rows import Block
+
+Link: TypeAlias = Literal["log", "softplus"]
+
+_FARTHEST_LOG = 100.0  # keeps the squares of standardised sds, and their ratios, within floating point
+_MOST_ROW_DF = 1e12
+
+
+def noise_sd(link: Link, linear: Floats) -> tuple[Floats, Floats | float]:
+    """The sd for a value of the noise curve, and the slope of its logarithm."""
+    if link == "log":
+        return np.exp(np.clip(linear, -_FARTHEST_LOG, _FARTHEST_LOG)), 1.0
+    linear = np.maximum(linear, -_FARTHEST_LOG)
+    sd = np.maximum(linear, 0.0) + np.log1p(np.exp(-np.abs(linear)))
+    return sd, -np.expm1(-sd) / sd
+
+
+def linked(link: Link, sd: float) -> float:
+    """The value of the noise curve that gives this sd."""
+    return math.log(sd) if link == "log" else sd + math.log(-math.expm1(-sd))
+
+
+class HeteroscedasticRegression(Regression):
+    """y ~ N(mu(x), sigma(x)**2). Fit one with `fit.heteroscedastic`.
+
+    Its intervals are Student-t, with fewer degrees of freedom at rows where sigma itself is less certain. Where a
+    part has splines, its coefficients are those of the straight trend that they wiggle around.
+    """
+
+    noise_curve: Curve
+    """The linked sd of the standardised target."""
+    link: Link
+    residual_df: float
+    widening: float
+    """Scales the variance behind the intervals, to undo the bias of a maximum-likelihood sigma."""
+    curve_df: Floats
+    """The effective number of coefficients in each spline of the mean."""
+    noise_curve_df: Floats
+
+    @property
+    def df(self) -> float:
+        return self.residual_df
+
+    @property
+    def noise_terms(self) -> tuple[str, ...]:
+        """The name of each of `noise_coef`."""
+        return self.noise_curve.design.names
+
+    @property
+    def noise_coef(self) -> Floats:
+        """The coefficients of log sigma, or for the softplus link of the value whose softplus is sigma / sd(y)."""
+        return self._noise_estimates[0]
+
+    @property
+    def noise_se(self) -> Floats:
+        """Their standard errors, from the expected information."""
+        return self._noise_estimates[1]
+
+    @cached_property
+    def _noise_estimates(self) -> tuple[Floats, Floats]:
+        return self.noise_curve.estimates(Scaling(math.log(self.scaling.scale) if self.link == "log" else 0.0, 1.0))
+
+    def _belief(self, features: Features, cells: Block) -> Belief:
+        design = self.noise_curve.design
+        own = features if design is self.curve.design else design.features(cells.values, cells.complete)
+        sd, slope = noise_sd(self.link, self.noise_curve.value(own))
+        # An sd measured on df degrees of freedom has a logarithm of variance 1 / (2 df).
+        doubt = (self.noise_curve.variance(own) + self.noise_curve.variance_from_gaps(own)) * slope**2
+        df = 1 / np.clip(2 * self.widening * doubt, 1 / _MOST_ROW_DF, 1 / FEWEST_ROW_DF)
+        return Belief(self.curve.value(features), sd * sd, self._uncertainty(features), df, self.widening)
+
+    def _describe(self) -> list[str]:
+        noise = "log sd" if self.link == "log" else f"sd = {self.scaling.scale:.6g} * softplus"
+        return [
+            f"Heteroscedastic regression of {self.target.name} on {counted(self.fit_info and self.fit_info.n_rows)}",
+            "Mean:",
+            *self._mean_table(),
+            *_spline_lines(self.curve, self.curve_df),
+            f"Noise ({noise}):",
+            *coefficient_table(self.noise_terms, self.noise_coef, self.noise_se, t_multiple(self.df, 0.95)),
+            *_spline_lines(self.noise_curve, self.noise_curve_df),
+        ]
+
+
+def _spline_lines(curve: Curve, dfs: Floats) -> list[str]:
+    names = curve.design.inputs.encoding.names
+    return [
+        f"plus a spline in {names[spline.input]}, worth {df:.1f} coefficients"
+        for spline, df in zip(curve.design.splines, dfs, strict=True)
+    ]

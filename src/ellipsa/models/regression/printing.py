@@ -1,0 +1,37 @@
+"""Coefficient tables as text."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ellipsa.arrays import Floats
+
+_MOST_NAMES = 8
+
+
+def coefficient_table(terms: Sequence[str], coef: Floats, se: Floats, multiple: float) -> list[str]:
+    """A line per term, with an interval of `multiple` standard errors either side."""
+    width = max(map(len, ["term", *terms]))
+    lines = [f"{'term':<{width}}" + "".join(f"{head:>14}" for head in ("estimate", "se", "95% from", "to"))]
+    for term, estimate, error in zip(terms, coef.tolist(), se.tolist(), strict=True):
+        numbers = (estimate, error, estimate - multiple * error, estimate + multiple * error)
+        cells = ["left out"] if math.isnan(error) else [f"{number:.6g}" for number in numbers]
+        lines.append(f"{term:<{width}}" + "".join(f"{cell:>14}" for cell in cells))
+    return lines
+
+
+def printable(line: str) -> str:
+    """The line with any control character in a column's name or level spelled out."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    rest = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + rest
+
+
+def counted(count: float | None, noun: str = "row") -> str:
+    number = np.format_float_positional(float(count or 0), precision=1, trim="-")
+    return f"{number} {noun}{'' if count == 1 else 's'}"
