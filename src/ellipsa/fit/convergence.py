@@ -1,0 +1,122 @@
+"""When EM stops, and the extrapolation that gets it there in far fewer passes (SQUAREM, Varadhan and Roland 2008)."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ellipsa.arrays import Booleans, Floats
+from ellipsa.distributions.stack import MixtureStack
+
+TOLERANCE = 1e-10
+MAX_STEPS = 1000
+# EM can close as little as a thousandth of the remaining gap in a step, so a lone step must gain that much less.
+_SLOWEST_RATE = 1e-3
+# An EM step cannot lose, so a loss this small per row is rounding, and nothing is left to gain.
+_ROUNDING = 1e-6
+_REACH_FACTOR = 4.0
+# A leap that shrinks a weight or a variance to under this share has overshot, or is heading for a collapse.
+_LEAST_SHARE = 0.1
+
+Step: TypeAlias = Callable[[MixtureStack], tuple[Floats, MixtureStack]]
+"""One pass of EM: each mixture's objective per row, (g,), at the parameters given, and the next parameters."""
+
+
+class Ascent(NamedTuple):
+    """Where EM stopped."""
+
+    stack: MixtureStack
+    objectives: Floats
+    """(g,): per row, at `stack`."""
+    converged: Booleans
+    """(g,)"""
+    n_steps: int
+    """The passes made after the one that evaluated the start."""
+
+
+def converge(step: Step, stack: MixtureStack, tol: float = TOLERANCE, max_steps: int = MAX_STEPS) -> Ascent:
+    """Climb until every mixture is within about `tol` per row of its maximum. No objective ever falls.
+
+    A small gain in one step does not show that, since EM crawls along ridges. So two steps are followed by a leap along
+    their path, and the climb ends when such a cycle gains under `tol`, or when a plain step gains next to nothing.
+    """
+    objectives, following = step(stack)
+    n_steps, reach = 0, np.full(len(stack), _REACH_FACTOR)
+    converged, before_leap = np.zeros(len(stack), dtype=bool), np.full(len(stack), -np.inf)
+    while n_steps < max_steps:
+        origin, at_origin, stack = stack, objectives, following
+        objectives, following = step(stack)
+        n_steps += 1
+        gains = np.minimum((objectives - at_origin) / _SLOWEST_RATE, objectives - before_leap)
+        converged = (gains < tol) & (objectives - at_origin > -_ROUNDING) & (objectives - before_leap > -_ROUNDING)
+        if converged.all() or n_steps == max_steps:
+            break
+
+        landing, lengths = _leap(origin, stack, following, reach)
+        at_landing, beyond = step(landing)
+        n_steps += 1
+        gained = (at_landing >= objectives) | (lengths == 1)
+        reach = np.where(gained, np.maximum(reach, lengths * _REACH_FACTOR), np.maximum(2, lengths / _REACH_FACTOR))
+        before_leap = np.where(gained & (lengths > 1), objectives, -np.inf)
+        if n_steps == max_steps:
+            return Ascent(_either(gained, landing, stack), np.where(gained, at_landing, objectives), converged, n_steps)
+        stack = _either(gained, beyond, following)
+        objectives, following = step(stack)
+        n_steps += 1
+    return Ascent(stack, objectives, converged, n_steps)
+
+
+def _leap(first: MixtureStack, second: MixtureStack, third: MixtureStack, reach: Floats) -> tuple[MixtureStack, Floats]:
+    """first + 2 a r + a**2 v, for the first difference r, the second difference v, and a = |r| / |v| per mixture.
+
+    A length a of 1 gives `third`. Lengths are measured in each component's own sds, so units do not change them.
+    """
+    start, middle, end = _flat(first), _flat(second), _flat(third)
+    slope = middle - start
+    bend = end - middle - slope
+    variances = third.covariances if third.covariances.ndim == 2 else third.covariances.diagonal(axis1=1, axis2=2)
+    sds = np.sqrt(variances)
+    spreads = variances if third.covariances.ndim == 2 else (sds[:, :, None] * sds[:, None]).reshape(len(sds), -1)
+    units = np.concatenate([np.ones((len(sds), 1)), sds, spreads], axis=1)
+    squares = np.square(np.array([slope, bend]) / units).sum(axis=2) * third.weights
+    slopes, bends = np.add.reduceat(squares, third.bounds[:-1], axis=1)
+    lengths = np.minimum(np.sqrt(np.divide(slopes, bends, out=np.ones(len(third)), where=bends > 0)), reach).clip(1)
+
+    own = lengths[third.owners, None]
+    flat = np.where(own > 1, start + own * (2 * slope + own * bend), end)
+    width = sds.shape[1]
+    landing = third._replace(
+        weights=flat[:, 0] / third.totals(flat[:, 0]),
+        means=flat[:, 1 : 1 + width],
+        covariances=flat[:, 1 + width :].reshape(third.covariances.shape),
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sound = (conditional_variances(landing) >= _LEAST_SHARE * conditional_variances(third)).all(axis=1)
+    sound = np.logical_and.reduceat(sound & (landing.weights >= _LEAST_SHARE * third.weights), third.bounds[:-1])
+    reach[~sound] = np.maximum(2, lengths[~sound] / _REACH_FACTOR)
+    return _either(sound, landing, third), np.where(sound, lengths, 1)
+
+
+def conditional_variances(stack: MixtureStack) -> Floats:
+    """(K, d): each column's variance given the columns before it. Their product is the determinant."""
+    if stack.covariances.ndim == 2:
+        return stack.covariances
+    return stack.components.whiteners.diagonal(axis1=1, axis2=2) ** -2
+
+
+def _flat(stack: MixtureStack) -> Floats:
+    return np.concatenate(
+        [stack.weights[:, None], stack.means, stack.covariances.reshape(len(stack.means), -1)], axis=1
+    )
+
+
+def _either(chosen: Booleans, these: MixtureStack, others: MixtureStack) -> MixtureStack:
+    """The chosen mixtures from `these`, and the rest from `others`."""
+    if chosen.all() or not chosen.any():
+        return these if chosen[0] else others
+    own = chosen[these.owners]
+    return these._replace(
+        weights=np.where(own, these.weights, others.weights),
+        means=np.where(own[:, None], these.means, others.means),
+        covariances=np.where(own, these.covariances.T, others.covariances.T).T,
+    )

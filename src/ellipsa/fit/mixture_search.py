@@ -1,0 +1,103 @@
+"""Choosing a mixture's start, shape and count, on rows in memory."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats
+from ellipsa.distributions.stack import MixtureStack
+from ellipsa.fit.convergence import converge
+from ellipsa.fit.mixture_steps import MixtureStep, is_diagonal, n_parameters, shaped
+from ellipsa.fit.resolution import Resolution, resolution_of
+from ellipsa.fit.starts import Seeder
+from ellipsa.progress import Reporter
+from ellipsa.tables.memory import ArrayRows
+from ellipsa.tables.schema import Schema
+
+MOST_COMPONENTS = 32
+# The count stops rising once this many in a row have failed to improve on the best.
+_PATIENCE = 3
+# As many starts as fit in this many multiplications a pass, within these bounds.
+_WORK, _FEWEST_STARTS, _MOST_STARTS = 2e7, 4, 32
+# Starts race in heats of so many steps, after each of which this share of them goes on.
+_HEATS = ((4, 1 / 2), (10, 1 / 4), (22, 1 / 8), (61, 0))
+_RACE_TOLERANCE = 1e-6
+
+
+class Candidate(NamedTuple):
+    stack: MixtureStack
+    shape: str
+    criterion: float
+    """BIC, from the log-likelihood that `MixtureStep.scores` leaves."""
+
+
+class Search:
+    """A sample of a table's rows, (n, d), with their positive weights. Every column varies within it."""
+
+    def __init__(self, values: Floats, weights: Floats | None) -> None:
+        self._values = values
+        self._rows = ArrayRows(values, Schema.of_numbers(values.shape[1]), weights)
+        self._seeder = Seeder(values, weights)
+        self._resolutions: dict[bool, Resolution] = {}
+
+    @cached_property
+    def _row_weight(self) -> float:
+        """What one row weighs. Weights that average under 1 say nothing of how many rows there are."""
+        return min(1.0, float(self._seeder.weights.mean()))
+
+    def resolution(self, shape: str) -> Resolution:
+        diagonal, seeder = is_diagonal(shape), self._seeder
+        if diagonal not in self._resolutions:
+            found = resolution_of(self._values, seeder.weights, seeder.rows, seeder.scales, diagonal)
+            self._resolutions[diagonal] = found
+        return self._resolutions[diagonal]
+
+    def fewest_rows(self, shape: str, k: int) -> float:
+        """The weight under which a component's own covariance is not to be trusted."""
+        if k == 1 or shape == "tied":
+            return 0
+        return self._row_weight * max(5, 1.5 * (self._values.shape[1] + 1) if shape == "full" else 0)
+
+    def n_parameters(self, shape: str, k: int) -> int:
+        """A column that the others determine has no parameter of its own in any component."""
+        return n_parameters(shape, k, int((self.resolution(shape).floors == 0).sum()))
+
+    def best(self, shapes: Sequence[str], k: int | None, rng: np.random.Generator, report: Reporter) -> Candidate:
+        """The best mixture of these shapes, with `k` components or else with the best count."""
+        found: list[Candidate] = []
+        for shape in shapes:
+            own: list[Candidate] = []
+            for count in range(1, min(MOST_COMPONENTS, len(self._values)) + 1) if k is None else [k]:
+                report(f"Trying {count} {shape} components", len(found) + len(own), None)
+                own.append(self._race(shape, count, rng))
+                if len(own) - 1 - np.argmin([each.criterion for each in own]) >= _PATIENCE:
+                    break
+            found += own
+        # Shapes tie for one column or one component, and then rounding must not choose.
+        lowest = min(each.criterion for each in found)
+        return next(each for each in found if each.criterion <= lowest + 1e-3)
+
+    def _race(self, shape: str, k: int, rng: np.random.Generator) -> Candidate:
+        n_rows, width = self._values.shape
+        work = n_rows * k * (16 + width * (2 if is_diagonal(shape) else width))
+        n_starts = 1 if k == 1 else int(np.clip(_WORK / work, _FEWEST_STARTS, _MOST_STARTS))
+        step = MixtureStep(self._rows, None, shape, self.resolution(shape), self.fewest_rows(shape, k))
+        stack = shaped(self._seeder.starts(k, n_starts, rng, is_diagonal(shape)), shape)
+        for n_steps, share in _HEATS:
+            stack, objectives, converged, _ = converge(step, stack, _RACE_TOLERANCE, n_steps)
+            scores = step.scores(stack, objectives)
+            order = np.argsort(-scores, kind="stable")
+            # Starts that score alike have met, and one can stand for all.
+            order = order[np.diff(scores[order], prepend=np.inf) < -_RACE_TOLERANCE]
+            leaders = order[: max(2, int(share * n_starts)) if share else 1]
+            leaders = leaders[:1] if converged[leaders].all() else leaders
+            kept = np.isin(stack.owners, leaders)
+            stack = stack.keeping(kept)
+            step.keep(kept)
+            if len(leaders) == 1 and converged[leaders[0]]:
+                break
+        n_counted = step.total_weight / self._row_weight
+        return Candidate(stack, shape, self.n_parameters(shape, k) * math.log(n_counted) - 2 * n_counted * scores.max())

@@ -1,0 +1,216 @@
+"""Fitting a mixture of Gaussians."""
+
+import math
+from itertools import count
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers, Seed, TableLike
+from ellipsa.distributions.gaussian_mixture import GaussianMixture
+from ellipsa.distributions.multivariate_normal import MultivariateNormal
+from ellipsa.distributions.stack import MixtureStack
+from ellipsa.errors import EllipsaError, require_choice, require_count
+from ellipsa.fit.convergence import MAX_STEPS, TOLERANCE, converge
+from ellipsa.fit.mixture_search import MOST_COMPONENTS, Search
+from ellipsa.fit.mixture_steps import SHAPES, MixtureStep, is_diagonal
+from ellipsa.fit.resolution import ranges_of
+from ellipsa.linalg.covariance import require_full_covariance_fits
+from ellipsa.progress import Progress, Reporter, reporting
+from ellipsa.tables.opening import open_rows
+from ellipsa.tables.rows import Block, Rows
+from ellipsa.tables.schema import Schema
+from ellipsa.values import FitInfo
+
+_SEARCH_ROWS = 10_000
+_MOST_SEARCH_CELLS = 2**23
+# With a start given, a sample only has to show how the columns are rounded.
+_RESOLUTION_ROWS = 512
+
+
+def mixture(
+    X: TableLike,
+    k: int | Literal["auto"] = "auto",
+    covariance: str = "full",
+    init: GaussianMixture | None = None,
+    max_iter: int = MAX_STEPS,
+    tol: float = TOLERANCE,
+    rng: Seed = 0,
+    *,
+    weights: Any = None,
+    progress: Progress = None,
+) -> GaussianMixture:
+    """Fit a Gaussian mixture by EM, in repeated passes. Missing cells are marginalised exactly.
+
+    Many starts race, on a sample if the table is long, and the winner climbs to its maximum on all the rows. The result
+    is the plain maximum-likelihood fit, except that a component which would shrink onto a few rows, or onto repeated or
+    rounded values, is held open; `fit_info.notes` then says so.
+
+    Args:
+        k: The number of components, or "auto" to choose it by BIC.
+        covariance: "full", "tied" (one matrix for all), "diagonal", "spherical", or "auto" to choose by BIC.
+        init: A mixture to start from, whose components keep their order. Otherwise the heaviest comes first.
+        max_iter: The most EM steps to take on all the rows.
+        tol: Stop within about this much of the maximum log-likelihood per row. 0 takes exactly `max_iter` plain steps.
+        rng: Seeds the sample and the starts.
+    """
+    _check_options(k, covariance, init, max_iter, tol)
+    n_components = len(init.components) if init is not None else None if isinstance(k, str) else int(k)
+    generator = np.random.default_rng(rng)
+    with reporting(progress) as report:
+        like = init.schema if init is not None and init.schema.named else None
+        rows = open_rows(X, like=like, weights=weights, report=report)
+        sample = _sample(rows, n_components, covariance, init, generator)
+        lows, highs = ranges_of(rows, sample)
+        varying = np.flatnonzero(lows < highs)
+        if not len(varying):
+            return _point(rows, lows, n_components)
+
+        search = Search(*_showing_ranges(sample, lows, highs))
+        notes = []
+        if init is None:
+            stack, shape, _ = search.best(
+                SHAPES if covariance == "auto" else [covariance], n_components, generator, report
+            )
+            stack = _heaviest_first(stack)
+            notes += _search_notes(rows, sample, len(stack.weights) if n_components is None else None)
+        else:
+            stack, shape = _stack_of(init, varying, covariance), covariance
+        n_components = len(stack.weights)
+        fewest_rows = search.fewest_rows(shape, n_components) if init is None else 0
+        columns = None if len(varying) == len(lows) else varying
+        step = MixtureStep(rows, columns, shape, search.resolution(shape), fewest_rows)
+        stack, loglik, n_iter, converged = _climb(step, stack, tol, max_iter, report)
+
+    if step.ridges is not None:
+        notes.append(
+            f"{step.ridges.any(axis=1).sum()} of the {n_components} components would collapse onto a few rows, or onto "
+            "repeated or rounded values, so they are held open with a share of the pooled variance."
+        )
+    if tol and not converged:
+        notes.append(f"EM had not reached the maximum after {n_iter} steps. Raise max_iter.")
+    n_parameters = search.n_parameters(shape, n_components)
+    info = FitInfo(loglik, step.total_weight, n_parameters, n_iter, converged, (*rows.notes, *notes))
+    return _mixture_of(stack, varying, lows, rows.schema).with_fit_info(info)
+
+
+def _check_options(k: Any, covariance: str, init: Any, max_iter: int, tol: float) -> None:
+    if isinstance(k, str):
+        require_choice("k", k, ["auto"])
+    else:
+        require_count("k", k)
+    require_choice("covariance", covariance, [*SHAPES, "auto"])
+    require_count("max_iter", max_iter)
+    if not isinstance(tol, Real) or not 0 <= tol < math.inf:
+        raise EllipsaError(f"tol is {tol!r}; give a small positive number, or 0 to take exactly max_iter steps.")
+    if init is None:
+        return
+    if not isinstance(init, GaussianMixture):
+        raise EllipsaError(f"init is a {type(init).__name__}; give a GaussianMixture.")
+    if k not in ("auto", len(init.components)):
+        raise EllipsaError(
+            f"k is {k}, but init has {len(init.components)} components. Make them agree, or leave k out."
+        )
+    if covariance == "auto":
+        raise EllipsaError("covariance='auto' makes its own starts. Name a shape, or leave init out.")
+
+
+def _sample(
+    rows: Rows, k: int | None, covariance: str, init: GaussianMixture | None, rng: np.random.Generator
+) -> Block:
+    width = len(rows.schema.columns)
+    if not is_diagonal(covariance):
+        require_full_covariance_fits(width)
+    if init is None:
+        size = max(min(max(_SEARCH_ROWS, 10 * (k or 8) * width), _MOST_SEARCH_CELLS // width), 2 * (k or 1))
+    elif init.dim == width:
+        size = max(_RESOLUTION_ROWS, min(2 * width, _MOST_SEARCH_CELLS // width))
+    else:
+        raise EllipsaError(
+            f"The table has {width} columns and init has {init.dim}. Give a start over the same columns."
+        )
+    sample = rows.sample(size, rng)
+    needed = k if k and init is None else 1
+    n_rows = len(sample.values) if sample.weights is None else max(len(sample.values), sample.weights.sum())
+    if n_rows < needed:
+        remedy = "Give more rows, or ask for fewer components." if n_rows else "Give a table with rows."
+        raise EllipsaError(f"The table has {n_rows:g} rows, and {needed} components need at least as many. {remedy}")
+    return sample
+
+
+def _showing_ranges(sample: Block, lows: Floats, highs: Floats) -> tuple[Floats, Floats | None]:
+    """The sample's varying columns, and its weights. A column whose variation it missed gets the table's extremes."""
+    varying = lows < highs
+    values = sample.values.compress(varying, axis=1)
+    missed = ~(np.fmin.reduce(values) < np.fmax.reduce(values))
+    if missed.any():
+        values[0, missed], values[-1, missed] = lows[varying][missed], highs[varying][missed]
+    return values, sample.weights
+
+
+def _climb(
+    step: MixtureStep, stack: MixtureStack, tol: float, max_iter: int, report: Reporter
+) -> tuple[MixtureStack, float, int, bool]:
+    """The mixture after EM on all the rows, its log-likelihood, the steps taken, and whether they were enough."""
+    passes = count()
+
+    def reported(current: MixtureStack) -> tuple[Floats, MixtureStack]:
+        report("Fitting the mixture", next(passes), None if tol else max_iter)
+        return step(current)
+
+    if not tol:
+        for _ in range(max_iter):
+            stack = reported(stack)[1]
+        return stack, step.loglik(stack), max_iter, False
+    stack, objectives, converged, n_iter = converge(reported, stack, tol, max_iter)
+    loglik = float(objectives[0] * step.total_weight) if step.ridges is None else step.loglik(stack)
+    return stack, loglik, n_iter, bool(converged[0])
+
+
+def _search_notes(rows: Rows, sample: Block, chosen_count: int | None) -> list[str]:
+    notes = []
+    if (
+        len(sample.values) >= min(_SEARCH_ROWS, _MOST_SEARCH_CELLS // sample.values.shape[1])
+        and len(sample.values) < rows.n_rows
+    ):
+        chosen = "start was" if chosen_count is None else "start and the number of components were"
+        notes.append(f"The {chosen} chosen on a sample of {len(sample.values):,} rows; the fit then used them all.")
+    if chosen_count == MOST_COMPONENTS:
+        notes.append(f"The search stops at {MOST_COMPONENTS} components. Give k to fit more.")
+    return notes
+
+
+def _point(rows: Rows, cells: Floats, k: int | None) -> GaussianMixture:
+    """The fit to rows that are all equal."""
+    if k not in (None, 1):
+        raise EllipsaError(f"Every row is the same, so there are not {k} components to find. Ask for one.")
+    total = rows.reduce(lambda block: float(len(block.values) if block.weights is None else block.weights.sum()))
+    point = MultivariateNormal.trusted(cells, np.zeros(len(cells)), rows.schema)
+    return GaussianMixture([1], [point]).with_fit_info(FitInfo(0.0, total, 0, 0, True, rows.notes))
+
+
+def _heaviest_first(stack: MixtureStack) -> MixtureStack:
+    order = np.argsort(-stack.weights.round(6), kind="stable")
+    return stack._replace(weights=stack.weights[order], means=stack.means[order], covariances=stack.covariances[order])
+
+
+def _stack_of(init: GaussianMixture, columns: Integers, shape: str) -> MixtureStack:
+    start = init if len(columns) == init.dim else init.marginal(columns)
+    forms = [each.covariance for each in start.components]
+    if not all(form.variances().all() if is_diagonal(shape) else form.full_rank for form in forms):
+        raise EllipsaError("A component of init is singular, and EM cannot leave its support. Start with a wider one.")
+    covariances = np.array([form.variances() if is_diagonal(shape) else form.dense() for form in forms])
+    return MixtureStack(np.array([0, len(forms)]), start.weights, start.means, covariances)
+
+
+def _mixture_of(stack: MixtureStack, varying: Integers, constants: Floats, schema: Schema) -> GaussianMixture:
+    """A stack of one as a distribution, with the constant columns put back."""
+    means, covariances = stack.means, stack.covariances
+    if len(varying) < len(constants):
+        axes = covariances.ndim - 1
+        means, covariances = np.tile(constants, (len(means), 1)), np.zeros((len(means), *[len(constants)] * axes))
+        means[:, varying] = stack.means
+        covariances[:, *np.ix_(*[varying] * axes)] = stack.covariances
+    pairs = zip(np.ascontiguousarray(means), np.ascontiguousarray(covariances), strict=True)
+    return GaussianMixture.trusted(stack.weights, [MultivariateNormal.trusted(*pair, schema) for pair in pairs])

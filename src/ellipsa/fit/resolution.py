@@ -1,0 +1,103 @@
+"""How finely a table's columns can be told apart, which bounds how narrow a component may honestly be."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Booleans, Floats
+from ellipsa.errors import EllipsaError
+from ellipsa.kernels.cpu.factors import whiteners_of
+from ellipsa.tables.rows import Block, Rows
+
+# A column is a function of the earlier ones when they leave it under this share of its variance.
+_DETERMINED = 1e-13
+# Such a column keeps this share, in every component alike: enough for float64 to factor the covariances accurately.
+_DETERMINED_FLOOR = 1e-6
+# The rounding step is a low quantile of the gaps between values, and not the least, which one stray cell would set.
+_GAP_QUANTILE = 0.1
+
+
+class Resolution(NamedTuple):
+    """Variances, each of shape (d,)."""
+
+    rounding: Floats
+    """Of the error made in rounding the column: its step squared, over 12."""
+    least: Floats
+    """A component with less has collapsed."""
+    floors: Floats
+    """What a column that the earlier ones determine keeps. Zero for the others."""
+
+
+def ranges_of(rows: Rows, sample: Block) -> tuple[Floats, Floats]:
+    """A lower and an upper cell of each column, equal only for a constant. A pass settles what `sample` leaves open."""
+    lows, highs = _extremes(sample)
+    if not (lows < highs).all() and len(sample.values) < rows.n_rows:
+        lows, highs = rows.reduce(_extremes, lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])))
+    _require(lows <= highs, rows, "has no values. Leave it out.")
+    with np.errstate(over="ignore"):
+        spans = highs - lows
+    in_range = (spans == 0) | ((spans > 1e-152) & (spans < 1e152))
+    _require(in_range, rows, "varies by too much or too little for floating point. Give it in other units.")
+    return lows, highs
+
+
+def _require(fine: Booleans, rows: Rows, fault: str) -> None:
+    if not fine.all():
+        raise EllipsaError(f"Column {rows.schema.names[fine.argmin()]} {fault}")
+
+
+def _extremes(block: Block) -> tuple[Floats, Floats]:
+    values = block.values if block.weights is None else block.values[block.weights > 0]
+    if not len(values):
+        return np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf)
+    xp = kernels.namespace(values)
+    filled = (lambda nan: values) if block.complete else partial(xp.nan_to_num, values)
+    lows, highs = xp.amin(filled(nan=np.inf), 0), xp.amax(filled(nan=-np.inf), 0)
+    return kernels.to_host(lows).astype(np.float64), kernels.to_host(highs).astype(np.float64)
+
+
+def resolution_of(values: Floats, weights: Floats, standardised: Floats, scales: Floats, diagonal: bool) -> Resolution:
+    """From a sample in which every column varies, and which `standardised` holds centred and divided by `scales`.
+
+    Diagonal covariances cannot see that one column determines another, so for them that is not looked for.
+    """
+    rounding = np.array([_step(column, weights) for column in values.T]) ** 2 / 12
+    unexplained = np.ones(len(scales)) if diagonal else _unexplained(np.where(np.isnan(values), np.nan, standardised))
+    determined = unexplained < _DETERMINED
+    # The table as a whole never counts as collapsed, however coarse its columns are.
+    least = np.where(determined, 0, np.minimum(rounding, unexplained * scales**2 / 4))
+    return Resolution(rounding, least, determined * _DETERMINED_FLOOR * scales**2)
+
+
+def _step(column: Floats, weights: Floats) -> float:
+    """The usual smallest gap between values, where a gap counts for as many rows as lie on its thinner side."""
+    order = column.argsort()
+    gaps = np.diff(column[order])
+    ends = np.flatnonzero(gaps > 0)
+    masses = np.add.reduceat((weights * (column == column))[order], np.concatenate([[0], ends + 1]))
+    gaps = gaps[ends]
+    ranks = gaps.argsort()
+    cumulative = np.minimum(masses[1:], masses[:-1])[ranks].cumsum()
+    return float(gaps[ranks[cumulative.searchsorted(_GAP_QUANTILE * cumulative[-1])]])
+
+
+def _unexplained(rows: Floats) -> Floats:
+    """(d,): the share of each column's variance that the earlier columns leave."""
+    observed = ~np.isnan(rows)
+    complete = rows[observed.all(axis=1)]
+    if len(complete) > rows.shape[1] + 1:
+        centred = complete - complete.mean(axis=0)
+        covariance = centred.T @ centred / len(centred)
+        if (covariance.diagonal() > _DETERMINED).all():
+            return whiteners_of(covariance[None])[0].diagonal() ** -2 / covariance.diagonal()
+
+    # Too few rows are complete to show a relation among many columns, but pairs still show duplicates.
+    cells, present = np.nan_to_num(rows), observed.astype(np.float64)
+    counts, totals = (present.T @ present).clip(1), cells.T @ present
+    squares = np.square(cells).T @ present - totals**2 / counts
+    products = cells.T @ cells - totals * totals.T / counts
+    varying = np.minimum(squares, squares.T) > _DETERMINED * counts
+    duplicates = varying & (counts > 3) & (products**2 > (1 - _DETERMINED) * squares * squares.T)
+    return 1.0 - np.tril(duplicates, -1).any(axis=1)

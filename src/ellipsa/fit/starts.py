@@ -1,0 +1,94 @@
+"""Starts for EM that ignore units: k-means++ on standardised rows, which may have missing cells."""
+
+import math
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Floats, Integers
+from ellipsa.distributions.stack import MixtureStack
+from ellipsa.fit.em import scatter
+
+# Each component starts as if it had this many more rows, spread like the table's, so that none starts out flat.
+_PRIOR_ROWS = 0.01
+
+
+class Seeder:
+    """Draws starts from rows in memory.
+
+    Args:
+        values: (n, d), in which every column has an observed cell.
+        weights: (n,) positive frequency weights.
+    """
+
+    def __init__(self, values: Floats, weights: Floats | None = None) -> None:
+        self.weights = np.ones(len(values)) if weights is None else weights
+        observed = ~np.isnan(values)
+        totals = self.weights @ observed
+        self.centre = self.weights @ np.where(observed, values, 0) / totals
+        deviations = np.where(observed, values - self.centre, 0)
+        sds = np.sqrt(self.weights / self.weights.sum() @ np.square(deviations) * (self.weights.sum() / totals))
+        self.scales = np.where(sds > 0, sds, 1)
+        self.rows = deviations / self.scales
+        self._observed = observed
+        # With these, one product gives squared distances over each row's observed cells.
+        self._terms = np.vstack([-2 * self.rows.T, observed.T, np.square(self.rows).sum(axis=1)])
+
+    def starts(self, k: int, n_starts: int, rng: np.random.Generator, diagonal: bool = False) -> MixtureStack:
+        """`n_starts` mixtures of `k` components, in the data's units. A missing cell counts as its column's mean."""
+        centres = self._seeds(k, n_starts, rng)
+        members = self._members(centres)
+        # Half of the starts move towards k-means, which is safer with many columns. The rest stay varied.
+        polished = slice(0, (n_starts + 1) // 2 if k > 1 else 0)
+        for _ in range(min(8, self.rows.shape[1] // 2) if k > 1 else 0):
+            counts = members[polished] @ self._observed
+            np.divide(members[polished] @ self.rows, counts, out=centres[polished], where=counts > 0)
+            members[polished] = self._members(centres[polished])
+
+        centres = centres.reshape(n_starts * k, -1)
+        sums = kernels.on(self.rows).weighted_sums(self.rows, members.reshape(len(centres), -1), centres, diagonal)
+        counts, means, squares = scatter(sums, centres)
+        prior_rows = _PRIOR_ROWS * min(1, self.weights.mean())
+        counts = counts + prior_rows
+        identity = np.ones(len(self.scales)) if diagonal else np.eye(len(self.scales))
+        units = self.scales**2 if diagonal else np.outer(self.scales, self.scales)
+        return MixtureStack(
+            np.arange(n_starts + 1) * k,
+            counts / (self.weights.sum() + k * prior_rows),
+            self.centre + means * self.scales,
+            ((squares + prior_rows * identity).T / counts).T * units,
+        )
+
+    def _seeds(self, k: int, n_starts: int, rng: np.random.Generator) -> Floats:
+        """(n_starts, k, d): each seed is the best of a few rows drawn in proportion to their squared distance."""
+        n_candidates, each = 1 + int(math.log2(k)), np.arange(n_starts)
+        seeds = np.empty((n_starts, k, self.rows.shape[1]))
+        seeds[:, 0] = self.rows[_draw(self.weights[None], rng.random((1, n_starts)))[0]]
+        nearest = self._distances(seeds[:, 0])
+        for index in range(1, k):
+            candidates = self.rows[_draw(nearest.clip(0) * self.weights, rng.random((n_starts, n_candidates)))]
+            distances = self._distances(candidates)
+            np.minimum(distances, nearest[:, None], out=distances)
+            best = (distances @ self.weights).argmin(axis=1)
+            seeds[:, index], nearest = candidates[each, best], distances[each, best]
+        return seeds
+
+    def _distances(self, centres: Floats) -> Floats:
+        """(..., n) from centres (..., d)."""
+        flat = centres.reshape(-1, centres.shape[-1])
+        factors = np.concatenate([flat, flat * flat, np.ones((len(flat), 1))], axis=1)
+        return (factors @ self._terms).reshape(*centres.shape[:-1], -1)
+
+    def _members(self, centres: Floats) -> Floats:
+        """(g, k, n): each row's weight at its nearest centre, shared evenly among centres that tie."""
+        distances = self._distances(centres)
+        # Rounded values tie often, and rounding errors, which change with units, must not decide for them.
+        nearest = distances <= distances.min(axis=1, keepdims=True) + 1e-5
+        return nearest * (self.weights / nearest.sum(axis=1, keepdims=True))
+
+
+def _draw(masses: Floats, uniforms: Floats) -> Integers:
+    """Positions along each row of `masses`, by its inverse CDF, so that a weight of 2 acts as a repeated row."""
+    cumulative = masses.cumsum(axis=1)
+    drawn = [row.searchsorted(targets) for row, targets in zip(cumulative, uniforms * cumulative[:, -1:], strict=True)]
+    return np.array(drawn)
