@@ -1,0 +1,192 @@
+"""Predict one column from the others, with the model that does best on held-out rows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ellipsa.analyses.held_out import N_FOLDS, HeldOut, cross_validate, folds_of
+from ellipsa.arrays import ColumnKey, Seed, TableLike
+from ellipsa.errors import EllipsaError, require_share
+from ellipsa.fit.classifiers import classifier
+from ellipsa.fit.regression.bayesian import bayesian
+from ellipsa.fit.regression.heteroscedastic import heteroscedastic
+from ellipsa.models.classifier import Classifier
+from ellipsa.models.regression.base import Regression
+from ellipsa.models.regression.passes import on_host, usable
+from ellipsa.models.regression.printing import counted, printable
+from ellipsa.progress import Progress, reporting
+from ellipsa.tables.arrow import arrow_table
+from ellipsa.tables.coding import decode_rows
+from ellipsa.tables.memory import ArrayRows
+from ellipsa.tables.opening import open_rows
+from ellipsa.tables.rows import Block, Rows
+from ellipsa.tables.schema import Column, Schema
+from ellipsa.values import Fitted
+
+_SAMPLE_ROWS = 15_000
+_SAMPLE_CELLS = 2**20
+
+# From the simplest, which wins a tie.
+_FOR_NUMBERS: dict[str, Callable[..., Any]] = {
+    "linear mean, constant noise": bayesian,
+    "linear mean, varying noise": heteroscedastic,
+    "curved mean, constant noise": partial(heteroscedastic, mean="spline", noise="constant"),
+    "curved mean, varying noise": partial(heteroscedastic, mean="spline", noise="spline"),
+}
+# The classifier weighs its own kinds of density by held-out likelihood.
+_FOR_CLASSES: dict[str, Callable[..., Any]] = {"Bayes classifier": classifier}
+
+
+class Predictor(Fitted):
+    """The model that `predictor` chose, and the evidence for it."""
+
+    model: Regression | Classifier
+    name: str
+    """The model, in words."""
+    schema: Schema
+    target: Column
+    level: float
+    held_out: HeldOut
+    """How this kind of model did on rows that it had not seen."""
+    scores: dict[str, float]
+    """The held-out log loss of each model tried."""
+    never_negative: bool
+    """Whether no target was negative, in which case no prediction or end of an interval is."""
+
+    def predict(self, new: TableLike) -> Any:
+        """A frame with a line per row: prediction, then lower, upper, sd_noise and sd_model, or p_<class> per class."""
+        return open_rows(new, like=self.schema, mixed=True).frame(self.predict_block)
+
+    def predict_block(self, block: Block) -> Any:
+        """`predict` for a block of rows opened with `schema`, as a `pyarrow.Table`."""
+        block = on_host(block)
+        if not isinstance(self.model, Regression):
+            shares = self.model.predict_proba(ArrayRows(block.values, self.schema))
+            classes = tuple(np.asarray(self.model.classes).tolist())
+            likeliest = self._as_target("prediction", shares.argmax(axis=1).astype(np.float64), levels=classes)
+            columns = {f"p_{label}": column for label, column in zip(classes, shares.T, strict=True)}
+            return arrow_table({"prediction": likeliest, **columns})
+
+        mean, sd_noise, sd_model, lower, upper, *_ = self.model.predict_block(block, self.level)
+        places = {"prediction": mean, "lower": lower, "upper": upper}
+        least = 0.0 if self.never_negative else -np.inf
+        columns = {name: self._as_target(name, np.maximum(place, least)) for name, place in places.items()}
+        return arrow_table({**columns, "sd_noise": sd_noise, "sd_model": sd_model})
+
+    def _as_target(self, name: str, encoded: Any, levels: tuple[Any, ...] = ()) -> Any:
+        return decode_rows(Schema((Column(name, self.target.kind, levels),), named=True), encoded[:, None])[name]
+
+    def __repr__(self) -> str:
+        held = self.held_out
+        error = f"accuracy {held.accuracy:.1%}" if held.rmse is None else f"root mean squared error {held.rmse:.4g}"
+        holders = "sets of classes" if held.rmse is None else "intervals"
+        lines = [
+            f"Predictor of {self.target.name}: {self.name}",
+            f"On {counted(held.n_rows, 'held-out row')}: log loss {held.log_loss:.4g}, {error}, "
+            f"and {self.level * 100:g}% {holders} covered {held.coverage:.1%}.",
+            *(f"{name} had log loss {loss:.4g}." for name, loss in self.scores.items() if name != self.name),
+            *(self.fit_info.notes if self.fit_info else ()),
+        ]
+        return "\n".join(map(printable, lines))
+
+
+def predict(
+    train: TableLike,
+    target: Any,
+    new: TableLike,
+    level: float = 0.95,
+    *,
+    ignore: Sequence[ColumnKey] = (),
+    categorical: Sequence[ColumnKey] = (),
+    weights: Any = None,
+    rng: Seed = 0,
+    progress: Progress = None,
+) -> Any:
+    """Learn `target` from the other columns of `train`, and predict it for each row of `new`.
+
+    This is `predictor(train, target).predict(new)`. Call that to see which model was chosen and how well it does.
+
+    Returns:
+        A frame: prediction, then lower, upper, sd_noise and sd_model for numbers, or p_<class> for each class.
+    """
+    chosen = predictor(
+        train, target, level=level, ignore=ignore, categorical=categorical, weights=weights, rng=rng, progress=progress
+    )
+    return chosen.predict(new)
+
+
+def predictor(
+    train: TableLike,
+    target: Any,
+    *,
+    level: float = 0.95,
+    ignore: Sequence[ColumnKey] = (),
+    categorical: Sequence[ColumnKey] = (),
+    weights: Any = None,
+    rng: Seed = 0,
+    progress: Progress = None,
+) -> Predictor:
+    """Compare models of `target` by cross-validation on a bounded sample, and fit the best to every row.
+
+    Args:
+        train: A table of numbers, dates and categories, with any cells missing.
+        target: The column to predict, or one value per row. Text and booleans are classes.
+        level: The probability that each interval holds.
+        ignore: Columns not to predict from.
+        categorical: Number columns to treat as categories. Naming the target makes its values classes.
+        weights: Frequency weights, or the column that holds them.
+        rng: Decides the sample and the folds.
+    """
+    require_share("level", level)
+    with reporting(progress) as report:
+        sides = {"target": target, "weights": weights, "ignore": ignore, "categorical": categorical}
+        rows = open_rows(train, mixed=True, target_kind="auto", report=report, **sides)
+        if rows.target is None:
+            raise EllipsaError("There is no target. Name the column to predict.")
+        n_targets, never_negative = rows.reduce(_survey, lambda a, b: (a[0] + b[0], a[1] and b[1]))
+        generator = np.random.default_rng(rng)
+        sample = _labelled_sample(rows, n_targets, generator)
+        folds = folds_of(sample, generator)
+
+        candidates = _FOR_CLASSES if rows.target.kind == "category" else _FOR_NUMBERS
+        results: dict[str, HeldOut] = {}
+        for done, (name, fit) in enumerate(candidates.items()):
+            report("Comparing models", done, len(candidates))
+            try:
+                results[name] = cross_validate(partial(fit, y=None), rows, sample, folds, level)
+            except EllipsaError:
+                if not done:  # what the simplest cannot fit is bad input, whereas the others may just lack rows
+                    raise
+        scores = {name: result.log_loss for name, result in results.items()}
+        best = min(scores, key=scores.__getitem__)
+        model = candidates[best](rows, None, progress=report)
+
+    info = model.fit_info
+    if len(sample.values) < n_targets:
+        info = info._replace(notes=(*info.notes, f"Scored the models on a sample of {counted(len(sample.values))}."))
+    never_negative = never_negative and rows.target.kind == "number"
+    state = (rows.schema, rows.target, float(level), results[best], scores, never_negative)
+    return Predictor(model, best, *state, fit_info=info)
+
+
+def _survey(block: Block) -> tuple[int, bool]:
+    """How many rows have a target, and whether none of those is negative."""
+    target = np.asarray(usable(block).target)
+    return len(target), not (target < 0).any()
+
+
+def _labelled_sample(rows: Rows, n_targets: int, rng: np.random.Generator) -> Block:
+    assert rows.target is not None
+    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(rows.schema.columns)))
+    # Rows with no target take up places in the sample.
+    sample = usable(rows.sample(round(size * min(10, rows.n_rows / max(1, n_targets))), rng))
+    if len(sample.values) < N_FOLDS:
+        raise EllipsaError(
+            f"Only {counted(len(sample.values))} with a value of {rows.target.name} could be found, and checking a "
+            f"model takes at least {N_FOLDS}. Give more rows that have one."
+        )
+    if rows.target.kind == "category" and len(np.unique(np.asarray(sample.target))) == len(sample.values):
+        raise EllipsaError(f"No class of {rows.target.name} occurs twice, so none can be learnt. Give more rows.")
+    return sample

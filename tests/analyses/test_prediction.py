@@ -1,0 +1,91 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import ellipsa as el
+from ellipsa.analyses.held_out import folds_of
+from ellipsa.analyses.prediction import predictor
+from ellipsa.tables.rows import Block
+
+
+def test_curves_and_uneven_noise_are_found_and_the_scores_hold_on_new_rows(rng):
+    x = rng.uniform(0, 3, 6000)
+    table = pd.DataFrame({"x": x, "y": np.sin(3 * x) + (0.1 + 0.3 * x) * rng.normal(size=6000)})
+    chosen, new = predictor(table[:1000], "y", level=0.9), table[1000:]
+    result = chosen.predict(new)
+    assert chosen.name == "curved mean, varying noise"
+    assert list(result.columns) == ["prediction", "lower", "upper", "sd_noise", "sd_model"]
+    assert result.index.equals(new.index)
+    assert 0.87 < new.y.between(result.lower, result.upper).mean() < 0.93
+    assert 0.87 < chosen.held_out.coverage < 0.93
+    assert chosen.held_out.log_loss == pytest.approx(-chosen.model.logpdf(new, "y").mean(), abs=0.08)
+    assert chosen.held_out.rmse == pytest.approx(np.std(result.prediction - new.y), rel=0.1)
+
+
+def test_classes_of_a_real_table(penguins_path):
+    table = pd.read_csv(penguins_path)
+    chosen = predictor(table[::2], "species")
+    result = pickle.loads(pickle.dumps(chosen)).predict(table[1::2].drop(columns="species"))
+    assert list(result.columns) == ["prediction", "p_Adelie", "p_Chinstrap", "p_Gentoo"]
+    np.testing.assert_allclose(result.iloc[:, 1:].sum(axis=1), 1)
+    assert (result.prediction == table.species[1::2]).mean() > 0.93
+    assert chosen.held_out.accuracy > 0.93 and chosen.held_out.coverage > 0.94
+    assert "accuracy" in str(chosen)
+
+
+def test_numbers_of_a_real_file(penguins_path):
+    result = el.predict(penguins_path, "body_mass_g", penguins_path)
+    assert isinstance(result, pa.Table)
+    mass = pd.read_csv(penguins_path).body_mass_g
+    assert 0.92 < mass.between(result["lower"].to_numpy(), result["upper"].to_numpy()).mean() < 0.99
+
+
+def test_numbered_classes_keep_their_type(rng):
+    grade = rng.integers(1, 3, 80)
+    table = pl.DataFrame({"x": rng.normal(6 * grade), "grade": grade})
+    result = el.predict(table, "grade", table, categorical=["grade"])
+    assert result.columns == ["prediction", "p_1", "p_2"]
+    assert result["prediction"].to_list() == grade.tolist()
+
+
+def test_a_target_never_seen_negative_is_not_predicted_so(rng):
+    x = rng.uniform(0, 1, 100)
+    result = el.predict(x, np.abs(x + 0.3 * rng.normal(size=100)), [0.0, -50.0])
+    assert result["lower"].to_pylist() == [0, 0]
+    assert min(result["prediction"].to_pylist()) >= 0
+
+
+def test_dates_are_predicted_as_dates(rng):
+    x = rng.uniform(0, 100, 60)
+    table = pd.DataFrame({"x": x, "due": pd.Timestamp("2020-01-01") + pd.to_timedelta(x + rng.normal(size=60), "D")})
+    result = el.predict(table, "due", pd.DataFrame({"x": [31.0]}))
+    assert result.lower[0] < pd.Timestamp("2020-02-01") < result.upper[0] < pd.Timestamp("2020-02-06")
+
+
+def test_rare_categories_and_classes_do_not_break_the_folds(rng):
+    table = pd.DataFrame({"x": rng.normal(size=41), "kind": ["a", "b"] * 20 + ["c"], "y": rng.normal(size=41)})
+    assert np.isfinite(predictor(table, "y").held_out.log_loss)
+    assert predictor(table, "kind").held_out.n_rows == 40
+
+
+def test_copies_of_a_row_share_a_fold(rng):
+    values, target = np.tile(rng.normal(size=(50, 2)), (2, 1)), np.tile(rng.normal(size=50), 2)
+    folds = folds_of(Block(values, target=target), rng)
+    assert np.array_equal(folds[:50], folds[50:])
+    assert np.bincount(folds).tolist() == [20] * 5
+
+
+def test_bad_input(rng):
+    table = pd.DataFrame(rng.normal(size=(20, 2)), columns=["x", "y"])
+    with pytest.raises(el.EllipsaError, match="'z'"):
+        el.predict(table, "z", table)
+    with pytest.raises(el.EllipsaError, match="at least 5"):
+        el.predict(table[:3], "y", table)
+    with pytest.raises(el.EllipsaError, match="level"):
+        el.predict(table, "y", table, level=1)
+    with pytest.raises(el.EllipsaError, match="x"):
+        el.predict(table, "y", table[["y"]])
