@@ -1,7 +1,7 @@
 """A weighted sum of Gaussians."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, wraps
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,9 @@ from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.gaussian_set import GaussianSet, per_row
+from ellipsa.distributions.mixture_line import MixtureLine
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
+from ellipsa.distributions.normal import Normal
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.linalg.checks import finite_array
 from ellipsa.tables.rows import Block
@@ -22,10 +24,19 @@ _ENTROPY_DRAWS = 2**16
 _MODE_STEPS = 1000
 
 
+def _on_the_line(name: str) -> Callable[..., Any]:
+    @wraps(getattr(MixtureLine, name))
+    def method(mixture: "GaussianMixture", *arguments: Any, **keywords: Any) -> Any:
+        return getattr(mixture._line, name)(*arguments, **keywords)
+
+    return method
+
+
 class GaussianMixture(Distribution):
     """The density sum over k of weights[k] * components[k].pdf(x).
 
-    Methods that take a table marginalise its missing cells.
+    Methods that take a table marginalise its missing cells. A mixture of one column also has `cdf`, `logcdf`, `sf`,
+    `logsf`, `ppf`, `isf`, `median`, `interval` and `probability`.
 
     Args:
         weights: (K,) probabilities.
@@ -195,6 +206,25 @@ class GaussianMixture(Distribution):
         """The mixture of A x + b, for A of shape (m, d) and b of shape (m,)."""
         return self.trusted(self.weights, [each.affine(A, b, names) for each in self.components])
 
+    cdf = _on_the_line("cdf")
+    logcdf = _on_the_line("logcdf")
+    sf = _on_the_line("sf")
+    logsf = _on_the_line("logsf")
+    ppf = _on_the_line("ppf")
+    isf = _on_the_line("isf")
+    median = _on_the_line("median")
+    interval = _on_the_line("interval")
+    probability = _on_the_line("probability")
+
+    @cached_property
+    def _line(self) -> MixtureLine:
+        if self.dim > 1:
+            raise EllipsaError("Tails and quantiles are for one column. Take the marginal of one first.")
+        sds = np.array([each.std()[0] for each in self.components])
+        if not sds.all():
+            raise EllipsaError("A component is a single point, and tails are only given for a mixture with a density.")
+        return MixtureLine(self.weights, Normal(self.means[:, 0], sds), self.mode()[0])
+
     @cached_property
     def _set_of_gaussians(self) -> GaussianSet:
         with np.errstate(divide="ignore"):
@@ -270,8 +300,6 @@ def _aligned(components: Any) -> tuple[MultivariateNormal, ...]:
 def _as_multivariate(component: Any) -> MultivariateNormal:
     if isinstance(component, MultivariateNormal):
         return component
-    from ellipsa.distributions.normal import Normal
-
     if isinstance(component, Normal) and np.size(component.mean()) == 1:
         return MultivariateNormal(np.ravel(component.mean()), np.ravel(component.var()))
     raise EllipsaError(f"A component is a {type(component).__name__}; give a MultivariateNormal or a scalar Normal.")

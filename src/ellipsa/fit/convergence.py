@@ -74,7 +74,7 @@ def _leap(first: MixtureStack, second: MixtureStack, third: MixtureStack, reach:
     start, middle, end = _flat(first), _flat(second), _flat(third)
     slope = middle - start
     bend = end - middle - slope
-    variances = third.covariances if third.covariances.ndim == 2 else third.covariances.diagonal(axis1=1, axis2=2)
+    variances = variances_of(third)
     sds = np.sqrt(variances)
     spreads = variances if third.covariances.ndim == 2 else (sds[:, :, None] * sds[:, None]).reshape(len(sds), -1)
     units = np.concatenate([np.ones((len(sds), 1)), sds, spreads], axis=1)
@@ -84,24 +84,28 @@ def _leap(first: MixtureStack, second: MixtureStack, third: MixtureStack, reach:
 
     own = lengths[third.owners, None]
     flat = np.where(own > 1, start + own * (2 * slope + own * bend), end)
-    width = sds.shape[1]
+    width, weights = sds.shape[1], np.maximum(flat[:, 0], 0)
     landing = third._replace(
-        weights=flat[:, 0] / third.totals(flat[:, 0]),
+        weights=weights / third.totals(weights),
         means=flat[:, 1 : 1 + width],
         covariances=flat[:, 1 + width :].reshape(third.covariances.shape),
     )
-    with np.errstate(invalid="ignore", divide="ignore"):
-        sound = (conditional_variances(landing) >= _LEAST_SHARE * conditional_variances(third)).all(axis=1)
+    sound = (conditional_variances(landing) >= _LEAST_SHARE * conditional_variances(third)).all(axis=1)
     sound = np.logical_and.reduceat(sound & (landing.weights >= _LEAST_SHARE * third.weights), third.bounds[:-1])
     reach[~sound] = np.maximum(2, lengths[~sound] / _REACH_FACTOR)
     return _either(sound, landing, third), np.where(sound, lengths, 1)
 
 
+def variances_of(stack: MixtureStack) -> Floats:
+    """(K, d)"""
+    return stack.covariances if stack.covariances.ndim == 2 else stack.covariances.diagonal(axis1=1, axis2=2)
+
+
 def conditional_variances(stack: MixtureStack) -> Floats:
-    """(K, d): each column's variance given the columns before it. Their product is the determinant."""
+    """(K, d): each column's variance given the columns before it. Zero where the factorisation breaks down."""
     if stack.covariances.ndim == 2:
         return stack.covariances
-    return stack.components.whiteners.diagonal(axis1=1, axis2=2) ** -2
+    return np.square(1 / np.fmin(stack.components.whiteners.diagonal(axis1=1, axis2=2), np.inf))
 
 
 def _flat(stack: MixtureStack) -> Floats:

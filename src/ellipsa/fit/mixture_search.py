@@ -84,7 +84,7 @@ class Search:
         n_rows, width = self._values.shape
         work = n_rows * k * (16 + width * (2 if is_diagonal(shape) else width))
         n_starts = 1 if k == 1 else int(np.clip(_WORK / work, _FEWEST_STARTS, _MOST_STARTS))
-        step = MixtureStep(self._rows, None, shape, self.resolution(shape), self.fewest_rows(shape, k))
+        step = MixtureStep(self._rows, shape, self.resolution(shape), self.fewest_rows(shape, k))
         stack = shaped(self._seeder.starts(k, n_starts, rng, is_diagonal(shape)), shape)
         for n_steps, share in _HEATS:
             stack, objectives, converged, _ = converge(step, stack, _RACE_TOLERANCE, n_steps)

@@ -73,25 +73,25 @@ def mixture(
             stack, shape, _ = search.best(
                 SHAPES if covariance == "auto" else [covariance], n_components, generator, report
             )
-            stack = _heaviest_first(stack)
             notes += _search_notes(rows, sample, len(stack.weights) if n_components is None else None)
         else:
             stack, shape = _stack_of(init, varying, covariance), covariance
         n_components = len(stack.weights)
         fewest_rows = search.fewest_rows(shape, n_components) if init is None else 0
-        columns = None if len(varying) == len(lows) else varying
-        step = MixtureStep(rows, columns, shape, search.resolution(shape), fewest_rows)
+        modelled = rows if len(varying) == len(lows) else rows.select(varying.tolist())
+        step = MixtureStep(modelled, shape, search.resolution(shape), fewest_rows)
         stack, loglik, n_iter, converged = _climb(step, stack, tol, max_iter, report)
 
-    if step.ridges is not None:
+    if (held := step.held_open()) is not None:
         notes.append(
-            f"{step.ridges.any(axis=1).sum()} of the {n_components} components would collapse onto a few rows, or onto "
+            f"{held.any(axis=1).sum()} of the {n_components} components would collapse onto a few rows, or onto "
             "repeated or rounded values, so they are held open with a share of the pooled variance."
         )
     if tol and not converged:
         notes.append(f"EM had not reached the maximum after {n_iter} steps. Raise max_iter.")
     n_parameters = search.n_parameters(shape, n_components)
     info = FitInfo(loglik, step.total_weight, n_parameters, n_iter, converged, (*rows.notes, *notes))
+    stack = _heaviest_first(stack) if init is None else stack
     return _mixture_of(stack, varying, lows, rows.schema).with_fit_info(info)
 
 
@@ -134,8 +134,11 @@ def _sample(
     needed = k if k and init is None else 1
     n_rows = len(sample.values) if sample.weights is None else max(len(sample.values), sample.weights.sum())
     if n_rows < needed:
-        remedy = "Give more rows, or ask for fewer components." if n_rows else "Give a table with rows."
-        raise EllipsaError(f"The table has {n_rows:g} rows, and {needed} components need at least as many. {remedy}")
+        raise EllipsaError(
+            f"The table has {n_rows:g} rows, too few for {needed} components. Give more rows, or ask for fewer."
+            if n_rows
+            else "The table has no rows of positive weight. Give some."
+        )
     return sample
 
 
@@ -164,8 +167,7 @@ def _climb(
             stack = reported(stack)[1]
         return stack, step.loglik(stack), max_iter, False
     stack, objectives, converged, n_iter = converge(reported, stack, tol, max_iter)
-    loglik = float(objectives[0] * step.total_weight) if step.ridges is None else step.loglik(stack)
-    return stack, loglik, n_iter, bool(converged[0])
+    return stack, float(objectives[0] * step.total_weight), n_iter, bool(converged[0])
 
 
 def _search_notes(rows: Rows, sample: Block, chosen_count: int | None) -> list[str]:

@@ -22,6 +22,8 @@ _GAP_QUANTILE = 0.1
 class Resolution(NamedTuple):
     """Variances, each of shape (d,)."""
 
+    variances: Floats
+    """Of the column itself."""
     rounding: Floats
     """Of the error made in rounding the column: its step squared, over 12."""
     least: Floats
@@ -68,7 +70,7 @@ def resolution_of(values: Floats, weights: Floats, standardised: Floats, scales:
     determined = unexplained < _DETERMINED
     # The table as a whole never counts as collapsed, however coarse its columns are.
     least = np.where(determined, 0, np.minimum(rounding, unexplained * scales**2 / 4))
-    return Resolution(rounding, least, determined * _DETERMINED_FLOOR * scales**2)
+    return Resolution(scales**2, rounding, least, determined * _DETERMINED_FLOOR * scales**2)
 
 
 def _step(column: Floats, weights: Floats) -> float:
