@@ -52,9 +52,8 @@ class Tiles(NamedTuple):
 
 
 def kernel_sums(queries: Floats, points: KernelPoints, kernel: str, leave_out: bool = False) -> Floats:
-    """See `Primitives.kernel_sums`. With `leave_out`, points that coincide with a query are left out of its sum."""
-    if queries.shape[1] != points.values.shape[1]:
-        raise ValueError("Queries and points differ in width.")
+    """See `Primitives.kernel_sums`. With `leave_out`, a Gaussian sum omits the points that coincide with its query."""
+    assert queries.shape[1] == points.values.shape[1] and len(points.values) == len(points.weights) > 0
     if "cpu" not in points.prepared:
         points.prepared["cpu"] = _tiled(points)
     tiles = points.prepared["cpu"]
@@ -66,9 +65,7 @@ def kernel_sums(queries: Floats, points: KernelPoints, kernel: str, leave_out: b
                 queries[span], tiles.points, tiles.log_weights, tiles.boxes, tiles.log_totals, leave_out, sums[span]
             )
         else:
-            _compact_sums(
-                queries[span], tiles.points, tiles.weights, tiles.boxes, kernel == "box", leave_out, sums[span]
-            )
+            _compact_sums(queries[span], tiles.points, tiles.weights, tiles.boxes, kernel == "box", sums[span])
 
     for_each_span(fill, len(queries), _GROUP * (1 + _PAIRS_PER_SPAN // (_GROUP * tiles.weights.size)))
     return sums
@@ -249,9 +246,7 @@ def _gaussian_sums(
 
 
 @kernel
-def _compact_sums(
-    queries: StridedRows, points: In3, weights: In2, boxes: In3, flat: bool, leave_out: bool, out: Out1
-) -> None:
+def _compact_sums(queries: StridedRows, points: In3, weights: In2, boxes: In3, flat: bool, out: Out1) -> None:
     gaps = np.empty(boxes.shape[2])
     for row in range(len(queries)):
         for tile in range(0, len(gaps), LANES):
@@ -275,6 +270,6 @@ def _compact_sums(
                         farthest = maximum(farthest, step)
                         if not flat:
                             term *= (1.0 - step) * (1.0 + step)
-                added += where((farthest <= 1.0) & (farthest > (0.0 if leave_out else -1.0)), term, 0.0)
+                added += where(farthest <= 1.0, term, 0.0)
             running += added
         out[row] = math.log(total(running))

@@ -1,0 +1,39 @@
+"""Rows with missing cells, spread over their possible values so that a kernel density can hold them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.kernels.cpu.mixtures import missing_cells
+from ellipsa.kernels.interface import Components
+
+_MOST_COPIES = 32
+
+
+class Completions(NamedTuple):
+    """The first n rows are one completion of each original row, in order. Further completions follow."""
+
+    values: Floats
+    weights: Floats
+    """Each row's weight, shared among its completions."""
+    origins: Integers
+
+
+def completions(
+    values: Floats, weights: Floats, gaussian: Components, budget: int, rng: np.random.Generator
+) -> Completions:
+    """Draw the missing cells given each row's observed ones under one Gaussian, in about `budget` copies in all."""
+    count, width = values.shape
+    incomplete = np.isnan(values).any(axis=1)
+    copies = int(np.clip(budget // max(1, incomplete.sum()), 1, _MOST_COPIES))
+    origins = np.concatenate([np.arange(count), np.tile(np.flatnonzero(incomplete), copies - 1)])
+    completed, drawn = values[origins], incomplete[origins]
+    if drawn.any():
+        gappy, whitener = completed[drawn], gaussian.whiteners[0]
+        gaps, white = np.isnan(gappy), rng.standard_normal((len(gappy), width))
+        noise = white / whitener if gaussian.diagonal else np.linalg.solve(whitener, white.T).T
+        # An unconditional draw, moved by the conditional mean of what it leaves unexplained, is a conditional draw.
+        gappy[gaps] = noise[gaps] + missing_cells(gappy - noise, gaussian)[0][:, 0]
+        completed[drawn] = gappy
+    return Completions(completed, weights[origins] / np.where(drawn, copies, 1), origins)
