@@ -97,8 +97,12 @@ def observed_patterns(values: Floats) -> Iterator[tuple[Integers, Integers]]:
 def per_row(table: TableLike, schema: Schema, compute: Callable[[Block], Array]) -> Any:
     """`compute` over a table matched to `schema`. One row given as a flat list gets its result without a row axis."""
     result = open_rows(table, like=schema).map(compute)
-    dimensions = np.ndim(table) if isinstance(table, list | tuple | int | float) else getattr(table, "ndim", 2)
-    return result[0] if dimensions == 0 or (dimensions == 1 and len(schema.columns) > 1) else result
+    return result[0] if is_one_row(table, schema) else result
+
+
+def is_one_row(table: TableLike, schema: Schema) -> bool:
+    dimensions = np.ndim(table[:1]) if isinstance(table, list | tuple) else getattr(table, "ndim", 2)
+    return isinstance(table, int | float) or dimensions == 0 or (dimensions == 1 and len(schema.columns) > 1)
 
 
 def _squared_distances(cells: Floats, mean: Floats, covariance: Covariance) -> Floats:

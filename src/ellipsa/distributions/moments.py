@@ -39,12 +39,12 @@ class Moments(Fitted):
 
     def mean(self) -> Floats:
         """(d,)"""
-        self._require_rows(0)
+        require_rows(self.count)
         return self.mu.copy()
 
     def cov(self, unbiased: bool = False) -> Floats:
         """The scatter over the count, or over one less if `unbiased`."""
-        self._require_rows(int(unbiased))
+        require_rows(self.count, int(unbiased))
         return self.scatter / (self.count - unbiased)
 
     def update(self, X: TableLike, weights: Any = None) -> "Moments":
@@ -61,7 +61,7 @@ class Moments(Fitted):
             scatter = _square(gap * np.sqrt(self.count / count * other.count), self.scatter.ndim == 1)
             scatter += self.scatter
             scatter += other.scatter
-        _require_representable(_diagonal(scatter) < np.inf, self.schema)
+        require_representable(_diagonal(scatter) < np.inf, self.schema)
         return Moments(count, self.mu + gap * (other.count / count), scatter, self.schema)
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -87,11 +87,12 @@ class Moments(Fitted):
         order = [places[name] for name in self.schema.names] if by_name else list(places.values())
         return Moments(other.count, other.mu[order], other.scatter[np.ix_(*[order] * other.scatter.ndim)], self.schema)
 
-    def _require_rows(self, more_than: int) -> None:
-        if self.count <= more_than:
-            raise EllipsaError(
-                f"The table has {self.count:g} rows, counted by weight; this needs over {more_than}. Give more rows."
-            )
+
+def require_rows(count: float, more_than: int = 0) -> None:
+    if count <= more_than:
+        raise EllipsaError(
+            f"The table has {count:g} rows, counted by weight, and this needs more than {more_than}. Give more rows."
+        )
 
 
 def moments_of(rows: Rows, diagonal: bool = False) -> Moments:
@@ -126,7 +127,7 @@ def moments_of_values(values: Array, weights: Array | None, schema: Schema, diag
             count, shift, scatter = _about(centre, values, weights, diagonal)
     variances = _diagonal(scatter) / count
     if not _SMALLEST_VARIANCE <= variances.min() <= variances.max() < np.inf:
-        _require_representable((variances < np.inf) & ((variances >= _SMALLEST_VARIANCE) | (shift == 0)), schema)
+        require_representable((variances < np.inf) & ((variances >= _SMALLEST_VARIANCE) | (shift == 0)), schema)
     return Moments(count, centre + shift, scatter, schema)
 
 
@@ -173,7 +174,7 @@ def _require_complete(block: Block, schema: Schema) -> None:
         )
 
 
-def _require_representable(fine: Any, schema: Schema) -> None:
+def require_representable(fine: Any, schema: Schema) -> None:
     if not fine.all():
         raise EllipsaError(
             f"The variance of column {schema.names[fine.argmin()]} is beyond the range of floating point, "

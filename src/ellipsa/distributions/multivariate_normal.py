@@ -138,8 +138,7 @@ class MultivariateNormal(Distribution):
                 "The covariance is singular: some columns are exact functions of others, so partial correlations "
                 "have no meaning. Leave those columns out, or fit with method='shrunk'."
             )
-        whitener = self.covariance.whitener() * self.std()
-        return _as_correlation(-standardised(whitener.T @ whitener))
+        return _as_correlation(-standardised(self.precision()))
 
     def principal_axes(self) -> PrincipalAxes:
         """Variances, precisions and directions of the axes, paired, in falling order of variance."""
@@ -207,15 +206,32 @@ class MultivariateNormal(Distribution):
         hessian = None if isinstance(self.covariance, Diagonal) else self.hessian()
 
         def scores(block: Block) -> Array:
-            if block.complete and hessian is not None:
-                return kernels.on(block.values).affine(block.values, self.mu, hessian)
-            deviations = self.mu - kernels.to_host(block.values)
-            for rows, columns in observed_patterns(deviations):
-                cells = np.ix_(rows, columns)
-                deviations[cells] = self.covariance.marginal(columns).solve(deviations[cells])
-            return kernels.beside(block.values, deviations)
+            # At the conditional means, the whole row's score is the observed cells' score.
+            values = block.values if block.complete else self.completed(block.values)
+            if hessian is None:
+                result = (kernels.beside(values, self.mu) - values) / kernels.beside(values, self.var())
+            else:
+                result = kernels.on(values).affine(values, self.mu, hessian)
+            if not block.complete:
+                result[kernels.namespace(values).isnan(block.values)] = math.nan
+            return result
 
         return per_row(X, self.schema, scores)
+
+    def completed(self, values: Array) -> Array:
+        """A copy of an (n, d) array or tensor in which each missing cell is its mean given the rest of its row."""
+        filled = np.array(kernels.to_host(values), dtype=np.float64)
+        missing = np.isnan(filled)
+        if self._alone.components is not None:
+            filled[missing] = kernels.on(filled).missing_cells(filled, self._alone.components)[0][:, 0]
+            return kernels.beside(values, filled)
+        for rows, columns in observed_patterns(filled):
+            if len(columns) < self.dim:
+                others, slopes, _ = self.covariance.condition(columns)
+                deviations = filled[np.ix_(rows, columns)] - self.mu[columns]
+                filled[np.ix_(rows, others)] = self.mu[others] + deviations @ slopes.T
+        filled[missing.all(axis=1)] = self.mu
+        return kernels.beside(values, filled)
 
     def sample(self, n: int, rng: Seed = None) -> Floats:
         """(n, d) draws."""
@@ -269,9 +285,7 @@ class MultivariateNormal(Distribution):
         return np.array(positions, dtype=np.int64)
 
     def _schema_of(self, positions: Integers) -> Schema:
-        if not self.schema.named:
-            return Schema.of_numbers(len(positions))
-        return Schema(tuple(self.schema.columns[position] for position in positions), named=True)
+        return self.schema.select(positions.tolist()) if self.schema.named else Schema.of_numbers(len(positions))
 
 
 def _named(names: Iterable[str] | None, width: int) -> Schema:

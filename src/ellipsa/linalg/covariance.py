@@ -184,6 +184,15 @@ class Cholesky(Covariance):
         return Conditional(others, slopes, Cholesky.from_lower(ordered.lower[split:, split:].copy()))
 
 
+class SparseInverse(Cholesky):
+    """A matrix that keeps the precision it came from, so that the zeros there stay exact."""
+
+    inverse: Floats
+
+    def precision(self) -> Floats:
+        return self.inverse.copy()
+
+
 class _Spectrum(NamedTuple):
     """The standardised matrix is basis @ diag(values) @ basis.T, and `null` spans what that leaves out."""
 

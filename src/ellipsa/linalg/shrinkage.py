@@ -3,9 +3,8 @@
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.linalg.covariance import standardised
+from ellipsa.linalg.covariance import RANK_TOLERANCE, standardised
 
-# The least amount keeps exactly collinear columns well clear of the rank tolerance.
 _AMOUNTS = 1 / (1 + np.exp(-np.linspace(-16, 8, 193)))
 
 
@@ -23,7 +22,10 @@ def shrinkage_amount(matrix: Floats, freedom: float) -> float:
     trace = (values / shrunk_values).sum(axis=1)
     unexplained = 1 - (1 - _AMOUNTS) * trace / freedom
     distances = np.divide(trace, unexplained, out=np.full_like(trace, np.inf), where=unexplained > 0)
-    return float(_AMOUNTS[np.argmin(np.log(shrunk_values).sum(axis=1) + distances)])
+    amount = float(_AMOUNTS[np.argmin(np.log(shrunk_values).sum(axis=1) + distances)])
+    # Exactly collinear columns ask for no shrinkage at all, yet the next row may break their relation.
+    collinear = np.count_nonzero(values > RANK_TOLERANCE * values[-1]) < min(len(values), int(freedom))
+    return max(amount, 1 / (freedom + 1)) if collinear else amount
 
 
 def shrunk(matrix: Floats, freedom: float, amount: float | None = None) -> Floats:

@@ -1,0 +1,117 @@
+"""Estimators of a covariance that need only the moments of the rows."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats
+from ellipsa.distributions.moments import Moments
+from ellipsa.errors import EllipsaError
+from ellipsa.fit.graphical_lasso import default_penalty, graphical_lasso
+from ellipsa.linalg.covariance import Cholesky, Covariance, SparseInverse, covariance_of, standardised
+from ellipsa.linalg.shrinkage import shrinkage_amount, shrunk
+from ellipsa.progress import Reporter, silent
+
+# The E-step needs a precision, so duplicated columns are kept this far from a correlation of 1.
+LEAST_SHRINKAGE = 1e-9
+# EM chooses the amount of shrinkage afresh for this many steps, and then holds it so that the steps can settle.
+_CHOOSING_STEPS = 8
+
+
+class Estimate(NamedTuple):
+    covariance: Covariance
+    n_parameters: float
+    """Of the covariance alone."""
+    notes: tuple[str, ...] = ()
+    n_iter: int | None = None
+    converged: bool = True
+
+
+class Estimator(ABC):
+    """Serves one fit of `count` rows, a weighted count that missing cells make smaller."""
+
+    em_tolerance = 1e-9
+
+    def __init__(self, count: float) -> None:
+        self.count = count
+
+    @abstractmethod
+    def estimate(self, moments: Moments) -> Estimate: ...
+
+    def em_step(self, covariance: Floats) -> Floats:
+        """The positive definite matrix under which missing cells are next expected."""
+        return shrunk(covariance, self.count - 1, LEAST_SHRINKAGE)
+
+
+class Sample(Estimator):
+    def __init__(self, count: float, unbiased: bool) -> None:
+        super().__init__(count)
+        self.unbiased = unbiased
+
+    def estimate(self, moments: Moments) -> Estimate:
+        covariance = covariance_of(moments.cov(self.unbiased))
+        n_parameters = len(moments.mu) if moments.scatter.ndim == 1 else free_entries(covariance)
+        return Estimate(covariance, n_parameters)
+
+
+class Shrunk(Estimator):
+    em_tolerance = 1e-7
+
+    def __init__(self, count: float) -> None:
+        super().__init__(count)
+        self.amounts: list[float] = []
+
+    def estimate(self, moments: Moments) -> Estimate:
+        sample = moments.cov(unbiased=moments.count >= 2)
+        amount = self.amounts[-1] if self.amounts else shrinkage_amount(sample, self.count - 1)
+        covariance = covariance_of(shrunk(sample, self.count - 1, amount))
+        note = f"Correlations were shrunk towards zero by the share {amount:.3g}."
+        return Estimate(covariance, free_entries(covariance), (note,))
+
+    def em_step(self, covariance: Floats) -> Floats:
+        if len(self.amounts) < _CHOOSING_STEPS:
+            self.amounts.append(shrinkage_amount(covariance, self.count - 1))
+        return shrunk(covariance, self.count - 1, self.amounts[-1])
+
+
+class Sparse(Estimator):
+    em_tolerance = 1e-6
+
+    def __init__(self, count: float, width: int, penalty: float | None, report: Reporter = silent) -> None:
+        super().__init__(count)
+        self.penalty, self.report = default_penalty(count, width) if penalty is None else penalty, report
+
+    def estimate(self, moments: Moments) -> Estimate:
+        sample = moments.cov()
+        if self.penalty == 0:
+            return self._unpenalised(sample)
+        precision, n_sweeps, converged = graphical_lasso(sample, self.penalty, report=self.report)
+        sds = np.sqrt(sample.diagonal())
+        covariance = covariance_of(_inverse_in_units(precision, sds))
+        if isinstance(covariance, Cholesky):
+            covariance = SparseInverse(covariance.matrix, covariance.lower, standardised(precision, sds))
+        n_edges = (np.count_nonzero(precision) - len(sds)) // 2
+        note = f"The penalty {self.penalty:.3g} left {n_edges:,} pairs of columns directly dependent."
+        return Estimate(covariance, len(sds) + n_edges, (note,), n_sweeps, converged)
+
+    def em_step(self, covariance: Floats) -> Floats:
+        precision = graphical_lasso(covariance, max(self.penalty, LEAST_SHRINKAGE)).precision
+        return _inverse_in_units(precision, np.sqrt(covariance.diagonal()))
+
+    def _unpenalised(self, sample: Floats) -> Estimate:
+        covariance = covariance_of(sample)
+        if covariance.rank < np.count_nonzero(sample.diagonal()):
+            raise EllipsaError(
+                "The covariance is singular, so it has no precision at penalty 0. Give a larger penalty."
+            )
+        return Estimate(covariance, free_entries(covariance))
+
+
+def free_entries(covariance: Covariance) -> int:
+    """The number of parameters in a full covariance of this rank."""
+    return covariance.rank * (2 * covariance.dim - covariance.rank + 1) // 2
+
+
+def _inverse_in_units(precision: Floats, sds: Floats) -> Floats:
+    return covariance_of(precision).precision() * np.outer(sds, sds)

@@ -1,0 +1,119 @@
+"""The partial correlation of every pair of columns, with the amount of evidence behind it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.distributions.moments import Moments, require_rows
+from ellipsa.fit.covariances import Sparse
+from ellipsa.fit.gaussians import Source, likeliest_moments, summarised
+from ellipsa.fit.graphical_lasso import default_penalty, graphical_lasso
+from ellipsa.fit.incomplete import EXACT_AFTER_EM, expected_moments, observed_cells
+from ellipsa.fit.missing_information import rows_worth, seen_together
+from ellipsa.kernels.cpu.neighbourhoods import given_neighbours
+from ellipsa.linalg.covariance import covariance_of, standardised
+from ellipsa.linalg.relations import Relations, duplicates, linear_relations
+from ellipsa.progress import Reporter
+from ellipsa.tables.rows import Rows
+
+# With fewer rows, conditioning on every other column leaves a test little or no freedom.
+_ROWS_PER_COLUMN = 1.5
+_FEWEST_ROWS = 3
+_MOST_NEIGHBOURS = 24
+_SELECTION_GAP = 1e-6
+# Under this share of its variance, a column is an exact function of others.
+_EXACT = 1e-11
+_STRONGEST = 1 - _EXACT
+# Maximum likelihood is trusted where plenty of rows have any this many cells observed together.
+_CELLS_AT_ONCE = 6
+
+
+class PartialCorrelations(NamedTuple):
+    """Two (d, d) matrices, filled above the diagonal."""
+
+    values: Floats
+    freedom: Floats
+    """The degrees of freedom of each one's t test: zero where there is no evidence, infinite for an exact relation."""
+
+
+def partial_correlations(source: Source, report: Reporter) -> PartialCorrelations:
+    """One pass, or repeated passes where cells are missing."""
+    source = summarised(source)
+    return _of_complete(source, report) if isinstance(source, Moments) else _of_incomplete(source, report)
+
+
+def _of_complete(moments: Moments, report: Reporter) -> PartialCorrelations:
+    require_rows(moments.count, _FEWEST_ROWS)
+    plenty = _plenty(moments.count, np.count_nonzero(moments.scatter.diagonal()))
+
+    def among(free: Integers, correlation: Floats) -> PartialCorrelations:
+        if plenty:
+            return PartialCorrelations(_given_all(correlation), np.array(moments.count - len(free)))
+        values, given = given_neighbours(correlation, _neighbours(correlation, moments.count, report))
+        return PartialCorrelations(values, moments.count - given - 2)
+
+    return _beside_relations(moments, linear_relations if plenty else duplicates, _EXACT, among)
+
+
+def _of_incomplete(rows: Rows, report: Reporter) -> PartialCorrelations:
+    observed = observed_cells(rows)
+    count, width = observed.n_rows, len(observed.varying)
+    require_rows(count, _FEWEST_ROWS)
+
+    def given_all(free: Integers, correlation: Floats) -> PartialCorrelations:
+        worth = rows_worth(rows.select(free.tolist()), correlation, count)
+        # Missing cells also make each column that is conditioned on cost more than one row.
+        return PartialCorrelations(_given_all(correlation), worth - len(free) * np.sqrt(count / np.maximum(worth, 1)))
+
+    if _plenty(count * (observed.worth / count) ** min(width, _CELLS_AT_ONCE), width):
+        expected = likeliest_moments(rows, observed, report)
+        if expected is not None and expected.converged:
+            return _beside_relations(expected.moments, linear_relations, EXACT_AFTER_EM, given_all)
+
+    sparse = Sparse(observed.worth, width, None)
+
+    def given_few(free: Integers, correlation: Floats) -> PartialCorrelations:
+        neighbours, together = _neighbours(correlation, count, report), seen_together(rows.select(free.tolist()))
+        values, given = given_neighbours(correlation, neighbours)
+        # A row that lacks either cell only echoes the model that filled it in, so its share is taken back out.
+        echo = given_neighbours(sparse.em_step(correlation), neighbours)[0]
+        return PartialCorrelations(echo + (values - echo) * count / np.maximum(together, 1), together - given - 2)
+
+    moments = expected_moments(rows, observed, sparse.em_step, sparse.em_tolerance, report).moments
+    return _beside_relations(moments, duplicates, EXACT_AFTER_EM, given_few)
+
+
+def _beside_relations(
+    moments: Moments,
+    find: Callable[[Floats, float], Relations],
+    exact: float,
+    among: Callable[[Integers, Floats], PartialCorrelations],
+) -> PartialCorrelations:
+    """Join each determined column to those that determine it, and leave the free columns to `among`."""
+    correlation = standardised(moments.cov())
+    free, slopes = find(correlation, exact)
+    values, freedom = np.sign(slopes), np.where(slopes != 0, np.inf, 0)
+    if len(free) > 1:
+        pairs = np.ix_(free, free)
+        values[pairs], freedom[pairs] = among(free, correlation[pairs])
+        values[pairs] = values[pairs].clip(-_STRONGEST, _STRONGEST)
+    return PartialCorrelations(values, freedom.clip(0))
+
+
+def _plenty(count: float, width: int) -> bool:
+    return count >= _ROWS_PER_COLUMN * width + 1
+
+
+def _given_all(correlation: Floats) -> Floats:
+    return -standardised(covariance_of(correlation).precision())
+
+
+def _neighbours(correlation: Floats, count: float, report: Reporter) -> Integers:
+    """(d, k): each column's strongest links in the graphical lasso, padded with -1."""
+    precision = graphical_lasso(correlation, default_penalty(count, len(correlation)), _SELECTION_GAP, report).precision
+    strengths = np.abs(standardised(precision))
+    np.fill_diagonal(strengths, 0)
+    strongest = np.argsort(-strengths, axis=1, kind="stable")[:, : int(min(_MOST_NEIGHBOURS, max(count // 6, 1)))]
+    return np.where(np.take_along_axis(strengths, strongest, axis=1) > 0, strongest, -1)

@@ -1,0 +1,96 @@
+"""A linear map under which columns are uncorrelated and have unit variance."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Array, Floats, TableLike
+from ellipsa.distributions.gaussian_set import is_one_row
+from ellipsa.distributions.multivariate_normal import MultivariateNormal
+from ellipsa.tables.opening import open_rows
+from ellipsa.tables.rows import Block
+from ellipsa.tables.schema import Schema
+from ellipsa.values import Fitted
+
+
+class Whitening(Fitted):
+    """z = W (x - mu), for a W with W cov W' the identity. Get one from `fit.whitening`.
+
+    Unless it reduces the columns, W'W is the precision, so Euclidean distance after it is Mahalanobis distance before.
+    """
+
+    gaussian: MultivariateNormal
+    """The estimate that is whitened."""
+    matrix: Floats
+    """(k, d): W."""
+    method: str
+
+    def __repr__(self) -> str:
+        return f"Whitening(method={self.method!r}, {self.gaussian.dim} columns to {len(self.matrix)})"
+
+    @property
+    def schema(self) -> Schema:
+        return self.gaussian.schema
+
+    @property
+    def mu(self) -> Floats:
+        """(d,)"""
+        return self.gaussian.mu
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the whitened columns: pc1, pc2 and so on for principal components, otherwise the input's."""
+        return self._white_schema.names
+
+    @cached_property
+    def colouring(self) -> Floats:
+        """(d, k): cov W', which takes z back to x - mu."""
+        factor = self.gaussian.covariance.factor()
+        colouring = factor @ (self.matrix @ factor).T
+        colouring.flags.writeable = False
+        return colouring
+
+    @cached_property
+    def _white_schema(self) -> Schema:
+        if self.method.startswith("pca"):
+            return Schema.of_numbers(len(self.matrix), tuple(f"pc{index + 1}" for index in range(len(self.matrix))))
+        return Schema(self.schema.columns, self.schema.named)
+
+    def transform(self, X: TableLike) -> Any:
+        """(n, k): the whitened rows. A frame or a path gives a frame, and a float32 array gives float32.
+
+        A missing cell counts as its mean given the rest of its row, so that the length of z is the Mahalanobis
+        distance over the observed cells.
+        """
+        return _mapped(X, self.schema, self._white_schema, self.transform_block)
+
+    def inverse_transform(self, Z: TableLike) -> Any:
+        """(n, d): the rows that whiten to `Z`. After a reduction, their means given the components that were kept."""
+        return _mapped(Z, self._white_schema, self.schema, self._colour_block)
+
+    def transform_block(self, block: Block) -> Array:
+        """(n, k): `transform` of a block of rows that were opened like `schema`."""
+        values = block.values if block.complete else self.gaussian.completed(block.values)
+        return kernels.on(values).affine(values, self.mu, self.matrix)
+
+    def _colour_block(self, block: Block) -> Array:
+        values = block.values if block.complete else kernels.namespace(block.values).nan_to_num(block.values)
+        return kernels.on(values).affine(values, np.zeros(len(self.matrix)), self.colouring, self.mu)
+
+
+def _mapped(table: TableLike, source: Schema, result: Schema, compute: Callable[[Block], Array]) -> Any:
+    rows = open_rows(table, like=source)
+    if isinstance(table, str | os.PathLike) or hasattr(type(table), "columns"):
+        from ellipsa.tables.arrow import arrow_table
+
+        names = result.names
+        return rows.frame(lambda block: arrow_table(dict(zip(names, kernels.to_host(compute(block)).T, strict=True))))
+    if getattr(table, "dtype", None) == np.float32:
+        mapped = rows.map(lambda block: compute(block).astype(np.float32))
+    else:
+        mapped = rows.map(compute)
+    return mapped[0] if is_one_row(table, source) else mapped
