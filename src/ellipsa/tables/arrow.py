@@ -35,8 +35,8 @@ def text_array(texts: Sequence[str | None], missing: Booleans | None = None) -> 
     offsets = np.zeros(len(texts) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, encoded), np.int64, len(texts)), out=offsets[1:])
     buffers = [_validity(absent if missing is None else absent | missing), pa.py_buffer(offsets)]
-    texts = pa.Array.from_buffers(pa.large_string(), len(texts), [*buffers, pa.py_buffer(b"".join(encoded))])
-    return texts.cast(pa.string()) if offsets[-1] < 2**31 else texts  # type: ignore[attr-defined]
+    array = pa.Array.from_buffers(pa.large_string(), len(texts), [*buffers, pa.py_buffer(b"".join(encoded))])
+    return array.cast(pa.string()) if offsets[-1] < 2**31 else array
 
 
 def arrow_table(columns: Mapping[str, Any]) -> pa.Table:
@@ -48,6 +48,10 @@ def arrow_table(columns: Mapping[str, Any]) -> pa.Table:
         for column in columns.values()
     ]
     return pa.Table.from_arrays(arrays, names=list(columns))
+
+
+def empty_table(fields: pa.Schema) -> pa.Table:
+    return pa.Table.from_batches([], fields)
 
 
 def to_numpy(array: pa.Array | pa.ChunkedArray, null: Any = np.nan) -> Any:

@@ -2,126 +2,156 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
-from typing import Any, TypeAlias
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Integers
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.threads import ordered_map
-from ellipsa.tables.arrow import is_number, to_arrow
+from ellipsa.progress import Reporter, silent
+from ellipsa.tables.arrow import to_arrow
 from ellipsa.tables.layout import Layout
-from ellipsa.tables.memory import ArrayRows, Outputs
+from ellipsa.tables.memory import ArrayRows, LocalRows, Outputs
 from ellipsa.tables.planning import Plan
 from ellipsa.tables.request import Origin, Request
-from ellipsa.tables.rows import Block, Rows, Summary, block_rows, choose_rows, join_blocks
+from ellipsa.tables.rows import Block, Summary, block_rows, join_blocks, split_ranks
 from ellipsa.tables.sides import Sides, read_sides
+from ellipsa.tables.source import Loader
 from ellipsa.tables.survey import Census
-
-# Yields the cells of a table from its start, in at least one batch.
-Batches: TypeAlias = Callable[[], Iterable[pa.Table]]
 
 # Encoded cells are kept up to this many, so that repeated passes need not read the text again.
 _KEPT_CELLS = 2**24
+# Numbers are about as quickly taken from their frame again as from a copy.
 _KEPT_NUMBER_CELLS = 2**17
 
 
-class BatchRows(Rows):
-    def __init__(self, batches: Batches, layout: Layout, n_rows: int, sides: Sides) -> None:
-        self._batches, self._n_rows, self._sides = batches, n_rows, sides
+class BatchRows(LocalRows):
+    """`loaders` goes through the batches, which have `counts` rows."""
+
+    def __init__(
+        self,
+        loaders: Callable[[], Iterable[Loader]],
+        counts: Sequence[int],
+        layout: Layout,
+        sides: Sides,
+        report: Reporter = silent,
+    ) -> None:
+        self._loaders, self._sides, self._report = loaders, sides, report
+        self._starts = [0, *np.cumsum(counts).tolist()]
         self.layout, self.schema, self.notes = layout, layout.schema, layout.notes
         self.target = sides.target or layout.target
 
+    @classmethod
+    def of_table(cls, cells: pa.Table, layout: Layout, sides: Sides) -> "BatchRows":
+        batches = _slices(cells)
+        loaders = [functools.partial(batch.slice, 0) for batch in batches]
+        return cls(loaders.__iter__, list(map(len, batches)), layout, sides)
+
     @property
     def n_rows(self) -> int:
-        return self._n_rows
+        return self._starts[-1]
+
+    @property
+    def n_eligible(self) -> int:
+        return sum(self._eligible_counts)
 
     def stream(self, compute: Callable[[Block], Summary]) -> Iterator[Summary]:
-        return ordered_map(lambda batch: compute(self._block(*batch)), self._placed())
+        return ordered_map(lambda batch: compute(self._block(*batch)), self._batches())
 
     def map(self, compute: Callable[[Block], Any]) -> Any:
-        results = self.stream(lambda block: (block.start, compute(block)))
-        first = next(results)
-        outputs = Outputs(first[1], self.n_rows)
-        for start, result in chain([first], results):
-            outputs.put(start, result)
-        return outputs.result
+        return Outputs.join(self.stream(lambda block: (block.start - self.first_row, compute(block))), self.n_rows)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Block:
-        weighted = self._sides.weights is not None or self.layout.weighted
-        n_eligible = self.reduce(lambda block: len(eligible_rows(block))) if weighted else self.n_rows
-        ranks = choose_rows(n_eligible, size, rng)
-        pieces, positions, seen = [], [], 0
-        for cells, start in self._placed():
-            eligible = eligible_rows(self._block(cells, start)) if weighted else np.arange(len(cells))
-            rows = eligible[ranks_within(ranks, seen, len(eligible))]
-            pieces.append(cells.take(to_arrow(rows)))
-            positions.append(start + rows)
-            seen += len(eligible)
+    def take(self, ranks: Integers) -> Block:
+        shares = split_ranks(ranks, self._eligible_counts)
+
+        def pick(batch: tuple[int, Loader]) -> tuple[int, pa.Table, Integers]:
+            index, rows = batch[0], shares[batch[0]]
+            if self._weighted:
+                block = self._block(*batch)
+                assert block.cells is not None and block.weights is not None
+                cells, rows = block.cells(), np.flatnonzero(block.weights)[rows]
+            else:
+                cells = self._load(*batch)
+            return index, cells.take(to_arrow(rows)), self._starts[index] + rows
+
+        pieces, positions = [], []
+        wanted = (batch for batch in self._batches() if batch[0] == 0 or len(shares[batch[0]]))
+        for index, cells, rows in ordered_map(pick, wanted):
+            pieces.append(cells)
+            positions.append(rows)
+            self._report("Sampling", self._starts[index + 1], self.n_rows)
         chosen = np.concatenate(positions)
-        return self.layout.encode(pa.concat_tables(pieces), chosen, *self._sides.of(chosen))
+        cells = pa.concat_tables(pieces).combine_chunks()
+        return self.layout.encode(cells, self.first_row + chosen, *self._sides.of(chosen))
 
     def collect(self) -> Block:
-        return join_blocks(list(self.stream(lambda block: block)))
+        values = np.empty((self.n_rows, len(self.schema.columns)))
 
-    def _placed(self) -> Iterator[tuple[pa.Table, int]]:
-        start = 0
-        for cells in self._batches():
-            if start + len(cells) > self.n_rows:
-                start += len(cells)
-                break
-            yield cells, start
-            start += len(cells)
-        if start != self.n_rows:
-            raise EllipsaError(f"{self.layout.origin.title} changed while it was being read. Try again.")
+        def store(block: Block) -> Block:
+            span = values[block.start - self.first_row :][: len(block.values)]
+            span[:] = block.values
+            return replace(block, values=span[:, :0], cells=None)
 
-    def _block(self, cells: pa.Table, start: int) -> Block:
-        return self.layout.encode(cells, start, *self._sides.of(slice(start, start + len(cells))))
+        rest = join_blocks(list(self.stream(store)))
+        return replace(rest, values=values, start=self.first_row, cells=self._all_cells)
+
+    def _all_cells(self) -> pa.Table:
+        return pa.concat_tables(self._load(*batch) for batch in self._batches())
+
+    @property
+    def _weighted(self) -> bool:
+        return self._sides.weights is not None or self.layout.weighted
+
+    @functools.cached_property
+    def _eligible_counts(self) -> list[int]:
+        if self._weighted:
+            return list(self.stream(lambda block: int(np.count_nonzero(block.weights))))  # type: ignore[arg-type]
+        return np.diff(self._starts).tolist()
+
+    def _batches(self) -> Iterator[tuple[int, Loader]]:
+        for index, load in zip_longest(range(len(self._starts) - 1), self._loaders()):
+            if index is None or load is None:
+                raise self._changed()
+            yield index, load
+
+    def _load(self, index: int, load: Loader) -> pa.Table:
+        cells = load()
+        if len(cells) != self._starts[index + 1] - self._starts[index]:
+            raise self._changed()
+        return cells.replace_schema_metadata()
+
+    def _block(self, index: int, load: Loader) -> Block:
+        span = slice(*self._starts[index : index + 2])
+        return self.layout.encode(self._load(index, load), self.first_row + span.start, *self._sides.of(span))
+
+    def _changed(self) -> EllipsaError:
+        return EllipsaError(f"{self.layout.origin.title} changed while it was being read. Try again once it is whole.")
 
 
-def eligible_rows(block: Block) -> Integers:
-    return np.arange(len(block.values)) if block.weights is None else np.flatnonzero(block.weights)
-
-
-def ranks_within(ranks: Integers, first: int, count: int) -> Integers:
-    """Those of the ascending `ranks` that fall among `count` rows from `first`, counted from there."""
-    return ranks[slice(*np.searchsorted(ranks, (first, first + count)))] - first
-
-
-def census_of(plan: Plan, batches: Iterable[pa.Table]) -> Census:
-    return functools.reduce(operator.add, ordered_map(plan.census_taker, batches))
-
-
-def slices(cells: pa.Table) -> Iterator[pa.Table]:
-    step = block_rows(*cells.shape)
-    return (cells.slice(start, step) for start in range(0, max(1, len(cells)), step))
-
-
-def open_cells(cells: pa.Table, origin: Origin, request: Request) -> Rows:
-    """An Arrow table that is wholly in memory."""
+def open_cells(cells: pa.Table, origin: Origin, request: Request) -> LocalRows:
     plan = Plan(cells.schema, origin, request)
-    layout = plan.layout(census_of(plan, slices(cells)) if plan.surveyed else Census(len(cells), {}))
-    rows = BatchRows(functools.partial(slices, cells), layout, len(cells), read_sides(request, len(cells)))
-    # Numbers are as quickly taken from the frame again as from a copy.
-    numbers = layout.schema.all_numbers and all(is_number(plan.types[position]) for position in plan.wanted)
+    census = Census({})
+    if plan.surveyed:
+        census = functools.reduce(operator.add, ordered_map(plan.census_taker, _slices(cells)))
+    return rows_in_memory(cells, plan.layout(census), read_sides(request, len(cells)))
+
+
+def rows_in_memory(cells: pa.Table, layout: Layout, sides: Sides) -> LocalRows:
+    rows = BatchRows.of_table(cells, layout, sides)
+    numbers = layout.schema.all_numbers and not any(reading.spelling for reading in layout.readings)
     if len(cells) * len(layout.sources) > (_KEPT_NUMBER_CELLS if numbers else _KEPT_CELLS):
         return rows
-    return _encoded_once(rows, cells)
-
-
-def _encoded_once(rows: BatchRows, cells: pa.Table) -> ArrayRows:
-    values: Floats = np.empty((rows.n_rows, len(rows.schema.columns)))
-
-    def store(block: Block) -> Block:
-        span = values[block.start : block.start + len(block.values)]
-        span[:] = block.values
-        return replace(block, values=span[:, :0])
-
-    rest = join_blocks(list(rows.stream(store)))
-    kept = ArrayRows(values, rows.schema, rest.weights, rest.target, rows.target)
-    kept.cells, kept.strays, kept.layout, kept.notes = cells, rest.strays, rows.layout, rows.notes
+    block = rows.collect()
+    kept = ArrayRows(block.values, rows.schema, block.weights, block.target, rows.target)
+    kept.cells, kept.strays, kept.layout, kept.notes = cells, block.strays, layout, rows.notes
     return kept
+
+
+def _slices(cells: pa.Table) -> list[pa.Table]:
+    step = block_rows(*cells.shape)
+    return [cells.slice(start, step) for start in range(0, max(1, len(cells)), step)]

@@ -64,7 +64,7 @@ def describe_value(column: Column, value: float, digits: int = 12) -> str:
 
 
 def decode_rows(schema: Schema, values: Floats, whole: Collection[str] = ()) -> pa.Table:
-    """Encoded rows (n, d) as numbers, dates and labels. Columns named in `whole` are integers, or dates without a time."""
+    """Encoded rows (n, d) as numbers, dates and labels. Those named in `whole` are integers, or dates with no time."""
     columns = []
     for column, cells in zip(schema.columns, values.T, strict=True):
         if column.kind == "category":

@@ -47,6 +47,10 @@ class DateSpelling:
     day_first: bool = True
     example: str = "1970-01-01"
 
+    @property
+    def zoned(self) -> bool:
+        return re.search(r":\d\d.*(Z|UTC|GMT|[-+]\d)", self.example) is not None
+
     def read(self, text: pa.Array) -> Floats:
         """NaN for each cell that is not a date."""
         for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):

@@ -90,7 +90,7 @@ class Layout:
         return Block(values, weights, target, start, complete, Strays.of(sorted(found)), lambda: cells)
 
     def fill(self, block: Block, values: Floats) -> pa.Table:
-        """The block's cells as written, with each missing one taken from `values` (n, d) and spelled like its column."""
+        """The block's cells as written, with missing ones taken from `values` (n, d) and spelled like their column."""
         assert block.cells is not None
         cells = block.cells()
         gaps = np.isnan(block.values) & ~np.isnan(values)
@@ -104,13 +104,23 @@ class Layout:
                 columns[source] = self.readings[source].fill(columns[source], rows, values[rows, position])
         return pa.Table.from_arrays(columns, names=cells.column_names)
 
-    def typed(self, cells: pa.Table) -> pa.Table:
-        """Cells from a CSV file or a workbook as numbers, dates and labels. Other tables have their types already."""
+    def readings_of(self, cells: pa.Table) -> tuple[Reading | None, ...]:
+        """For each column its reading, if `cells` begins with this table's columns. Added ones have none."""
+        own = cells.column_names[: len(self.readings)] == [reading.name for reading in self.readings]
+        known = self.readings if own else ()
+        return (*known, *[None] * (cells.num_columns - len(known)))
+
+    def typed(self, cells: pa.Table, lossless: bool = False) -> pa.Table:
+        """Cells from a CSV file or a workbook as numbers, dates and labels. Other tables have their types already.
+
+        With `lossless`, a column stays text if it has a unit or a time zone to lose.
+        """
         if not self.origin.all_text:
             return cells
-        readings = {reading.name: reading for reading in self.readings}
-        pairs = zip(cells.column_names, cells.columns, strict=True)
-        columns = [readings[name].typed(column) if name in readings else column for name, column in pairs]
+        columns = [
+            column if reading is None or (lossless and not reading.is_plain) else reading.typed(column)
+            for reading, column in zip(self.readings_of(cells), cells.columns, strict=True)
+        ]
         return pa.Table.from_arrays(columns, names=cells.column_names)
 
     def _stray_error(self, source: int, cells: Any, strays: Any, place: Any) -> EllipsaError:

@@ -1,7 +1,9 @@
 """Rows that are already in memory as one array."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,26 @@ from ellipsa.tables.rows import Block, Rows, Strays, Summary, block_rows, choose
 from ellipsa.tables.schema import Column, Schema
 
 
-class ArrayRows(Rows):
+class LocalRows(Rows):
+    """Rows that this process reads itself, which may be one partition of a larger table."""
+
+    first_row = 0
+    """Where these rows begin in that table."""
+
+    @property
+    @abstractmethod
+    def n_eligible(self) -> int:
+        """How many rows have positive weight."""
+
+    @abstractmethod
+    def take(self, ranks: Integers) -> Block:
+        """The rows at these ascending ranks among those of positive weight."""
+
+    def sample(self, size: int, rng: np.random.Generator) -> Block:
+        return self.take(choose_rows(self.n_eligible, size, rng))
+
+
+class ArrayRows(LocalRows):
     """A 2-D array of encoded rows, with any strides or number type."""
 
     cells: Any = None
@@ -63,11 +84,14 @@ class ArrayRows(Rows):
 
         return self.map(fill).reshape(source.shape)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Block:
-        if self.weights is None:
-            return self.collect() if self.n_rows <= size else self._block(choose_rows(self.n_rows, size, rng))
-        eligible = np.flatnonzero(self.weights)
-        return self._block(eligible[choose_rows(len(eligible), size, rng)])
+    @property
+    def n_eligible(self) -> int:
+        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def take(self, ranks: Integers) -> Block:
+        if len(ranks) == self.n_rows:
+            return self.collect()
+        return self._block(ranks if self.weights is None else np.flatnonzero(self.weights)[ranks])
 
     def collect(self) -> Block:
         return self._block(slice(0, self.n_rows))
@@ -77,13 +101,13 @@ class ArrayRows(Rows):
         if self.mask is not None:
             values = np.where(self.mask[rows], np.nan, values)
         if isinstance(rows, slice):
-            start = rows.start
+            start = self.first_row + rows.start
             complete = self._complete.get((start, rows.stop))
             if complete is None:
                 complete = is_complete(values, self.schema, lambda row: f"Row {start + row}")
                 self._complete[start, rows.stop] = complete
         else:
-            start, complete = 0, is_complete(values, self.schema, lambda row: f"Row {rows[row]}")
+            start, complete = 0, is_complete(values, self.schema, lambda row: f"Row {self.first_row + rows[row]}")
         return Block(
             values,
             None if self.weights is None else self.weights[rows],
@@ -110,6 +134,15 @@ class Outputs:
     def __init__(self, like: Any, n_rows: int) -> None:
         self._several = isinstance(like, tuple)
         self._arrays = [np.empty((n_rows, *part.shape[1:]), part.dtype) for part in (like if self._several else [like])]
+
+    @classmethod
+    def join(cls, results: Iterator[tuple[int, Any]], n_rows: int) -> Any:
+        """From the first row and the result of each block."""
+        first = next(results)
+        outputs = cls(first[1], n_rows)
+        for start, result in chain([first], results):
+            outputs.put(start, result)
+        return outputs.result
 
     def put(self, start: int, result: Any) -> None:
         for array, part in zip(self._arrays, result if self._several else [result], strict=True):

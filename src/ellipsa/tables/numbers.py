@@ -14,14 +14,15 @@ from ellipsa.tables.arrow import holds, text_array, to_arrow, to_numpy
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _INFINITY = r"(?i:inf|infinity)"
 _GAP = "' \u00a0\u2009\u202f\u2019"
+_MINUS = "\u2212"
 _BARE = rf"^[-+]?(?:[\d.,]+{_EXPONENT}|{_INFINITY})$"
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|JPY|KRW)"
 _DRESSED = (
-    rf"^(?P<open>[-+−(]?)(?P<prefix>{_CURRENCY}\p{{Zs}}*|)(?P<sign>[-−(]?)"
+    rf"^(?P<open>[-+{_MINUS}(]?)(?P<prefix>{_CURRENCY}\p{{Zs}}*|)(?P<sign>[-{_MINUS}(]?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,{_GAP}]*\d)?{_EXPONENT})"
     rf"(?P<suffix>\p{{Zs}}*(?:[%‰원]|{_CURRENCY})|\p{{Zs}}[\pL°][\pL/²³]{{0,7}}|)(?P<close>[-)]?)$"
 )
-_SIGNS = {"": "", "+": "", "-": "-", "−": "-", "()": "-"}
+_SIGNS = {"": "", "+": "", "-": "-", _MINUS: "-", "()": "-"}
 # Past this many decimals a column was written by a program that keeps every digit.
 FULL_PRECISION = 12
 
@@ -102,6 +103,11 @@ def is_spelled_with(bare: pa.Array, decimal: str) -> Booleans:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:{group}\d{{3}})+|(?:[{_GAP}]\d{{3}})+)|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
     pattern = rf"^[-+]?(?:(?:(?:{whole})(?:{point}\d*)?|{point}\d+){_EXPONENT}|{_INFINITY})$"
     return holds(pc.match_substring_regex(bare, pattern))
+
+
+def is_number_like(text: pa.Array) -> Booleans:
+    """Which trimmed cells are a number under some spelling."""
+    return holds(pc.match_substring_regex(text, f"{_BARE}|{re.sub(r'P<[a-z]+>', ':', _DRESSED)}"))
 
 
 def count_decimals(bare: pa.Array, decimal: str) -> int:

@@ -95,9 +95,8 @@ def _open_array(table: Any, request: Request) -> Rows:
         values = source.reshape((1, -1) if like is not None and len(like.columns) > 1 else (-1, 1))
     mask = table.mask.reshape(values.shape) if isinstance(table, np.ma.MaskedArray) and np.ndim(table.mask) else None
 
-    numbers = values.dtype.kind in ("fiu" if request.mixed and like is None else "fiub")
     width = values.shape[-1]
-    if not (numbers and request.takes_numbers_as_they_are and width and (like is None or width == len(like.columns))):
+    if not request.takes_as_it_is(values.dtype, width):
         from ellipsa.tables.frames import open_array_cells
 
         return open_array_cells(source, values, mask, request)

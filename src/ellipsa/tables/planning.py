@@ -23,7 +23,8 @@ class Plan:
     """What is wanted of each column. Everything that names alone can show to be wrong is refused here."""
 
     def __init__(self, fields: pa.Schema, origin: Origin, request: Request) -> None:
-        self.names, self.types, self.origin, self.request = tuple(fields.names), fields.types, origin, request
+        self.fields, self.origin, self.request = fields, origin, request
+        self.names, self.types = tuple(fields.names), fields.types
         self.roles: dict[int, Role] = dict.fromkeys(self._positions(request.ignore), "ignored")
         self.wanted: dict[int, Wanted] = {}
         categorical = self._positions(request.categorical)
@@ -103,8 +104,8 @@ class Plan:
         absent = [name for name in absent if name not in self.request.ignore]
         if absent:
             raise EllipsaError(
-                f"The model needs {listing(absent)}, which {self.origin.title} lacks. Its columns are {listing(names)}. "
-                f"Add or rename them, or fit again with {option('ignore')}."
+                f"The model needs {listing(absent)}, which {self.origin.title} lacks. "
+                f"Its columns are {listing(names)}. Add or rename them, or fit again with {option('ignore')}."
             )
         return [None if position in self.roles else position for position in found]
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.tables.arrow import holds, is_date, is_text, plain, text_array, to_arrow, to_numpy, value_type
+from ellipsa.tables.arrow import is_date, is_text, plain, text_array, to_arrow, to_numpy, value_type
 from ellipsa.tables.dates import DateSpelling, from_days, to_days
 from ellipsa.tables.labels import MISSING_LABELS, TRUTHS, label_key, means_missing
 from ellipsa.tables.numbers import NumberSpelling, read_plain
@@ -51,6 +51,13 @@ class Reading:
         )
         return ", ".join(str(fact) for fact in facts if fact)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a cell's number or date says all that its text does."""
+        if isinstance(self.spelling, DateSpelling):
+            return not self.spelling.zoned
+        return self.exact and not (self.spelling and self.spelling.unit)
+
     def encode(self, cells: pa.Array | pa.ChunkedArray) -> tuple[Any, Booleans | None]:
         """The cells as numbers of any type, with NaN for missing and stray cells, and which are the strays."""
         assert self.column is not None
@@ -58,7 +65,7 @@ class Reading:
             return to_numpy(cells), None
         cells = plain(cells)
         if self.spelling is not None:
-            values, strays = self._read_text(cells, self.spelling)
+            values, strays = self.read_text(cells, self.spelling)
             if self.column.kind != "category":
                 return values, strays
             codes, unseen = self._look_up(to_arrow(values))
@@ -85,12 +92,13 @@ class Reading:
             values, strays = self.encode(cells)
             gaps = np.isnan(values) if strays is None else np.isnan(values) & ~strays
             return pc.if_else(to_arrow(gaps), pa.nulls(len(cells), cells.type), cells)
-        values = self._read_text(plain(cells), self.spelling)[0]
+        values = self.read_text(plain(cells), self.spelling)[0]
         if isinstance(self.spelling, DateSpelling):
             return from_days(values, pa.timestamp("us") if ":" in self.spelling.example else pa.date32())
         return whole_numbers(values, pa.int64()) if self.spelling.decimals == 0 else to_arrow(values)
 
-    def _read_text(self, text: pa.Array, spelling: NumberSpelling | DateSpelling) -> tuple[Floats, Booleans | None]:
+    def read_text(self, text: pa.Array, spelling: NumberSpelling | DateSpelling) -> tuple[Floats, Booleans | None]:
+        """Numbers or days, before any is looked up as a level, and the strays."""
         as_programs_write = isinstance(spelling, NumberSpelling) and spelling.decimal == "." and not self.na
         if as_programs_write and (values := read_plain(text)) is not None:
             return values, None
@@ -151,7 +159,3 @@ def whole_numbers(values: Floats, kind: pa.DataType) -> pa.Array:
     missing = np.isnan(values)
     nearest = np.clip(np.rint(np.where(missing, 0, values)), limits.min, np.nextafter(limits.max + 1.0, 0))
     return to_arrow(nearest.astype(limits.dtype), missing)
-
-
-def is_blank(text: pa.Array | pa.ChunkedArray) -> Booleans:
-    return ~holds(pc.match_substring_regex(text, r"\S"))

@@ -32,6 +32,12 @@ class Request:
         picks = len(self.ignore) or len(self.categorical) or is_key(self.weights) or is_key(self.target)
         return not picks and (self.like is None or self.like.all_numbers)
 
+    def takes_as_it_is(self, kind: np.dtype, width: int) -> bool:
+        """Whether an array of this type and width is already encoded."""
+        numbers = kind.kind in ("fiu" if self.mixed and self.like is None else "fiub")
+        fits = width > 0 and (self.like is None or width == len(self.like.columns))
+        return numbers and fits and self.takes_numbers_as_they_are
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -43,6 +49,7 @@ class Origin:
     """Set for delimited text."""
     all_text: bool = False
     """Whether the cells are text only because the format has no types."""
+    encoding: str = "utf-8"
 
     @property
     def title(self) -> str:

@@ -155,6 +155,15 @@ def choose_rows(n_eligible: int, size: int, rng: np.random.Generator) -> Integer
     return np.sort(rng.choice(n_eligible, size, replace=False)) if n_eligible > size else np.arange(n_eligible)
 
 
+def split_ranks(ranks: Integers, counts: Sequence[int]) -> list[Integers]:
+    """Ascending ranks, shared out among consecutive groups of `counts` rows, and counted within each."""
+    starts = np.cumsum([0, *counts])
+    return [
+        share - start
+        for share, start in zip(np.split(ranks, np.searchsorted(ranks, starts[1:-1])), starts, strict=False)
+    ]
+
+
 def join_blocks(blocks: Sequence[Block]) -> Block:
     """Blocks of NumPy arrays, end to end."""
     if len(blocks) == 1:

@@ -24,7 +24,7 @@ from ellipsa.tables.survey import MOST_SPELLINGS, Survey
 Wanted = Column | Literal["any", "number", "category", "classes", "target"]
 _NUMBERS = ("bare", ".", ",", ".?", ",?")
 _DATES = ("date", "date?", "dmy", "mdy")
-_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|column_1|unnamed: 0)|.*[a-z]I[dD]")
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|column_1|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
 
 
 def needs_survey(name: str, kind: pa.DataType, wanted: Wanted) -> bool:

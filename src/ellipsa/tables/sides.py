@@ -27,14 +27,16 @@ class Sides:
         ]
 
 
-def read_sides(request: Request, n_rows: int, first_row: int = 0) -> Sides:
+def read_sides(request: Request, n_rows: int, first_row: int | None = None) -> Sides:
+    """`first_row` is given for a partition of a larger table."""
+
     def place(row: int) -> str:
-        return f"Row {first_row + row}"
+        return f"Row {(first_row or 0) + row}"
 
     sides = Sides()
     if request.weights is not None and not is_key(request.weights):
         sides.weights = check_weights(_numbers(_per_row(request.weights, "weights", n_rows), "weights"), place)
-        if n_rows and not sides.weights.any():
+        if first_row is None and n_rows and not sides.weights.any():
             raise EllipsaError("Every weight is zero, which leaves no rows. Give some row a positive weight.")
     if request.target is not None and not is_key(request.target):
         name = getattr(request.target, "name", None)

@@ -61,16 +61,24 @@ class Survey:
 class Census:
     """The surveys of a table's columns, by position."""
 
-    n_rows: int
     surveys: dict[int, Survey]
+    left_out: Counter[str] = field(default_factory=Counter)
+    """The rows of a file that are not data, as `Header.table` counts them."""
 
     def __add__(self, other: "Census") -> "Census":
-        return Census(self.n_rows + other.n_rows, {key: own + other.surveys[key] for key, own in self.surveys.items()})
+        surveys = {key: own + other.surveys[key] for key, own in self.surveys.items()}
+        return Census(surveys, self.left_out + other.left_out)
+
+    @property
+    def has_infinity(self) -> bool:
+        return any(each.tally["infinite"] for each in self.surveys.values())
 
 
 def take_census(cells: pa.Table, wanted: Mapping[int, bool], na: Collection[str]) -> Census:
     """Survey the `wanted` columns. True asks for a column's values to be counted even if they are many numbers."""
-    return Census(len(cells), {key: survey(plain(cells.column(key)), na, many) for key, many in wanted.items()})
+    metadata = cells.schema.metadata or {}
+    left_out = Counter({name: int(metadata.get(name.encode(), 0)) for name in ("empty_rows", "total_rows")})
+    return Census({key: survey(plain(cells.column(key)), na, many) for key, many in wanted.items()}, left_out)
 
 
 def survey(cells: pa.Array, na: Collection[str] = (), many: bool = False) -> Survey:

@@ -1,0 +1,116 @@
+"""Opens a path as rows. The first pass settles every column on the whole file, and keeps the file if it is small."""
+
+import functools
+import operator
+import os
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from ellipsa.errors import EllipsaError
+from ellipsa.kernels.threads import ordered_map
+from ellipsa.tables.arrow import empty_table
+from ellipsa.tables.batches import BatchRows, rows_in_memory
+from ellipsa.tables.cluster import reads_files
+from ellipsa.tables.file import File, PathLike, parquet_parts
+from ellipsa.tables.planning import Plan
+from ellipsa.tables.request import Request
+from ellipsa.tables.rows import Rows
+from ellipsa.tables.sides import read_sides
+from ellipsa.tables.source import Loader, Source
+from ellipsa.tables.survey import Census
+
+_KEPT_BYTES = 96 * 2**20
+
+
+def open_file(path: PathLike, request: Request) -> Rows:
+    source = open_source(path if isinstance(path, File) else File(path))
+    plan = Plan(source.fields, source.origin, request)
+    notes = source.notes
+    if reads_files() and source.parts is not None:
+        from ellipsa.tables.lazy import open_parts
+
+        rows, census = open_parts(source.parts(), plan)
+    else:
+        rows, census = _read_here(source, plan)
+        notes += ("This format cannot be split, so it was read on this machine.",) * reads_files()
+    if not rows.n_rows:
+        raise EllipsaError(f"{source.origin.title} is empty below its header. Give a table with at least one row.")
+    rows.notes = (*notes, *_left_out(census.left_out), *rows.notes)
+    if census.has_infinity or (not request.keep_strays and any(each.n_strays for each in rows.layout.readings)):
+        rows.reduce(lambda block: 0)  # names the cell now, and not after a long fit
+    return rows
+
+
+def open_source(file: File) -> Source:
+    """The format goes by the file's first bytes, since names are often wrong."""
+    parts = parquet_parts(file)
+    if os.path.isdir(file) and not parts:
+        raise EllipsaError(f"{file.path} is a folder with no Parquet files in it. Name a file.")
+    if not parts and not os.path.isfile(file):
+        if os.path.exists(file):
+            raise EllipsaError(f"{file.path} is a pipe or a device, which cannot be read twice. Save it as a file.")
+        raise EllipsaError(f"There is no file {file.path}. Check the name and the folder.")
+    try:
+        with open(parts[0] if parts else file, "rb") as raw:
+            signature = raw.read(4)
+    except OSError as error:
+        raise EllipsaError(f"Could not read {file.path}: {error.strerror}.") from None
+    if signature == b"PAR1" and (parts or not file.path.lower().endswith((".csv", ".tsv"))):
+        from ellipsa.tables.parquet import open_parquet
+
+        return open_parquet(file, parts or [file.path])
+    if parts or file.path.lower().endswith(".parquet"):
+        raise EllipsaError(
+            f"{parts[0] if parts else file.path} is not a Parquet file. "
+            + ("Only Parquet files can be read together; name one file." if parts else "Copy or write it again.")
+        )
+    if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        from ellipsa.tables.workbook import open_workbook
+
+        return open_workbook(file)
+    from ellipsa.tables.delimited import open_delimited
+
+    return open_delimited(file, gzipped=signature.startswith(b"\x1f\x8b"))
+
+
+def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
+    request, counts = plan.request, list(source.counts or ())
+    total = sum(counts) or None
+    kept: list[pa.Table] | None = []
+
+    def first_pass() -> Iterator[Census]:
+        nonlocal kept
+        size = done = 0
+        counts.clear()
+        for cells, census in ordered_map(partial(_load_and_survey, plan), source.loaders()):
+            counts.append(len(cells))
+            size, done = size + cells.get_total_buffer_size(), done + len(cells)
+            if kept is not None:
+                kept = [*kept, cells] if size <= _KEPT_BYTES else None
+            request.report("Reading", done, total)
+            yield census
+
+    if total and not plan.surveyed and 8 * total * len(source.fields) > _KEPT_BYTES:
+        census, kept = Census({}), None
+    else:
+        census = functools.reduce(operator.add, first_pass(), plan.census_taker(empty_table(source.fields)))
+    layout, sides = plan.layout(census), read_sides(request, sum(counts))
+    if kept is None:
+        return BatchRows(source.loaders, counts, layout, sides, report=request.report), census
+    cells = pa.concat_tables(kept).replace_schema_metadata() if kept else empty_table(source.fields)
+    return rows_in_memory(cells, layout, sides), census
+
+
+def _load_and_survey(plan: Plan, load: Loader) -> tuple[pa.Table, Census]:
+    cells = load()
+    return cells, plan.census_taker(cells)
+
+
+def _left_out(counts: Counter[str]) -> Iterator[str]:
+    if empty := counts["empty_rows"]:
+        yield f"Skipped {empty:,} empty row{'s' * (empty > 1)}."
+    if counts["total_rows"]:
+        yield "Skipped the last row, which holds totals."

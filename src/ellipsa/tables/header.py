@@ -1,0 +1,156 @@
+"""Finds the table in a grid of text: below a title, between empty rows and columns, and above a row of totals."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ellipsa.arrays import Booleans
+from ellipsa.errors import EllipsaError
+from ellipsa.tables.arrow import holds, to_arrow
+from ellipsa.tables.file import File, file_option
+from ellipsa.tables.frames import require_distinct
+from ellipsa.tables.labels import MISSING_NUMBERS, label_key
+from ellipsa.tables.schema import default_names
+
+HEAD_ROWS = 100
+_MOST_TITLE_ROWS = 30
+_FIGURE = re.compile(r"\W*\d[\d\WTZeE]*")  # a number or a date
+_YEAR = re.compile(r"(19|20)\d\d")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|합계")
+
+
+@dataclass(frozen=True)
+class Header:
+    first_data_row: int
+    """A position among the rows that the header was found in."""
+    width: int
+    """How many cells a row has, those of unused columns included."""
+    used: tuple[int, ...]
+    names: tuple[str, ...]
+    named: bool
+    notes: tuple[str, ...]
+
+    @property
+    def fields(self) -> pa.Schema:
+        return pa.schema([(name, pa.string()) for name in self.names])
+
+    def table(self, columns: Sequence[pa.Array | pa.ChunkedArray], path: str, last: bool) -> pa.Table:
+        """The used columns, less empty rows and a `last` batch's totals. The metadata counts what was left out."""
+        for position in sorted(set(range(self.width)) - set(self.used)):
+            if not (blank := _is_blank(columns[position])).all():
+                raise EllipsaError(
+                    f"{path} has a row with too many fields: {columns[position][int(blank.argmin())].as_py()[:60]!r} "
+                    f"stands in column {position + 1}, which has no name. Name that column, or remove the cell."
+                )
+        cells = pa.Table.from_arrays([columns[position] for position in self.used], schema=self.fields)
+        empty = np.ones(len(cells), bool)
+        for column in cells.itercolumns():
+            if empty.any():
+                empty &= _is_blank(column)
+        if empty.any():
+            cells = cells.filter(to_arrow(~empty))
+        totals = last and _ends_with_totals(cells)
+        left_out = {"empty_rows": str(empty.sum()), "total_rows": str(int(totals))}
+        return cells.slice(0, len(cells) - totals).replace_schema_metadata(left_out)
+
+
+def find_header(head: Sequence[Sequence[str]], file: File) -> Header:
+    """From the first rows of a file, after those that the user asked to skip."""
+    rows = {index: [cell.strip() for cell in row] for index, row in enumerate(head) if any(map(str.strip, row))}
+    if not rows:
+        raise EllipsaError(
+            f"{file.path} is empty after the lines left out by {file_option('skip_rows')}."
+            if file.skip_rows
+            else f"{file.path} is empty. Give a table with a header and at least one row."
+        )
+    figures = _figure_columns(list(rows.values()))
+    told = file.skip_rows is not None or file.header is False
+    at = min(rows) if told else _below_title(rows, figures, file.header)
+    body = [row for index, row in rows.items() if index > at]
+    notes = (f"Skipped {at} line{'s' * (at > 1)} above the header.",) if at > min(rows) else ()
+    if file.header is False:
+        used = tuple(sorted(_filled_columns([rows[at], *body]) & set(range(len(rows[at])))))
+        return Header(at, len(rows[at]), used, default_names(len(used)), False, notes)
+
+    titles = rows[at]
+    if file.header is None and (_is_data(titles, figures, body) or _repeats_below(titles, body)):
+        raise EllipsaError(
+            f"{file.path} seems to have no header: it begins with {', '.join(titles)[:60]!r}. Add column names, "
+            "or give --no-header (el.File(path, header=False) in Python). If these are the names, give --header "
+            f"(header=True), and if the header is further down, {file_option('skip_rows')}."
+        )
+    used = tuple(sorted(_filled_columns([titles, *body]) & set(range(len(titles)))))
+    names = tuple(unicodedata.normalize("NFC", titles[position]) or f"column_{position + 1}" for position in used)
+    require_distinct(
+        names, file.path, f"Rename them, or if the header is further down, give {file_option('skip_rows')}"
+    )
+    # Some programs end every row but the header with a separator.
+    width = len(titles) + (bool(body) and all(row[len(titles) :] == [""] for row in body))
+    return Header(at + 1, width, used, names, True, notes)
+
+
+def _below_title(rows: dict[int, list[str]], figures: set[int], header: bool | None) -> int:
+    """The header is the fullest row above the data. A title is far narrower than the rows are."""
+    left = min(_filled_columns(list(rows.values())))
+    # The column of a saved index has no name.
+    fullness = {
+        index: sum(map(bool, row)) + (row[left:][:1] == [""] and all(row[left + 1 :])) for index, row in rows.items()
+    }
+    usual = sorted(fullness.values())[len(rows) * 3 // 4]
+    wide = [index for index in list(rows)[:_MOST_TITLE_ROWS] if 2 * fullness[index] > usual]
+    data = next((index for index in wide if _is_data(rows[index], figures, [])), None)
+    if data is None:
+        return next((index for index in wide if len(rows[index]) >= usual), min(rows))
+    above = [index for index in wide if index < data]
+    if header or not above:
+        above.append(data)
+    if above == [data] and not header:
+        # With no other candidate, a sparse row just above the data is its header, unless it is one cell.
+        before = max((index for index in rows if index < data), default=data)
+        return before if fullness[before] > 1 or usual <= 2 else data
+    gap = max((index for index in range(above[-1]) if index not in rows), default=-1)
+    return max((index for index in above if index > gap), key=fullness.__getitem__)
+
+
+def _figure_columns(rows: list[list[str]]) -> set[int]:
+    """The columns that hold mostly numbers or dates, going by the last few rows."""
+    votes: dict[int, int] = {}
+    for row in rows[-min(12, (len(rows) + 1) // 2) :]:
+        for position, cell in enumerate(row):
+            if cell.lower() not in MISSING_NUMBERS:
+                votes[position] = votes.get(position, 0) + (1 if _FIGURE.fullmatch(cell) else -1)
+    return {position for position, vote in votes.items() if vote > 0}
+
+
+def _is_data(row: list[str], figures: set[int], body: list[list[str]]) -> bool:
+    cells = [cell for position, cell in enumerate(row) if position in figures and cell.lower() not in MISSING_NUMBERS]
+    found = [cell for cell in cells if _FIGURE.fullmatch(cell)]
+    years = len(found) > 1 and all(map(_YEAR.fullmatch, found)) and found == sorted(set(found))
+    numbered = found == list(map(str, range(len(found)))) and any("." in cell for row in body for cell in row)
+    return 2 * len(found) > len(cells) and not (years or (numbered and len(found) > 1))
+
+
+def _repeats_below(titles: list[str], body: list[list[str]]) -> bool:
+    """Whether each title is also a value of its column, though the row as a whole is not a repeated header."""
+    others = [row for row in body if row != titles]
+    return all(any(row[position : position + 1] == [title] for row in others) for position, title in enumerate(titles))
+
+
+def _filled_columns(rows: list[list[str]]) -> set[int]:
+    return {position for row in rows for position, cell in enumerate(row) if cell}
+
+
+def _is_blank(text: pa.Array | pa.ChunkedArray) -> Booleans:
+    return holds(pc.or_kleene(pc.is_null(text), pc.utf8_is_space(text)))
+
+
+def _ends_with_totals(cells: pa.Table) -> bool:
+    if len(cells) < 3 or cells.num_columns < 2:
+        return False
+    label = cells.column(0)[-1]
+    return bool(_TOTAL.fullmatch(label_key(label.as_py()))) and holds(pc.equal(cells.column(0), label)).sum() == 1
