@@ -8,6 +8,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
+from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.gaussian_set import GaussianSet, per_row
 from ellipsa.distributions.mixture_line import MixtureLine
@@ -18,8 +19,6 @@ from ellipsa.linalg.checks import finite_array
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Schema
 
-# Weights typed to a few digits, or made in float32, miss a sum of one by about this much.
-_WEIGHT_ROUNDING = 1e-5
 _ENTROPY_DRAWS = 2**16
 _MODE_STEPS = 1000
 
@@ -48,12 +47,10 @@ class GaussianMixture(Distribution):
 
     def __init__(self, weights: Any, components: Iterable[Any]) -> None:
         gaussians = _aligned(components)
-        shares = np.atleast_1d(finite_array("weights", weights))
+        shares = parameters.normalised("weights", weights)
         if shares.shape != (len(gaussians),):
             raise EllipsaError(f"weights has shape {shares.shape}; give one for each of {len(gaussians)} components.")
-        if shares.min() < 0 or abs(shares.sum() - 1) > _WEIGHT_ROUNDING:
-            raise EllipsaError(f"weights is {shares}; give probabilities, which are not negative and sum to 1.")
-        self._set(weights=shares / shares.sum(), components=gaussians, fit_info=None)
+        self._set(weights=shares, components=gaussians, fit_info=None)
 
     @classmethod
     def trusted(cls, weights: Floats, components: Iterable[MultivariateNormal]) -> Self:
@@ -173,7 +170,7 @@ class GaussianMixture(Distribution):
     def sample(self, n: int, rng: Seed = None) -> Floats:
         """(n, d) draws, in random order."""
         require_count("n", n, least=0)
-        generator = np.random.default_rng(rng)
+        generator = parameters.generator(rng)
         owners = generator.choice(len(self.weights), n, p=self.weights)
         draws = np.empty((n, self.dim))
         for index, component in enumerate(self.components):

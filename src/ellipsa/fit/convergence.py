@@ -32,6 +32,8 @@ class Ascent(NamedTuple):
     """(g,)"""
     n_steps: int
     """The passes made after the one that evaluated the start."""
+    gains: Floats
+    """(g,): how much each objective rose in the last three of them."""
 
 
 def converge(step: Step, stack: MixtureStack, tol: float = TOLERANCE, max_steps: int = MAX_STEPS) -> Ascent:
@@ -41,29 +43,31 @@ def converge(step: Step, stack: MixtureStack, tol: float = TOLERANCE, max_steps:
     their path, and the climb ends when such a cycle gains under `tol`, or when a plain step gains next to nothing.
     """
     objectives, following = step(stack)
-    n_steps, reach = 0, np.full(len(stack), _REACH_FACTOR)
+    history, reach = [objectives], np.full(len(stack), _REACH_FACTOR)
     converged, before_leap = np.zeros(len(stack), dtype=bool), np.full(len(stack), -np.inf)
-    while n_steps < max_steps:
-        origin, at_origin, stack = stack, objectives, following
+    while len(history) <= max_steps:
+        origin, stack = stack, following
         objectives, following = step(stack)
-        n_steps += 1
-        gains = np.minimum((objectives - at_origin) / _SLOWEST_RATE, objectives - before_leap)
-        converged = (gains < tol) & (objectives - at_origin > -_ROUNDING) & (objectives - before_leap > -_ROUNDING)
-        if converged.all() or n_steps == max_steps:
+        plain_gain, cycle_gain = objectives - history[-1], objectives - before_leap
+        history.append(objectives)
+        converged = (np.minimum(plain_gain / _SLOWEST_RATE, cycle_gain) < tol) & (cycle_gain > -_ROUNDING)
+        converged &= plain_gain > -_ROUNDING
+        if converged.all() or len(history) > max_steps:
             break
 
         landing, lengths = _leap(origin, stack, following, reach)
         at_landing, beyond = step(landing)
-        n_steps += 1
         gained = (at_landing >= objectives) | (lengths == 1)
+        history.append(np.where(gained, at_landing, objectives))
         reach = np.where(gained, np.maximum(reach, lengths * _REACH_FACTOR), np.maximum(2, lengths / _REACH_FACTOR))
         before_leap = np.where(gained & (lengths > 1), objectives, -np.inf)
-        if n_steps == max_steps:
-            return Ascent(_either(gained, landing, stack), np.where(gained, at_landing, objectives), converged, n_steps)
+        if len(history) > max_steps:
+            stack = _either(gained, landing, stack)
+            break
         stack = _either(gained, beyond, following)
         objectives, following = step(stack)
-        n_steps += 1
-    return Ascent(stack, objectives, converged, n_steps)
+        history.append(objectives)
+    return Ascent(stack, history[-1], converged, len(history) - 1, history[-1] - history[-4:][0])
 
 
 def _leap(first: MixtureStack, second: MixtureStack, third: MixtureStack, reach: Floats) -> tuple[MixtureStack, Floats]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ellipsa.arrays import Floats
+from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
-from ellipsa.fit.convergence import converge
+from ellipsa.fit.convergence import Ascent, converge
 from ellipsa.fit.mixture_steps import MixtureStep, is_diagonal, n_parameters, shaped
 from ellipsa.fit.resolution import Resolution, resolution_of
 from ellipsa.fit.starts import Seeder
@@ -25,6 +25,8 @@ _WORK, _FEWEST_STARTS, _MOST_STARTS = 2e7, 4, 32
 # Starts race in heats of so many steps, after each of which this share of them goes on.
 _HEATS = ((4, 1 / 2), (10, 1 / 4), (22, 1 / 8), (61, 0))
 _RACE_TOLERANCE = 1e-6
+# A start drops out when this many cycles at its present pace would leave it behind the leader.
+_OPTIMISM = 20
 
 
 class Candidate(NamedTuple):
@@ -72,7 +74,7 @@ class Search:
             own: list[Candidate] = []
             for count in range(1, min(MOST_COMPONENTS, len(self._values)) + 1) if k is None else [k]:
                 report(f"Trying {count} {shape} components", len(found) + len(own), None)
-                own.append(self._race(shape, count, rng))
+                own.append(self._race(shape, count, rng, compared=k is None or len(shapes) > 1))
                 if len(own) - 1 - np.argmin([each.criterion for each in own]) >= _PATIENCE:
                     break
             found += own
@@ -80,24 +82,32 @@ class Search:
         lowest = min(each.criterion for each in found)
         return next(each for each in found if each.criterion <= lowest + 1e-3)
 
-    def _race(self, shape: str, k: int, rng: np.random.Generator) -> Candidate:
+    def _race(self, shape: str, k: int, rng: np.random.Generator, compared: bool) -> Candidate:
         n_rows, width = self._values.shape
         work = n_rows * k * (16 + width * (2 if is_diagonal(shape) else width))
         n_starts = 1 if k == 1 else int(np.clip(_WORK / work, _FEWEST_STARTS, _MOST_STARTS))
         step = MixtureStep(self._rows, shape, self.resolution(shape), self.fewest_rows(shape, k))
         stack = shaped(self._seeder.starts(k, n_starts, rng, is_diagonal(shape)), shape)
         for n_steps, share in _HEATS:
-            stack, objectives, converged, _ = converge(step, stack, _RACE_TOLERANCE, n_steps)
-            scores = step.scores(stack, objectives)
-            order = np.argsort(-scores, kind="stable")
-            # Starts that score alike have met, and one can stand for all.
-            order = order[np.diff(scores[order], prepend=np.inf) < -_RACE_TOLERANCE]
-            leaders = order[: max(2, int(share * n_starts)) if share else 1]
-            leaders = leaders[:1] if converged[leaders].all() else leaders
+            ascent = converge(step, stack, _RACE_TOLERANCE, n_steps)
+            scores = step.scores(ascent.stack, ascent.objectives)
+            leaders = _leaders(scores, ascent, max(2, int(share * n_starts)) if share else 1)
             kept = np.isin(stack.owners, leaders)
-            stack = stack.keeping(kept)
+            stack = ascent.stack.keeping(kept)
             step.keep(kept)
-            if len(leaders) == 1 and converged[leaders[0]]:
+            # A lone leader of a given count needs no criterion, and EM on all the rows will finish it.
+            if len(leaders) == 1 and (ascent.converged[leaders[0]] or not compared):
                 break
         n_counted = step.total_weight / self._row_weight
         return Candidate(stack, shape, self.n_parameters(shape, k) * math.log(n_counted) - 2 * n_counted * scores.max())
+
+
+def _leaders(scores: Floats, ascent: Ascent, most: int) -> Integers:
+    """The best start, and those that could still overtake it, unless most have agreed on its maximum."""
+    order = np.argsort(-scores, kind="stable")
+    if ascent.converged[order[0]] and scores[order[len(order) // 2]] > scores[order[0]] - _RACE_TOLERANCE:
+        return order[:1]
+    # Starts that score alike have met, and one can stand for all.
+    order = order[np.diff(scores[order], prepend=np.inf) < -_RACE_TOLERANCE]
+    hopes = np.where(ascent.converged, 0, _OPTIMISM * np.abs(ascent.gains))
+    return order[(scores + hopes)[order] >= scores[order[0]]][:most]

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers, Seed, TableLike
+from ellipsa.distributions import parameters
 from ellipsa.distributions.gaussian_mixture import GaussianMixture
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.distributions.stack import MixtureStack
@@ -57,7 +58,7 @@ def mixture(
     """
     _check_options(k, covariance, init, max_iter, tol)
     n_components = len(init.components) if init is not None else None if isinstance(k, str) else int(k)
-    generator = np.random.default_rng(rng)
+    generator = parameters.generator(rng)
     with reporting(progress) as report:
         like = init.schema if init is not None and init.schema.named else None
         rows = open_rows(X, like=like, weights=weights, report=report)
@@ -166,7 +167,7 @@ def _climb(
         for _ in range(max_iter):
             stack = reported(stack)[1]
         return stack, step.loglik(stack), max_iter, False
-    stack, objectives, converged, n_iter = converge(reported, stack, tol, max_iter)
+    stack, objectives, converged, n_iter, _ = converge(reported, stack, tol, max_iter)
     return stack, float(objectives[0] * step.total_weight), n_iter, bool(converged[0])
 
 
@@ -213,6 +214,6 @@ def _mixture_of(stack: MixtureStack, varying: Integers, constants: Floats, schem
         axes = covariances.ndim - 1
         means, covariances = np.tile(constants, (len(means), 1)), np.zeros((len(means), *[len(constants)] * axes))
         means[:, varying] = stack.means
-        covariances[:, *np.ix_(*[varying] * axes)] = stack.covariances
+        covariances[np.ix_(np.arange(len(means)), *[varying] * axes)] = stack.covariances
     pairs = zip(np.ascontiguousarray(means), np.ascontiguousarray(covariances), strict=True)
     return GaussianMixture.trusted(stack.weights, [MultivariateNormal.trusted(*pair, schema) for pair in pairs])
