@@ -20,6 +20,7 @@ from ellipsa.kernels.cpu.tiles import (
     read_by_row,
     rows_with_weight,
     scratch,
+    staggered,
     unpad_sums,
 )
 from ellipsa.kernels.interface import Components, Expectation, Sums
@@ -218,7 +219,8 @@ def _accumulate(
     n_components, height, width = second.shape
     n_lanes, pitch = padded(n_components), padded(width)
     padded_height = pitch if height > 1 else 1
-    by_column, by_row, work = scratch(width, PITCH), scratch(TILE, pitch), scratch(2 * TILE, pitch)
+    by_column, by_row = scratch(width, PITCH), scratch(TILE, staggered(width))
+    work = scratch(2 * TILE, staggered(width))
     terms, row_terms, log_totals = scratch(n_components, PITCH), scratch(TILE, n_lanes), scratch(1, PITCH)[0]
     centres, firsts = scratch(n_components, pitch), scratch(n_components, pitch)
     seconds = scratch(n_components * padded_height, pitch)

@@ -24,6 +24,12 @@ def padded(count: int) -> int:
     return (count + 7) // 8 * 8
 
 
+@inlined
+def staggered(count: int) -> int:
+    """`count` rounded up to an odd number of cache lines, so that rows of this length spread over every cache set."""
+    return padded(count) | 8
+
+
 @subroutine
 def scratch(rows: int, columns: int) -> Floats:
     """Zeros that start on a cache line, so that no vector straddles two."""
@@ -161,21 +167,56 @@ def add_sums(
             store(second, (0, j), load(second, (0, j)) + square)
     if len(second) > 1:
         for i in range(0, width, 8):
-            for j in range(0, i + 8, LANES):
+            # Sixteen accumulators need AVX-512's 32 registers. They halve the loads for each product.
+            paired = (i + 8) // STRIP * STRIP if LANES == 8 else 0
+            for j in range(0, paired, STRIP):
+                _add_paired_outer_products(work, count, i, j, second)
+            for j in range(paired, i + 8, LANES):
                 _add_outer_products(work, count, i, j, second)
     return weight_total
 
 
 @inlined
 def _add_outer_products(work: Floats, count: int, i: int, j: int, second: Floats) -> None:
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+    sums = _eight_zeros()
     for slot in range(count):
-        x, w = load(work, (slot, j)), TILE + slot
-        s0, s1 = s0 + x * at(work, (w, i)), s1 + x * at(work, (w, i + 1))
-        s2, s3 = s2 + x * at(work, (w, i + 2)), s3 + x * at(work, (w, i + 3))
-        s4, s5 = s4 + x * at(work, (w, i + 4)), s5 + x * at(work, (w, i + 5))
-        s6, s7 = s6 + x * at(work, (w, i + 6)), s7 + x * at(work, (w, i + 7))
-    sums = (s0, s1, s2, s3, s4, s5, s6, s7)
+        sums = _plus_products(sums, load(work, (slot, j)), work, TILE + slot, i)
+    _add_eight(sums, i, j, second)
+
+
+@inlined
+def _add_paired_outer_products(work: Floats, count: int, i: int, j: int, second: Floats) -> None:
+    left = right = _eight_zeros()
+    for slot in range(count):
+        left = _plus_products(left, load(work, (slot, j)), work, TILE + slot, i)
+        right = _plus_products(right, load(work, (slot, j + LANES)), work, TILE + slot, i)
+    _add_eight(left, i, j, second)
+    _add_eight(right, i, j + LANES, second)
+
+
+@inlined
+def _eight_zeros() -> tuple[Vector, ...]:
+    zero = splat(0.0)
+    return zero, zero, zero, zero, zero, zero, zero, zero
+
+
+@inlined
+def _plus_products(sums: tuple[Vector, ...], x: Vector, work: Floats, row: int, i: int) -> tuple[Vector, ...]:
+    """Eight sums, each plus `x` times its own entry of work[row, i:i + 8]."""
+    return (
+        sums[0] + x * at(work, (row, i)),
+        sums[1] + x * at(work, (row, i + 1)),
+        sums[2] + x * at(work, (row, i + 2)),
+        sums[3] + x * at(work, (row, i + 3)),
+        sums[4] + x * at(work, (row, i + 4)),
+        sums[5] + x * at(work, (row, i + 5)),
+        sums[6] + x * at(work, (row, i + 6)),
+        sums[7] + x * at(work, (row, i + 7)),
+    )
+
+
+@inlined
+def _add_eight(sums: tuple[Vector, ...], i: int, j: int, second: Floats) -> None:
     for offset in range(8):
         store(second, (i + offset, j), load(second, (i + offset, j)) + sums[offset])
 
