@@ -50,10 +50,6 @@ def arrow_table(columns: Mapping[str, Any]) -> pa.Table:
     return pa.Table.from_arrays(arrays, names=list(columns))
 
 
-def empty_table(fields: pa.Schema) -> pa.Table:
-    return pa.Table.from_batches([], fields)
-
-
 def to_numpy(array: pa.Array | pa.ChunkedArray, null: Any = np.nan) -> Any:
     """Numbers or booleans, with `null` for each null. Numbers without nulls are a read-only view."""
     array = contiguous(array)

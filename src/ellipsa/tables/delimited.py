@@ -102,7 +102,7 @@ class _Reader:
 
     def _pieces(self) -> Iterator[tuple[int, str, int, bool]]:
         """Whole rows at a time: where they begin, their text, the lines before them, and whether they are the last."""
-        size = min(max(_PIECE_CHARACTERS[0], self.header.width << 16), _PIECE_CHARACTERS[1])
+        size = min(max(_PIECE_CHARACTERS[0], self.header.width << 18), _PIECE_CHARACTERS[1])
         with self.text.open() as stream:
             lines = self.text.lines(stream)
             before, last = sum(1 for _ in islice(lines, self.skipped_lines)), False

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.threads import ordered_map
-from ellipsa.tables.arrow import empty_table
 from ellipsa.tables.batches import BatchRows, rows_in_memory
 from ellipsa.tables.cluster import reads_files
 from ellipsa.tables.file import File, PathLike, parquet_parts
@@ -96,12 +95,11 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
     if total and not plan.surveyed and 8 * total * len(source.fields) > _KEPT_BYTES:
         census, kept = Census({}), None
     else:
-        census = functools.reduce(operator.add, first_pass(), plan.census_taker(empty_table(source.fields)))
+        census = functools.reduce(operator.add, first_pass())
     layout, sides = plan.layout(census), read_sides(request, sum(counts))
     if kept is None:
         return BatchRows(source.loaders, counts, layout, sides, report=request.report), census
-    cells = pa.concat_tables(kept).replace_schema_metadata() if kept else empty_table(source.fields)
-    return rows_in_memory(cells, layout, sides), census
+    return rows_in_memory(pa.concat_tables(kept).replace_schema_metadata(), layout, sides), census
 
 
 def _load_and_survey(plan: Plan, load: Loader) -> tuple[pa.Table, Census]:

@@ -20,10 +20,10 @@ TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 def label_key(label: Any) -> str:
-    """What is left of a label without its case, its outer spaces and its type."""
+    """What is left of a label without its case, its width, its outer spaces and its type."""
     if isinstance(label, float) and label.is_integer():
         label = int(label)
-    return unicodedata.normalize("NFC", str(label)).strip().casefold()
+    return unicodedata.normalize("NFKC", str(label)).strip().casefold()
 
 
 def means_missing(text: pa.Array, extra: Collection[str]) -> Booleans:

@@ -30,8 +30,14 @@ def open_collection(table: Any, request: Request) -> Rows:
     if not hasattr(table, "to_delayed"):
         raise EllipsaError(f"The table is a {type(table).__name__}. Give a Dask array or a Dask frame.")
     if hasattr(table, "chunks"):
-        return _open_array(table, request)
-    frame = table.to_frame() if table.ndim == 1 else table
+        rows = _open_array(table, request)
+    else:
+        rows = _open_frame(table.to_frame() if table.ndim == 1 else table, request)
+    rows.inputs = (table, request)
+    return rows
+
+
+def _open_frame(frame: Any, request: Request) -> PartitionRows:
     parts = frame.to_delayed()
     counts, schemas = zip(*dask.compute(*(dask.delayed(_measure)(part) for part in parts)), strict=True)
     fields = _common_fields(schemas)
@@ -51,7 +57,7 @@ def open_parts(loaders: Sequence[Loader], plan: Plan) -> tuple[Rows, Census]:
     return _rows(parts, counts, _Opener(plan.layout(census), plan.fields), plan.request, None), census
 
 
-def _open_array(array: Any, request: Request) -> Rows:
+def _open_array(array: Any, request: Request) -> PartitionRows:
     if array.ndim not in (1, 2):
         raise EllipsaError(f"The table has shape {array.shape}. Give a 2-D array with a row per observation.")
     if np.isnan(array.shape).any():

@@ -10,18 +10,23 @@ import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.tables.arrow import holds, text_array, to_arrow, to_numpy
+from ellipsa.tables.labels import MISSING_NUMBERS
 
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _INFINITY = r"(?i:inf|infinity)"
 _GAP = "' \u00a0\u2009\u202f\u2019"
 _MINUS = "\u2212"
 _BARE = rf"^[-+]?(?:[\d.,]+{_EXPONENT}|{_INFINITY})$"
-_CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|JPY|KRW)"
+# Unicode classes would say this more briefly, but Arrow compiles a pattern on each call, and they take milliseconds.
+_CURRENCY = "(?:[A-Z]{0,2}[$€£¥₩₹₽¢₪₫₺₴₱฿\uffe5\uffe6]|EUR|USD|GBP|CHF|JPY|KRW)"
+_SPACE = "[ \u00a0\u2009\u202f]"
 _DRESSED = (
-    rf"^(?P<open>[-+{_MINUS}(]?)(?P<prefix>{_CURRENCY}\p{{Zs}}*|)(?P<sign>[-{_MINUS}(]?)"
+    rf"^(?P<open>[-+{_MINUS}(]?)(?P<prefix>{_CURRENCY}{_SPACE}*|)(?P<sign>[-{_MINUS}(]?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,{_GAP}]*\d)?{_EXPONENT})"
-    rf"(?P<suffix>\p{{Zs}}*(?:[%‰원]|{_CURRENCY})|\p{{Zs}}[\pL°][\pL/²³]{{0,7}}|)(?P<close>[-)]?)$"
+    rf"(?P<suffix>{_SPACE}*(?:[%‰원]|{_CURRENCY})|{_SPACE}[A-Za-zµ°][A-Za-z/²³]{{0,7}}|)(?P<close>[-)]?)$"
 )
+_SWAP_MARKS = bytes.maketrans(b".,", b",.")
+_USUAL_GAPS = text_array([form(word) for word in MISSING_NUMBERS for form in (str.lower, str.upper, str.title)])
 _SIGNS = {"": "", "+": "", "-": "-", _MINUS: "-", "()": "-"}
 # Past this many decimals a column was written by a program that keeps every digit.
 FULL_PRECISION = 12
@@ -42,7 +47,7 @@ class NumberSpelling:
 
     def read(self, text: pa.Array) -> Floats:
         """NaN for each cell that is not such a number."""
-        if self.decimal == "." and (values := read_plain(text)) is not None:
+        if (values := read_plain(text, self.decimal)) is not None:
             return values
         bare, _ = undress(pc.utf8_trim_whitespace(text), self.unit)
         valid = is_spelled_with(bare, self.decimal)
@@ -61,17 +66,37 @@ class NumberSpelling:
         return text_array(texts, np.isnan(values))
 
 
-def read_plain(text: pa.Array) -> Floats | None:
-    """The numbers, if every cell is null or written as a program would write it."""
+def read_plain(text: pa.Array, decimal: str) -> Floats | None:
+    """The numbers, if every cell is missing or is written as a program would write it."""
+    values = _cast(text, decimal)
+    if values is None and (gaps := pc.is_in(text, _USUAL_GAPS.cast(text.type))).true_count:
+        present = ~holds(gaps)
+        if (known := _cast(text.filter(pc.invert(gaps)), decimal)) is not None:
+            values = np.full(len(text), np.nan)
+            values[present] = known
+    return values
+
+
+def _cast(text: pa.Array, decimal: str) -> Floats | None:
     try:
-        text[:16].cast(pa.float64())  # each cell that fails is slow, so a column of words should fail here
-        return to_numpy(text.cast(pa.float64()))
+        # Each cell that fails is slow, so a column with many such should fail on its first few.
+        for cells in (text[:64], text):
+            if decimal == ",":
+                validity, offsets, data = (cells := pa.concat_arrays([cells])).buffers()
+                swapped = pa.py_buffer(bytes(data or b"").translate(_SWAP_MARKS))
+                cells = pa.Array.from_buffers(cells.type, len(cells), [validity, offsets, swapped])
+            values = cells.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
+    return to_numpy(values)
 
 
 def undress(text: pa.Array, unit: str | None = None) -> tuple[pa.Array, dict[tuple[str, str], Booleans]]:
     """Strip signs and units, or only `unit`, from trimmed text. Also say which cells had each (prefix, suffix)."""
+    if not pc.match_substring_regex(text, "[0-9\uff10-\uff19]").true_count:
+        return text, {}
+    if (wide := pc.match_substring_regex(text, "[\uff10-\uff19]")).true_count:  # digits from an East Asian keyboard
+        text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
     dressed = ~to_numpy(pc.match_substring_regex(text, _BARE), True)
     dressed[dressed] = holds(pc.match_substring_regex(text.filter(to_arrow(dressed)), _DRESSED))
     if not dressed.any():

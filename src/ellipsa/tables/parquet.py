@@ -46,6 +46,8 @@ def open_parquet(file: File, paths: Sequence[str]) -> Source:
                 block_rows(group.num_rows, len(schema)), _BATCH_BYTES * group.num_rows // max(1, group.total_byte_size)
             )
             groups += [_Group(os.path.abspath(path), index, group.num_rows, max(1, step), keys)] * (group.num_rows > 0)
+    if not groups:
+        raise EllipsaError(f"{file.path} is empty. Give a table with at least one row.")
     try:
         fields = pa.unify_schemas(schemas, promote_options="permissive").remove_metadata()
     except pa.ArrowException as error:

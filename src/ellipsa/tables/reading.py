@@ -99,9 +99,10 @@ class Reading:
 
     def read_text(self, text: pa.Array, spelling: NumberSpelling | DateSpelling) -> tuple[Floats, Booleans | None]:
         """Numbers or days, before any is looked up as a level, and the strays."""
-        as_programs_write = isinstance(spelling, NumberSpelling) and spelling.decimal == "." and not self.na
-        if as_programs_write and (values := read_plain(text)) is not None:
-            return values, None
+        if isinstance(spelling, NumberSpelling) and not self.na:
+            values = read_plain(text, spelling.decimal)
+            if values is not None:
+                return values, None
         known = ~means_missing(text, self.na)
         values = np.full(len(text), np.nan)
         values[known] = spelling.read(text.filter(to_arrow(known)))

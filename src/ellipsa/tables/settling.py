@@ -230,5 +230,5 @@ def _nearly_unique(distinct: int, present: int) -> bool:
 
 
 def _holds_truths(survey: Survey) -> bool:
-    levels = gather_levels(survey.spellings or {}, ())
+    levels = {} if survey.count(*_NUMBERS) else gather_levels(survey.spellings or {}, ())
     return bool(levels) and all(label_key(level) in TRUTHS for level in levels)

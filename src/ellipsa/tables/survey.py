@@ -1,5 +1,6 @@
 """What the cells of a column look like, as counts that add up over a whole table."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -13,12 +14,13 @@ from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.tables.arrow import holds, is_date, is_text, plain, to_arrow, to_numpy
 from ellipsa.tables.dates import read_both_ways
 from ellipsa.tables.labels import means_missing
-from ellipsa.tables.numbers import count_decimals, is_spelled_with, read_plain, undress
+from ellipsa.tables.numbers import FULL_PRECISION, count_decimals, is_spelled_with, read_plain, undress
 from ellipsa.tables.schema import MAX_LEVELS
 
 # Spellings are counted well past the limit on levels, since several may be one level, and a target may have more.
 MOST_SPELLINGS = 10_000
-_HEAD = 256
+_HEAD = 128
+_SURE_DECIMAL = re.compile(r"\.(?:\d\d?[ eE]|\d{4})|(?<!\d)0?\.\d|\d{4}\.\d")  # a mark that cannot separate thousands
 
 
 @dataclass
@@ -84,21 +86,22 @@ def take_census(cells: pa.Table, wanted: Mapping[int, bool], na: Collection[str]
 def survey(cells: pa.Array, na: Collection[str] = (), many: bool = False) -> Survey:
     if not is_text(cells.type):
         return _survey_typed(cells)
-    n_cells = len(cells)
-    cells = cells.drop_null()
-    values = None if na else read_plain(cells)
-    if values is None or np.isnan(values).any():
+    known = cells
+    if na:
         known = cells.filter(to_arrow(~means_missing(cells, na)))
-        values = read_plain(known)
-    else:
-        known = cells
-    found = None if values is None else _survey_plain(known, values)
+    found, values = None, None
+    for mark in ".,":
+        if (values := read_plain(known, mark)) is not None:
+            found = _survey_plain(known, values, mark)
+            break
     if found is None:
-        counted = known.value_counts()
-        found = _survey_text(pc.utf8_trim_whitespace(counted.field("values")), to_numpy(counted.field("counts")))
-    found.tally.update(present=len(known), missing=n_cells - len(known))
-    crowded = values is not None and not many and len(np.unique(values[:_HEAD])) > MAX_LEVELS
-    found.spellings = None if crowded else _count_values(cells)
+        counted = known.filter(to_arrow(~means_missing(known, na))).value_counts()
+        counts = to_numpy(counted.field("counts"))
+        found = _survey_text(pc.utf8_trim_whitespace(counted.field("values")), counts)
+        found.tally["present"] = int(counts.sum())
+    found.tally["missing"] = len(cells) - found.tally["present"]
+    crowded = values is not None and not many and len(np.unique(values[: 4 * MAX_LEVELS])) > MAX_LEVELS + 1
+    found.spellings = None if crowded else _count_values(cells.drop_null())
     return found
 
 
@@ -121,16 +124,23 @@ def _survey_typed(cells: pa.Array) -> Survey:
     return found
 
 
-def _survey_plain(text: pa.Array, values: Floats) -> Survey | None:
+def _survey_plain(text: pa.Array, values: Floats, mark: str) -> Survey | None:
     """The short way for numbers that a program wrote, or None where they need a closer look."""
-    found = Survey(Counter(infinite=int(np.isinf(values).sum())))
-    head = text[:_HEAD]
-    if holds(pc.match_substring_regex(head, r"^[-+]?0?\.\d|\.(\d\d?|\d{4,})$|\d{4}\.|\.\d*[eE]")).any():
-        found.tally["."] = found.tally["fraction"] = len(text)
-        found.decimals["."] = count_decimals(head, ".")
+    present = ~np.isnan(values)
+    count = int(np.count_nonzero(present))
+    found = Survey(Counter(present=count, infinite=int(np.count_nonzero(np.isinf(values)))))
+    head = " ".join(filter(None, text[:_HEAD].to_pylist())).replace(",", ".") + " "
+    if _SURE_DECIMAL.search(head):
+        found.tally[mark] = found.tally["fraction"] = count
+        scientific = re.search(r"\d\.?[eE]", head)
+        found.decimals[mark] = FULL_PRECISION if scientific else max(map(len, re.findall(r"\.(\d*)", head)))
         return found
-    found.tally["bare"] = len(text)
-    return None if holds(pc.match_substring_regex(text, r"[^-\d]|^0\d|\d{16}")).any() else found
+    # A whole number with as many characters as digits has no mark and no padding.
+    sizes = np.abs(values)
+    lengths = np.floor(np.log10(np.maximum(sizes, 1))) + 1 + np.signbit(values)
+    bare = (lengths == to_numpy(pc.binary_length(text), 0)) & (sizes < 1e15) & (np.rint(values) == values)
+    found.tally["bare"] = count
+    return found if np.count_nonzero(bare) == count else None
 
 
 def _survey_text(text: pa.Array, counts: Integers) -> Survey:

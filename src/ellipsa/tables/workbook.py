@@ -60,13 +60,13 @@ def _check_size(path: str) -> None:
 
 
 def _choose_sheet(workbook: CalamineWorkbook, file: File) -> tuple[Any, tuple[str, ...]]:
-    names = workbook.sheet_names
+    names, load = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if file.sheet is not None:
         if file.sheet not in names and file.sheet not in range(len(names)):
             raise EllipsaError(
                 f"{file.path} has no sheet {file.sheet!r}. Choose from {listing(names)} with {file_option('sheet')}."
             )
-        return workbook.get_sheet_by_name(file.sheet if isinstance(file.sheet, str) else names[file.sheet]), ()
+        return load(file.sheet if isinstance(file.sheet, str) else names[file.sheet]), ()
     shown = [
         sheet.name
         for sheet in workbook.sheets_metadata
@@ -74,7 +74,7 @@ def _choose_sheet(workbook: CalamineWorkbook, file: File) -> tuple[Any, tuple[st
     ]
     # A cover sheet is empty or one column of remarks.
     chosen = None
-    for sheet in map(workbook.get_sheet_by_name, shown or names):
+    for sheet in map(load, shown or names):
         chosen = sheet if chosen is None or not chosen.height or min(sheet.height, sheet.width) > 1 else chosen
         if min(chosen.height, chosen.width) > 1:
             break
