@@ -7,9 +7,7 @@ import pyarrow as pa
 import pytest
 
 import ellipsa as el
-from ellipsa.analyses.held_out import folds_of
 from ellipsa.analyses.prediction import predictor
-from ellipsa.tables.rows import Block
 
 
 def test_curves_and_uneven_noise_are_found_and_the_scores_hold_on_new_rows(rng):
@@ -72,11 +70,10 @@ def test_rare_categories_and_classes_do_not_break_the_folds(rng):
     assert predictor(table, "kind").held_out.n_rows == 40
 
 
-def test_copies_of_a_row_share_a_fold(rng):
-    values, target = np.tile(rng.normal(size=(50, 2)), (2, 1)), np.tile(rng.normal(size=50), 2)
-    folds = folds_of(Block(values, target=target), rng)
-    assert np.array_equal(folds[:50], folds[50:])
-    assert np.bincount(folds).tolist() == [20] * 5
+def test_copies_of_a_row_are_held_out_together_as_a_weighted_row_is(rng):
+    X, y = rng.normal(size=(50, 2)), rng.normal(size=50)
+    repeated = predictor(np.tile(X, (3, 1)), np.tile(y, 3))
+    assert repeated.scores == pytest.approx(predictor(X, y, weights=np.full(50, 3)).scores)
 
 
 def test_bad_input(rng):

@@ -46,6 +46,17 @@ def test_a_chosen_noise_maximises_the_evidence(rng):
         assert el.fit.bayesian(x, y, 3, 0.01, chosen.noise_precision * factor).log_evidence < chosen.log_evidence
 
 
+def test_a_prior_far_too_tight_leaves_everything_to_the_noise(rng):
+    x, y = noisy_sine(rng, 40)
+    assert el.fit.bayesian(x, 1e12 * y, prior_precision=1).sigma == pytest.approx(1e12 * np.sqrt(np.mean(y**2)), 1e-4)
+
+
+def test_a_prior_beyond_floating_point_is_an_error(rng):
+    x, y = noisy_sine(rng)
+    with pytest.raises(el.EllipsaError, match="units"):
+        el.fit.bayesian(1e-150 * x, 1e-150 * y, 2, prior_precision=1, noise_precision=2)
+
+
 def test_a_chosen_prior_is_the_fixed_point_of_the_evidence(rng):
     X = rng.normal(size=(50, 6)) * [1, 10, 100, 1, 1, 1]
     y = X @ [0.3, 0.01, 0, 0.2, 0, 0] + rng.normal(size=50)

@@ -51,7 +51,7 @@ def test_intervals_cover_in_each_third_of_the_range(rng, options):
 @pytest.mark.parametrize("options", [{}, SPLINES])
 def test_intervals_cover_with_few_rows(rng, options):
     new, means = [], []
-    for _ in range(40):
+    for _ in range(120):
         x, y, mean, _ = uneven(rng, 550, curved=bool(options))
         prediction = el.fit.heteroscedastic(x[:50], y[:50], **options).predict(x[50:], level=0.9)
         new.append((prediction.lower < y[50:]) & (y[50:] < prediction.upper))
@@ -69,8 +69,11 @@ def test_smoothness_follows_the_data(rng):
 
 def test_splines_extrapolate_along_a_line_with_growing_doubt(rng):
     x, y, _, sd = uneven(rng, 500, curved=True)
-    prediction = el.fit.heteroscedastic(x, y, **SPLINES).predict([4.0, 14, 24, 34])
-    np.testing.assert_allclose(np.diff(prediction.mean, 2), 0, atol=1e-9)
+    far = np.array([4.0, 14, 24, 34])
+    prediction = el.fit.heteroscedastic(x, y, **SPLINES).predict(far)
+    np.testing.assert_allclose(np.diff(prediction.mean[1:], 2), 0, atol=1e-9)
+    assert np.abs(prediction.mean).max() < 15
+    assert (np.abs(prediction.mean - np.sin(3 * far)) < 2 * prediction.sd_model).all()
     assert (np.diff(prediction.sd_model) > 0).all()
     assert (sd.min() / 2 < prediction.sd_noise).all() and (prediction.sd_noise < sd.max()).all()
 

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import ellipsa as el
+from ellipsa.fit.regression import training
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Longley", "Filip", *(f"Wampler{number}" for number in range(1, 6))]
 
@@ -108,6 +109,16 @@ def test_missing_predictors_do_not_inflate_the_noise(rng):
     fit = el.fit.linear(X, y)
     assert fit.sigma == pytest.approx(0.5, rel=0.06)
     np.testing.assert_allclose(fit.coef[1:], [3, -2, 1, 2], atol=0.05)
+
+
+def test_a_rare_flag_survives_the_sample_that_learns_to_fill(rng, monkeypatch):
+    monkeypatch.setattr(training, "_SAMPLE_ROWS", 50)
+    X = np.column_stack([rng.normal(size=3000), np.arange(3000) == 7])
+    y = X @ [1, 50] + 0.1 * rng.normal(size=3000)
+    X[-1, 0] = np.nan
+    fit = el.fit.linear(X, y)
+    np.testing.assert_allclose(fit.coef[1:], [1, 50], rtol=0.01)
+    assert "sample of 50 rows" in str(fit)
 
 
 def test_variance_from_missing_predictors_is_the_conditional_one(rng):

@@ -139,6 +139,26 @@ def test_equal_rows_and_no_rows(fit, rng):
         model.predict([1, 1], level=95)
 
 
+def test_files_give_what_frames_do(fit, penguins_path):
+    table = pd.read_csv(penguins_path)
+    assert_same(fit(penguins_path, "body_mass_g").predict(penguins_path), fit(table, "body_mass_g").predict(table))
+
+
+def test_dask_arrays_give_lazy_predictions(fit, rng):
+    da = pytest.importorskip("dask.array")
+    X, y = simulate(rng, missing=0.05)
+    lazy = da.from_array(X, chunks=(40, 3))
+    prediction = fit(lazy, da.from_array(y, chunks=40)).predict(lazy)
+    assert_same(da.compute(*prediction), fit(X, y).predict(X))
+
+
+def test_tensors_give_tensors(fit, rng):
+    torch = pytest.importorskip("torch")
+    X, y = simulate(rng, missing=0.05)
+    prediction = fit(torch.tensor(X), torch.tensor(y)).predict(torch.tensor(X))
+    assert_same(torch.stack(prediction).numpy(), fit(X, y).predict(X))
+
+
 def test_pickling_changes_nothing(fit, rng):
     X, y = simulate(rng, missing=0.1)
     model = fit(X, y)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.models.regression.base import Regression
+from ellipsa.tables.distinct import distinct_rows
 from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.values import Frozen
@@ -31,14 +32,16 @@ class HeldOut(Frozen):
     """For classes: the share predicted right."""
 
 
-def folds_of(sample: Block, rng: np.random.Generator) -> Integers:
-    """A fold for each row. Copies of a row share one, unless the table is so coarse that most rows have copies."""
-    cells = np.nan_to_num(np.column_stack([sample.values, sample.target]), nan=np.inf)  # type: ignore[list-item]
-    _, firsts, copies = np.unique(cells, axis=0, return_index=True, return_inverse=True)
-    if len(firsts) < max(len(cells) / 4, 4 * N_FOLDS):
-        return rng.permutation(len(cells)) % N_FOLDS
-    in_order_of_rows = np.argsort(np.argsort(firsts))
-    return (rng.permutation(len(firsts)) % N_FOLDS)[in_order_of_rows[copies]]
+def with_copies_merged(sample: Block) -> Block:
+    """Copies of a row as one heavier row, so that none is scored by a model that saw its twin.
+
+    In a table so coarse that most rows have copies, they are separate observations, and stay so.
+    """
+    assert sample.target is not None
+    firsts, weights = distinct_rows(np.column_stack([sample.values, sample.target]), sample.weights)
+    if not max(len(sample.values) / 4, 4 * N_FOLDS) <= len(firsts) < len(sample.values):
+        return sample
+    return Block(sample.values[firsts], weights, sample.target[firsts], complete=sample.complete)
 
 
 def cross_validate(fit: Callable[[Rows], Any], rows: Rows, sample: Block, folds: Integers, level: float) -> HeldOut:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ellipsa.analyses.held_out import N_FOLDS, HeldOut, cross_validate, folds_of
+from ellipsa.analyses.held_out import N_FOLDS, HeldOut, cross_validate, with_copies_merged
 from ellipsa.arrays import ColumnKey, Seed, TableLike
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.fit.classifiers import classifier
@@ -19,7 +19,6 @@ from ellipsa.models.regression.printing import counted, printable
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.arrow import arrow_table
 from ellipsa.tables.coding import decode_rows
-from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Column, Schema
@@ -27,16 +26,19 @@ from ellipsa.values import Fitted
 
 _SAMPLE_ROWS = 15_000
 _SAMPLE_CELLS = 2**20
+_MOST_COLUMNS_FOR_CURVES = 100
 
 # From the simplest, which wins a tie.
-_FOR_NUMBERS: dict[str, Callable[..., Any]] = {
+_LINES: dict[str, Callable[..., Any]] = {
     "linear mean, constant noise": bayesian,
     "linear mean, varying noise": heteroscedastic,
+}
+_CURVES: dict[str, Callable[..., Any]] = {
     "curved mean, constant noise": partial(heteroscedastic, mean="spline", noise="constant"),
     "curved mean, varying noise": partial(heteroscedastic, mean="spline", noise="spline"),
 }
 # The classifier weighs its own kinds of density by held-out likelihood.
-_FOR_CLASSES: dict[str, Callable[..., Any]] = {"Bayes classifier": classifier}
+_CLASSIFIERS: dict[str, Callable[..., Any]] = {"Bayes classifier": classifier}
 
 
 class Predictor(Fitted):
@@ -63,7 +65,7 @@ class Predictor(Fitted):
         """`predict` for a block of rows opened with `schema`, as a `pyarrow.Table`."""
         block = on_host(block)
         if not isinstance(self.model, Regression):
-            shares = self.model.predict_proba(ArrayRows(block.values, self.schema))
+            shares = self.model.block_probabilities(block)
             classes = tuple(np.asarray(self.model.classes).tolist())
             likeliest = self._as_target("prediction", shares.argmax(axis=1).astype(np.float64), levels=classes)
             columns = {f"p_{label}": column for label, column in zip(classes, shares.T, strict=True)}
@@ -148,14 +150,15 @@ def predictor(
         n_targets, never_negative = rows.reduce(_survey, lambda a, b: (a[0] + b[0], a[1] and b[1]))
         generator = np.random.default_rng(rng)
         sample = _labelled_sample(rows, n_targets, generator)
-        folds = folds_of(sample, generator)
+        distinct = with_copies_merged(sample)
+        folds = generator.permutation(len(distinct.values)) % N_FOLDS
 
-        candidates = _FOR_CLASSES if rows.target.kind == "category" else _FOR_NUMBERS
+        candidates = _candidates(rows.target, rows.schema)
         results: dict[str, HeldOut] = {}
         for done, (name, fit) in enumerate(candidates.items()):
             report("Comparing models", done, len(candidates))
             try:
-                results[name] = cross_validate(partial(fit, y=None), rows, sample, folds, level)
+                results[name] = cross_validate(partial(fit, y=None), rows, distinct, folds, level)
             except EllipsaError:
                 if not done:  # what the simplest cannot fit is bad input, whereas the others may just lack rows
                     raise
@@ -169,6 +172,12 @@ def predictor(
     never_negative = never_negative and rows.target.kind == "number"
     state = (rows.schema, rows.target, float(level), results[best], scores, never_negative)
     return Predictor(model, best, *state, fit_info=info)
+
+
+def _candidates(target: Column, schema: Schema) -> dict[str, Callable[..., Any]]:
+    if target.kind == "category":
+        return _CLASSIFIERS
+    return _LINES | _CURVES if len(schema.columns) <= _MOST_COLUMNS_FOR_CURVES else _LINES
 
 
 def _survey(block: Block) -> tuple[int, bool]:

@@ -74,8 +74,8 @@ def heteroscedastic(
         terms = squares.independent(straight.width, straight.rank_tolerance)
         if training.count < len(terms) + 1:
             raise EllipsaError(
-                f"{counted(training.count)}, counted by weight, cannot show the noise around {len(terms)} coefficients. "
-                "Give more rows or fewer columns, or use fit.bayesian."
+                f"{counted(training.count)}, counted by weight, cannot show the noise around {len(terms)} "
+                "coefficients. Give more rows or fewer columns, or use fit.bayesian."
             )
         start = _constant_noise(squares, for_mean, for_noise, terms, link)
         notes = training.notes(straight, terms)
@@ -126,7 +126,7 @@ def _restrained(start: State, training: Training, scaling: Scaling) -> State:
     """
     design, kept = start.noise.design, start.noise_smoothing.kept
     smoothing = Smoothing.of(design, kept[kept < len(design.terms.powers)], True, 1.0, _WEAKEST_NOISE_PRIOR)
-    steps = np.diff(np.unique(training.sample.target)) / scaling.scale
+    steps = np.diff(np.unique(np.asarray(training.sample.target))) / scaling.scale
     rounding = steps.min(initial=np.inf) / math.sqrt(12)
     floor = max(min(rounding, start.typical_sd / 3), _SMALLEST_SD)
     return replace(start, noise_smoothing=smoothing, floor=floor)
@@ -140,7 +140,9 @@ def _model(
     mean_df, noise_df = (smoothing.df(curve) for smoothing, curve in parts)
     spline_dfs = (smoothing.group_df(curve)[: len(curve.design.splines)] for smoothing, curve in parts)
     df = max(count - mean_df, 1.0)
-    widening = count / df if state.floor is None else 1.0
+    # Each smoothness that the data chose has followed their noise about as much as a coefficient would.
+    n_chosen = sum(float(np.minimum(smoothing.group_df(curve), 1.0).sum()) for smoothing, curve in parts)
+    widening = count / df if state.floor is None else 1 + n_chosen / df
     if not state.converged:
         notes = (*notes, f"The fit was still moving after {state.n_iter} passes.")
     loglik = scores.loglik - count * math.log(scaling.scale)

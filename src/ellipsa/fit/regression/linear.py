@@ -59,8 +59,7 @@ def _solved(gathered: Gathered, training: Training, design: Design, scaling: Sca
     if not df:
         notes = (*notes, "The rows, counted by weight, do not outnumber the coefficients, so the noise is unknown.")
     noise = residual / df if df else 1.0
-    log_fit = count * math.log(2 * math.pi * residual / count) + count * (1 + gathered.surplus / residual)
-    loglik = (gathered.log_shares - log_fit) / 2 - count * math.log(scaling.scale)
+    loglik = gathered.loglik(solution.coefficients, residual / count) - count * math.log(scaling.scale)
     total = float(np.square(gathered.squares.factor[design.intercept :, -1]).sum())
     r_squared = 1 - gathered.squares.residual(solution.coefficients) / total if total else 1.0
     curve = Curve(design, solution.coefficients, solution.root * math.sqrt(noise))

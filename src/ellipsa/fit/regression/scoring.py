@@ -19,7 +19,7 @@ from ellipsa.progress import Reporter
 _MOST_PASSES = 200
 _LONGEST_NOISE_STEP = 2.0
 # Steps are measured in standard errors. Maximum likelihood goes on until it can be checked against other programs.
-_PENALISED_TOLERANCE = 0.02
+_TOLERANCE_PER_GROUP = 0.015
 _TOLERANCE_PER_ROW = 1e-7
 # Rows that nearly set the mean by themselves and get a small part of the typical noise are a collapse.
 _COLLAPSE_LEVERAGE = 0.45
@@ -77,9 +77,8 @@ def converge(state: State, passes: Passes, report: Reporter) -> State:
         share = rate * _LONGEST_NOISE_STEP / max(noise_step, _LONGEST_NOISE_STEP)
         mean, noise = _towards(state.mean, mean, rate), _towards(state.noise, noise, share)
 
-        tolerance = _TOLERANCE_PER_ROW * math.sqrt(scores.mean.count) if state.floor is None else _PENALISED_TOLERANCE
         state = replace(state, mean=mean, noise=noise, mean_smoothing=mean_smoothing, noise_smoothing=noise_smoothing)
-        if size < tolerance:
+        if size < _tolerance(state, scores.mean.count):
             return replace(state, n_iter=iteration, converged=True)
     return replace(state, n_iter=iteration)
 
@@ -90,6 +89,13 @@ def assess(state: State, passes: Passes) -> tuple[State, Scores]:
     mean = state.mean._replace(root=state.mean_smoothing.solve(scores.mean).root)
     noise = state.noise._replace(root=state.noise_smoothing.solve(scores.noise).root)
     return replace(state, mean=mean, noise=noise), scores
+
+
+def _tolerance(state: State, count: float) -> float:
+    if state.floor is None:
+        return _TOLERANCE_PER_ROW * math.sqrt(count)
+    n_groups = len(state.mean_smoothing.strengths) + len(state.noise_smoothing.strengths)
+    return _TOLERANCE_PER_GROUP * math.sqrt(max(n_groups, 1))
 
 
 def _score(batch: Batch, state: State, final: bool = False) -> Scores:

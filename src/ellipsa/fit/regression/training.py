@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ellipsa.arrays import Booleans, Floats, Integers, TableLike
+from ellipsa.arrays import Booleans, Integers, TableLike
 from ellipsa.distributions.moments import Moments, moments_of_values
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.gaussians import gaussian
-from ellipsa.linalg.covariance import require_full_covariance_fits, standardised
+from ellipsa.fit.regression.filling import inputs_of, moments_with_gaps
+from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.models.regression.bayesian import BayesianRegression
 from ellipsa.models.regression.curves import Scaling
 from ellipsa.models.regression.design import Design, pieces
@@ -30,7 +30,6 @@ ConstantNoise = TypeVar("ConstantNoise", LinearRegression, BayesianRegression)
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 2**22
-_SMALLEST_RIDGE = 1e-8
 _MOST_REWEIGHTINGS = 30
 _NOISE_TOLERANCE = 1e-4
 
@@ -101,12 +100,8 @@ class Training:
             moments, seen = self.survey.inputs, self.survey.seen
             means, covariance = moments.mu[seen], moments.cov()[seen][:, seen]
         else:
-            means, covariance = _gaussian_with_gaps(self.sample)
-        # The ridge matters where the rows barely outnumber the inputs, which then seem to determine each other.
-        ridge = min(max((len(means) / self.count) ** 2, _SMALLEST_RIDGE), 1.0)
-        correlation = standardised(covariance) / (1 + ridge)
-        np.fill_diagonal(correlation, 1.0)
-        return Inputs(self.encoding, means, np.sqrt(covariance.diagonal()), correlation)
+            means, covariance = moments_with_gaps(self.sample, self.rows, self.encoding, self.count)
+        return inputs_of(self.encoding, means, covariance, self.count)
 
     def scaling(self, centred: bool = True) -> Scaling:
         mean, sd = float(self.survey.target.mu[0]), math.sqrt(self.survey.target.scatter[0, 0] / self.count)
@@ -115,7 +110,7 @@ class Training:
     def passes(self, scaling: Scaling, *designs: Design, repeated: bool = False) -> Passes:
         passes = Passes(self.rows, scaling, *designs)
         if repeated or not self.complete:
-            passes.keep_if_small(self.survey.n_rows, self.complete)
+            passes.keep_if_small(self.survey.n_rows, self.survey.n_incomplete)
         return passes
 
     def with_constant_noise(self, passes: Passes, solve: Callable[[Gathered], ConstantNoise]) -> ConstantNoise:
@@ -172,14 +167,3 @@ def _survey(block: Block, encoding: Encoding, names: Schema, target: Schema) -> 
         n_without_target -= int((block.weights == 0).sum())
     targets = moments_of_values(used.target[:, None], used.weights, target)
     return Survey(targets, sum(inputs[1:], inputs[0]), seen, len(used.values), n_incomplete, n_without_target)
-
-
-def _gaussian_with_gaps(sample: Block) -> tuple[Floats, Floats]:
-    """The means and covariance of inputs with missing cells. A column that never varies, or has no cell, has zeros."""
-    values = sample.values
-    least, most = (extreme.reduce(values, axis=0, initial=np.nan) for extreme in (np.fmin, np.fmax))
-    means, covariance = np.nan_to_num(least), np.zeros((len(least), len(least)))
-    if len(varying := np.flatnonzero(most > least)):
-        fitted = gaussian(values[:, varying], weights=sample.weights)
-        means[varying], covariance[np.ix_(varying, varying)] = fitted.mean(), fitted.cov()
-    return means, covariance

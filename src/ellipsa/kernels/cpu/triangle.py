@@ -9,7 +9,7 @@ from ellipsa.kernels.cpu.jit import Out1, Out2, Strided, StridedRows, inlined, k
 from ellipsa.kernels.cpu.simd import LANES, at, load, put, splat, store, total
 
 _TILE_CELLS = 4096
-_WIDEST = 256  # beyond this, LAPACK's blocked reflections win
+_WIDEST = 200  # beyond this, LAPACK's blocked reflections win
 # Columns within this factor of 1 are squared safely, and beside them _NEGLIGIBLE is far below rounding.
 # Others go to LAPACK, which rescales as it goes.
 _SAFE_SIZE = 2.0**200
@@ -30,13 +30,19 @@ def triangle(values: Floats, last: Floats | None = None, weights: Floats | None 
         factor, safe = _reflect(values, _ABSENT if last is None else last, roots, width)
         if safe:
             return factor
+    return _by_lapack(values, last, None if weights is None else roots, width)
 
-    matrix = values if last is None else np.column_stack([values, last])
-    if weights is not None:
-        matrix = matrix * roots[:, None]
-    factor = np.zeros((width, width))
-    factor[: len(matrix)] = np.linalg.qr(matrix, mode="r")
-    return factor
+
+def _by_lapack(values: Floats, last: Floats | None, roots: Floats | None, width: int) -> Floats:
+    from scipy.linalg.lapack import dgeqrt
+
+    matrix = np.zeros((max(len(values), width), width), order="F")
+    matrix[: len(values), : values.shape[1]] = values
+    if last is not None:
+        matrix[: len(values), -1] = last
+    if roots is not None:
+        matrix[: len(values)] *= roots[:, None]
+    return np.triu(dgeqrt(min(32, width), matrix, overwrite_a=True)[0][:width])
 
 
 def _reflect(values: Floats, last: Floats, roots: Floats, width: int) -> tuple[Floats, bool]:

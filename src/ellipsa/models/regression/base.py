@@ -16,7 +16,7 @@ from ellipsa.errors import require_share
 from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Features, pieces
 from ellipsa.models.regression.passes import on_host
-from ellipsa.models.regression.printing import coefficient_table, printable
+from ellipsa.models.regression.printing import coefficient_table, counted, printable
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema
@@ -101,7 +101,8 @@ class Regression(Fitted, ABC):
         """The lower and upper end of each coefficient's interval."""
         require_share("level", level)
         reach = t_multiple(self.df, level) * self.se
-        return self.coef - reach, self.coef + reach
+        with np.errstate(invalid="ignore"):  # in extreme units, a high power's coefficient may overflow
+            return self.coef - reach, self.coef + reach
 
     def predict(self, X: TableLike, level: float = 0.95) -> Prediction:
         """The mean at each row of `X`, the noise and model sds, and intervals for a new observation and the mean."""
@@ -133,7 +134,7 @@ class Regression(Fitted, ABC):
     def _by_piece(self, block: Block, compute: Callable[[Block], tuple[Floats, ...]]) -> tuple[Array, ...]:
         """`compute` on the host, a few rows at a time, with its results joined on the block's device."""
         host = on_host(block)
-        spans = pieces(len(host.values), self.curve.design.cells_per_row(host.complete))
+        spans = pieces(len(host.values), self.curve.design.cells_per_row(not host.complete))
         with np.errstate(over="ignore", invalid="ignore"):  # rows absurdly far from the data get infinite intervals
             results = [
                 compute(Block(host.values[span], None, _part(host.target, span), complete=host.complete))
@@ -147,6 +148,8 @@ class Regression(Fitted, ABC):
 
     def _uncertainty(self, features: Features) -> Floats:
         variance = self.curve.variance(features)
+        if self.curve.design.splines:
+            variance = variance + self.curve.variance_beyond_knots(features)
         return variance if features.gaps is None else variance + self.curve.variance_from_gaps(features)
 
     def _intervals(self, cells: Block, level: float) -> tuple[Floats, ...]:
@@ -169,6 +172,9 @@ class Regression(Fitted, ABC):
         errors = (self.scaling.standardise(cells.target) - belief.mean) / scale
         standard = _student(belief.df if self.df > 0 else 1.0).logpdf(errors)
         return (standard - np.log(scale) - math.log(self.scaling.scale),)
+
+    def _on_rows(self) -> str:
+        return f" on {counted(self.fit_info.n_rows)}" if self.fit_info and self.fit_info.n_rows else ""
 
     def _mean_table(self) -> list[str]:
         return coefficient_table(self.terms, self.coef, self.se, t_multiple(self.df, 0.95))

@@ -15,7 +15,8 @@ from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Design, Features
 from ellipsa.models.regression.least_squares import LeastSquares
 from ellipsa.models.regression.passes import Gathered, Passes, gather
-from ellipsa.models.regression.printing import counted, listed
+from ellipsa.models.regression.printing import counted
+from ellipsa.models.regression.priors import standardised_prior, user_prior
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema
@@ -55,20 +56,22 @@ class BayesianRegression(Regression):
         notes: tuple[str, ...],
     ) -> Self:
         squares = gathered.settled() if given.noise is None else gathered.squares
-        penalties = _standardised_prior(squares, design) if given.prior is None else _prior(design, scaling)
-        kept = np.flatnonzero((penalties > 0) | (design.terms.powers == 0))
-        noise = None if given.noise is None else (1 / math.sqrt(given.noise) / scaling.scale) ** 2
-        found = evidence.posterior(squares, kept, penalties, given.prior, noise)
+        prior = standardised_prior(design, squares) if given.prior is None else user_prior(design, scaling)
+        try:
+            with np.errstate(over="raise", invalid="raise", divide="raise"):
+                noise = None if given.noise is None else float(np.square(1 / np.sqrt(given.noise) / scaling.scale))
+                found = evidence.posterior(squares, prior, given.prior, noise)
+        except FloatingPointError:
+            raise EllipsaError(
+                "The given precisions are too far from the scale of the data for floating point. "
+                "Use other units, or leave them to the evidence."
+            ) from None
 
         count, variance = squares.count, found.noise_variance
-        to_user_units = gathered.log_shares / 2 - count * math.log(scaling.scale)
-        loglik = (
-            -(count * math.log(2 * math.pi * variance) + gathered.squares.residual(found.coefficients) / variance) / 2
-        )
-        info = FitInfo(loglik + to_user_units, count, found.n_parameters + (given.noise is None), 1, True, notes)
+        loglik = gathered.loglik(found.coefficients, variance) - count * math.log(scaling.scale)
+        info = FitInfo(loglik, count, found.n_parameters + (given.noise is None), 1, True, notes)
         curve = Curve(design, found.coefficients, found.root)
-        log_evidence = found.log_evidence + to_user_units - (gathered.surplus / variance / 2 if noise is None else 0)
-        state = (given, squares, found.prior_precision, variance, log_evidence, found.n_parameters)
+        state = (given, squares, found.prior_precision, variance, loglik + found.log_occam, found.n_parameters)
         return cls(target, scaling, curve, *state, fit_info=info)
 
     @property
@@ -126,28 +129,9 @@ class BayesianRegression(Regression):
     def _describe(self) -> list[str]:
         prior = "given" if self.given.prior else "standardised, by the evidence"
         return [
-            f"Bayesian regression of {self.target.name} on {counted(self.squares.count)}, degree {self.degree}",
+            f"Bayesian regression of {self.target.name}{self._on_rows()}, degree {self.degree}",
             *self._mean_table(),
             f"Noise sd {self.sigma:.6g} ({'given' if self.given.noise else 'by the evidence'}); "
             f"prior precision {self.prior_precision:.6g} ({prior}).",
             f"Log evidence {self.log_evidence:.6g}; the data determine {self.n_parameters:.1f} coefficients.",
         ]
-
-
-def _standardised_prior(squares: LeastSquares, design: Design) -> Floats:
-    """Each feature's variance, which makes the prior the same per sd of every feature. Zero for constants."""
-    features = np.square(squares.factor[:, :-1])
-    scatter = features[1:].sum(axis=0)  # the first row is all that the intercept explains
-    return np.where(scatter > design.rank_tolerance**2 * features[0], scatter / squares.count, 0.0)
-
-
-def _prior(design: Design, scaling: Scaling) -> Floats:
-    """What turns a precision on the user's coefficients into one on those of an uncentred design."""
-    with np.errstate(over="ignore"):
-        penalties = np.square(design.to_user_units()[0] * scaling.scale)
-    if not (fine := (penalties > 0) & (penalties < np.inf)).all():
-        raise EllipsaError(
-            f"In these units, the prior on {listed(np.array(design.names)[~fine])} is beyond the range of floating "
-            "point. Use other units, or leave prior_precision to the evidence."
-        )
-    return penalties

@@ -43,6 +43,18 @@ class Curve(Frozen):
     def variance_from_gaps(self, features: Features) -> Floats | float:
         return self.design.variance_from_gaps(features, self.coefficients)
 
+    def variance_beyond_knots(self, features: Features) -> Floats:
+        """(n,): the mean square of how far the splines would have gone, had they kept their slopes past the data."""
+        variance = np.zeros(len(features.matrix))
+        for spline, span in zip(self.design.splines, self.design.spline_spans, strict=True):
+            slopes = spline.end_slopes
+            before, after = np.square(slopes @ self.coefficients[span]) + np.square(slopes @ self.root[span]).sum(
+                axis=1
+            )
+            past, followed = spline.overshoot(self.design.input_of(spline, features.matrix))
+            variance += np.where(past < 0, before, after) * np.square(past - followed)
+        return variance
+
     @cached_property
     def _form(self) -> Components:
         # Components want a positive diagonal, and neither change shows in the variance.

@@ -8,7 +8,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.errors import EllipsaError
-from ellipsa.kernels.cpu.primitives import affine
+from ellipsa.kernels.cpu.powers import standardised_powers
 from ellipsa.linalg.covariance import MAX_COLUMNS, reciprocal
 from ellipsa.models.regression.inputs import NUMBER, Gaps, Inputs
 from ellipsa.models.regression.splines import Spline
@@ -16,6 +16,7 @@ from ellipsa.values import Frozen
 
 _NODES_FOR_CURVES = 12
 _CELLS_AT_ONCE = 2**19
+_FEWEST_ROWS_AT_ONCE = 1024  # with fewer, merging the factors of a wide design would cost more than making them
 _FINEST_RANK_TOLERANCE = 1e-11
 _COARSEST_RANK_TOLERANCE = 1e-4
 
@@ -57,12 +58,13 @@ class Design(Frozen):
         # Each category's first level is the baseline, unless it has to stand in for the intercept.
         for source in encoding.categories[0 if self.intercept else 1 :]:
             counts[np.flatnonzero(encoding.sources == source)[:1]] = 0
-        if counts.sum() > MAX_COLUMNS:
+        if counts.sum() + sum(spline.width for spline in self.splines) > MAX_COLUMNS:
             raise EllipsaError(
-                f"A regression is limited to {MAX_COLUMNS:,} coefficients. Lower the degree, or select fewer columns."
+                f"A regression is limited to {MAX_COLUMNS:,} coefficients. "
+                "Select fewer columns, lower the degree, or do without splines."
             )
         pairs = [(input, power) for input, count in enumerate(counts.tolist()) for power in range(1, count + 1)]
-        return Terms(*np.array([(0, 0)] * self.intercept + pairs, dtype=np.int64).reshape(-1, 2).T)
+        return Terms(*np.array([(0, 0)] * self.intercept + pairs, dtype=np.int64).reshape(-1, 2).T.copy())
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -100,8 +102,9 @@ class Design(Frozen):
         rounding = 16 * np.finfo(np.float64).eps * np.abs(self.centres * self.gains).max(initial=0.0)
         return min(max(float(rounding), _FINEST_RANK_TOLERANCE), _COARSEST_RANK_TOLERANCE)
 
-    def cells_per_row(self, complete: bool) -> int:
-        return self.width * (1 if complete else 1 + len(self._nodes))
+    def cells_per_row(self, incomplete: float) -> float:
+        """The size of `features`, where this share of the rows have gaps."""
+        return self.width * (1 + incomplete * len(self._nodes) if incomplete else 1)
 
     def features(self, values: Floats, complete: bool) -> Features:
         """The features of (n, d) cells."""
@@ -131,14 +134,18 @@ class Design(Frozen):
         variance[gaps.rows] = curved + self.inputs.variance_along(straight * reciprocal(gaps.sds), gaps)
         return variance
 
+    def input_of(self, spline: Spline, matrix: Floats) -> Floats:
+        """A view of the spline's standardised input among the features."""
+        return matrix[:, np.flatnonzero(self.terms.inputs == spline.input)[-1]]
+
     def to_user_units(self, kind: type = np.float64) -> tuple[Floats, Floats]:
         """`units` and `shifts`: the user's coefficients are units * (shifts @ the coefficients of the `terms`)."""
         inputs, powers = self.terms
-        gains = self.gains.astype(kind)[inputs]
+        gains: Floats = self.gains.astype(kind)[inputs]
         origins = -self.centres[inputs] * gains
         # The binomial theorem spreads each power of (gain * x + origin) over the lower ones and the intercept.
         lower, higher = np.nonzero(((inputs[:, None] == inputs) | (powers[:, None] == 0)) & (powers[:, None] <= powers))
-        ways = np.array(list(map(math.comb, powers[higher].tolist(), powers[lower].tolist())), dtype=kind)
+        ways: Floats = np.array(list(map(math.comb, powers[higher].tolist(), powers[lower].tolist())), dtype=kind)
         shifts: Floats = np.zeros((len(powers), len(powers)), dtype=kind)
         with np.errstate(over="ignore"):
             shifts[lower, higher] = ways * origins[higher] ** (powers[higher] - powers[lower])
@@ -152,35 +159,20 @@ class Design(Frozen):
     def _nodes(self) -> Floats:
         return _equally_likely_values(_NODES_FOR_CURVES if self.splines or self.degree > 1 else 2)
 
-    @cached_property
-    def _first_powers(self) -> tuple[Floats, Floats]:
-        """The affine map that puts 1 in the intercept, and in every other term its standardised input."""
-        inputs, powers = self.terms
-        matrix = np.zeros((len(inputs), len(self.gains)))
-        matrix[np.arange(len(inputs)), inputs] = self.gains[inputs] * (powers > 0)
-        return matrix, (powers == 0).astype(np.float64)
-
     def _expand(self, inputs: Floats) -> Floats:
-        terms = affine(inputs, self.centres, *self._first_powers)
-        if self.degree > 1:
-            for place in np.flatnonzero(self.terms.powers > 1):
-                terms[:, place] *= terms[:, place - 1]
-        if not self.splines:
-            return terms
-        matrix = np.empty((len(terms), self.width))
-        matrix[:, : terms.shape[1]] = terms
+        matrix = standardised_powers(inputs, self.centres, self.gains, *self.terms, self.width - len(self.terms.powers))
         for spline, span in zip(self.splines, self.spline_spans, strict=True):
-            standard = matrix[:, np.flatnonzero(self.terms.inputs == spline.input)[-1]]
+            standard = self.input_of(spline, matrix)
             if self.levels_off:
                 np.clip(standard, spline.knots[0], spline.knots[-1], out=standard)
             matrix[:, span] = spline(standard)
         return matrix
 
 
-def pieces(n_rows: int, cells_per_row: int) -> list[slice]:
+def pieces(n_rows: int, cells_per_row: float) -> list[slice]:
     """Spans of a block whose features stay as small as a block, however many there are for each row."""
     count = max(1, round(n_rows * cells_per_row / _CELLS_AT_ONCE))
-    step = max(1, -(-n_rows // count))
+    step = max(_FEWEST_ROWS_AT_ONCE, -(-n_rows // count))
     return [slice(start, start + step) for start in range(0, max(1, n_rows), step)]
 
 

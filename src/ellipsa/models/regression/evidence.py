@@ -12,6 +12,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE, LeastSquares
+from ellipsa.models.regression.priors import Prior
 
 _GRID = np.linspace(-1, 1, 81)
 _ZOOMS = 4
@@ -26,32 +27,28 @@ class Posterior(NamedTuple):
     """root @ root.T is their covariance."""
     prior_precision: float
     noise_variance: float
-    log_evidence: float
+    log_occam: float
+    """The log of the evidence over the likelihood at these coefficients."""
     n_parameters: float
     """How many coefficients the data determine, rather than the prior."""
 
 
 def posterior(
-    squares: LeastSquares,
-    kept: Integers,
-    penalties: Floats,
-    prior_precision: float | None,
-    noise_variance: float | None,
+    squares: LeastSquares, prior: Prior, prior_precision: float | None, noise_variance: float | None
 ) -> Posterior:
-    """The posterior of the `kept` coefficients. Whichever of the last two arguments is None is chosen.
-
-    Only the first penalty may be zero, which gives that coefficient a flat prior as high as N(0, 1) at its peak.
-    """
+    """Whichever of the last two arguments is None is chosen. A flat prior is as high as N(0, 1) at its peak."""
+    squares, penalties = squares.in_basis(prior.basis), prior.penalties
+    kept = np.flatnonzero((penalties > 0) | (np.arange(len(penalties)) == 0))
     if prior_precision is None or noise_variance is None:
         prior_precision, noise_variance = _most_probable(squares, kept, penalties, prior_precision, noise_variance)
     precisions = prior_precision * penalties
-    solution = squares.solve(kept, precisions * noise_variance)
-    root = solution.root * math.sqrt(noise_variance)
-    log_occam = np.log(np.abs(root.diagonal()[kept])).sum() + np.log(precisions[precisions > 0]).sum() / 2
-    log_fit = -(squares.count * math.log(2 * math.pi * noise_variance) + solution.minimum / noise_variance) / 2
+    coefficients, root, _ = squares.solve(kept, precisions * noise_variance)
+    root = root * math.sqrt(noise_variance)
+    log_volume = np.log(np.abs(root.diagonal()[kept])).sum() + np.log(precisions[precisions > 0]).sum() / 2
+    log_occam = float(log_volume - precisions @ coefficients**2 / 2)
     n_parameters = len(kept) - float(precisions @ np.einsum("ij,ij->i", root, root))
-    log_evidence = float(log_fit + log_occam)
-    return Posterior(solution.coefficients, root, prior_precision, noise_variance, log_evidence, n_parameters)
+    coefficients, root = prior.basis @ coefficients, prior.basis @ root
+    return Posterior(coefficients, root, prior_precision, noise_variance, log_occam, n_parameters)
 
 
 def _most_probable(
@@ -68,7 +65,8 @@ def _most_probable(
     rest = float(np.square(target - directions @ along).sum())
     signals, along, count = singular**2, along**2, squares.count - flat
 
-    centre = -math.log(signals.max(initial=0.0) or 1.0) + _LOG_REACH / 2
+    # The grid runs from a prior that leaves all to the noise, to a noise below rounding.
+    centre = -math.log(prior_precision or signals.max(initial=0.0) or 1.0) + _LOG_REACH / 2
     reach = _LOG_REACH
     for _ in range(_ZOOMS):
         ratios = np.exp(centre + reach * _GRID)

@@ -10,7 +10,7 @@ from ellipsa.arrays import Floats
 from ellipsa.models.regression.base import FEWEST_ROW_DF, Belief, Regression, t_multiple
 from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Features
-from ellipsa.models.regression.printing import coefficient_table, counted
+from ellipsa.models.regression.printing import coefficient_table
 from ellipsa.tables.rows import Block
 
 Link: TypeAlias = Literal["log", "softplus"]
@@ -45,7 +45,7 @@ class HeteroscedasticRegression(Regression):
     link: Link
     residual_df: float
     widening: float
-    """Scales the variance behind the intervals, to undo the bias of a maximum-likelihood sigma."""
+    """Scales the variance behind the intervals, for the optimism of maximum likelihood or of a chosen smoothness."""
     curve_df: Floats
     """The effective number of coefficients in each spline of the mean."""
     noise_curve_df: Floats
@@ -85,7 +85,7 @@ class HeteroscedasticRegression(Regression):
     def _describe(self) -> list[str]:
         noise = "log sd" if self.link == "log" else f"sd = {self.scaling.scale:.6g} * softplus"
         return [
-            f"Heteroscedastic regression of {self.target.name} on {counted(self.fit_info and self.fit_info.n_rows)}",
+            f"Heteroscedastic regression of {self.target.name}{self._on_rows()}",
             "Mean:",
             *self._mean_table(),
             *_spline_lines(self.curve, self.curve_df),

@@ -49,6 +49,12 @@ class LeastSquares(Frozen):
         """The weighted sum of squared residuals under these coefficients."""
         return float(np.square(self.factor[:, :-1] @ coefficients - self.factor[:, -1]).sum())
 
+    def in_basis(self, basis: Floats) -> "LeastSquares":
+        """The problem whose features are ours times an upper triangular matrix."""
+        factor = self.factor.copy()
+        factor[:, :-1] @= basis
+        return LeastSquares(factor, self.count)
+
     def less_residual(self, amount: float) -> "LeastSquares":
         """The same problem with `amount` taken off the sum of squares that no coefficients can explain."""
         factor = self.factor.copy()

@@ -51,7 +51,7 @@ class LinearRegression(Regression):
 
     def _describe(self) -> list[str]:
         return [
-            f"Linear regression of {self.target.name} on {counted(self.fit_info and self.fit_info.n_rows)}",
+            f"Linear regression of {self.target.name}{self._on_rows()}",
             *self._mean_table(),
             f"Noise sd {self.sigma:.6g} on {counted(self.df, 'degree')} of freedom; R squared {self.r_squared:.4f}.",
         ]

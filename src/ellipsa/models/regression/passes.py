@@ -1,6 +1,7 @@
 """Passes over the rows that have a target, with their features worked out."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -64,8 +65,8 @@ class Passes:
         self._split = functools.partial(_summaries, scaling=scaling, designs=designs)
         self._kept: list[Batch] | None = None
 
-    def keep_if_small(self, n_rows: int, complete: bool) -> None:
-        if n_rows * _cells_per_row(self._designs, complete) <= _MOST_CELLS_KEPT:
+    def keep_if_small(self, n_rows: int, n_incomplete: int) -> None:
+        if n_rows * _cells_per_row(self._designs, n_incomplete / n_rows) <= _MOST_CELLS_KEPT:
             by_block = self._rows.stream(functools.partial(self._split, summarise=lambda batch: batch))
             self._kept = [batch for batches in by_block for batch in batches]
 
@@ -77,8 +78,8 @@ class Passes:
         return self._rows.reduce(lambda block: functools.reduce(operator.add, split(block, summarise)))
 
 
-def _cells_per_row(designs: tuple[Design, ...], complete: bool) -> int:
-    return sum(design.cells_per_row(complete) for design in set(designs))
+def _cells_per_row(designs: tuple[Design, ...], incomplete: float) -> float:
+    return sum(design.cells_per_row(incomplete) for design in set(designs))
 
 
 def _summaries(
@@ -87,7 +88,7 @@ def _summaries(
     block = usable(block)
     assert block.target is not None
     summaries = []
-    for span in pieces(len(block.values), _cells_per_row(designs, block.complete)):
+    for span in pieces(len(block.values), _cells_per_row(designs, not block.complete)):
         features = {design: design.features(block.values[span], block.complete) for design in set(designs)}
         weights = None if block.weights is None else block.weights[span]
         target = scaling.standardise(block.target[span])
@@ -113,7 +114,13 @@ class Gathered(NamedTuple):
     def __add__(self, other: "Gathered") -> "Gathered":  # type: ignore[override]
         return Gathered(*map(operator.add, self, other))
 
+    def loglik(self, coefficients: Floats, noise: float) -> float:
+        """Of the standardised targets, where the noise has this variance."""
+        log_scales = self.squares.count * math.log(2 * math.pi * noise) - self.log_shares
+        return -(log_scales + self.squares.residual(coefficients) / noise) / 2
+
     def settled(self) -> LeastSquares:
+        """The problem whose residual speaks of the noise alone."""
         return self.squares.less_residual(self.surplus) if self.surplus else self.squares
 
 

@@ -32,6 +32,6 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + rest
 
 
-def counted(count: float | None, noun: str = "row") -> str:
-    number = np.format_float_positional(float(count or 0), precision=1, trim="-")
+def counted(count: float, noun: str = "row") -> str:
+    number = np.format_float_positional(float(count), precision=1, trim="-")
     return f"{number} {noun}{'' if count == 1 else 's'}"

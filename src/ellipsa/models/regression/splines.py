@@ -11,6 +11,8 @@ from ellipsa.values import Frozen
 # Knots closer than this, in sds of their column, are one.
 _CLOSEST_KNOTS = 1e-4
 _FEWEST_KNOTS = 4
+# A slope at the edge of the data is trusted for about this share of their range.
+_REACH = 0.2
 
 
 class Spline(Frozen):
@@ -18,7 +20,7 @@ class Spline(Frozen):
 
     Roughness is the change of slope between neighbouring B-spline coefficients, times the local spacing of the knots.
     A straight line has none, and the curve can bend faster where the data lie closer together. Beyond the outer knots,
-    each curve follows its tangent.
+    each curve sets off along its tangent and then levels off, which leaves the straight trend.
     """
 
     input: int
@@ -49,10 +51,21 @@ class Spline(Frozen):
         coefficients = np.linalg.pinv(bends)
         return BSpline(padded, coefficients * np.sqrt(len(places)) / np.linalg.norm(coefficients), 3)
 
+    @cached_property
+    def end_slopes(self) -> Floats:
+        """(2, width): the curves' slopes at the first and the last knot."""
+        return self._curves(self.knots[[0, -1]], nu=1)
+
+    def overshoot(self, values: Floats) -> tuple[Floats, Floats]:
+        """How far each value lies beyond the outer knots, and for how much of that the curves follow their tangents."""
+        past, reach = values - np.clip(values, self.knots[0], self.knots[-1]), _REACH * np.ptp(self.knots)
+        return past, reach * np.tanh(past / reach)
+
     def __call__(self, values: Floats) -> Floats:
         """(n,) to (n, width). The curves are scaled so that their squares sum to about 1."""
         inside = np.clip(values, self.knots[0], self.knots[-1])
         curves = self._curves(inside)
         if len(beyond := np.flatnonzero(inside != values)):
-            curves[beyond] += self._curves(inside[beyond], nu=1) * (values - inside)[beyond, None]
+            past, followed = self.overshoot(values[beyond])
+            curves[beyond] += self.end_slopes[(past > 0).astype(np.intp)] * followed[:, None]
         return curves

@@ -1,0 +1,49 @@
+"""The Gaussian of a regression's inputs, from which missing ones are filled."""
+
+from functools import partial
+
+import numpy as np
+
+from ellipsa.arrays import Floats
+from ellipsa.fit.gaussians import gaussian
+from ellipsa.linalg.covariance import standardised
+from ellipsa.models.regression.inputs import NUMBER, Encoding, Inputs
+from ellipsa.models.regression.passes import usable
+from ellipsa.tables.rows import Block, Rows
+
+_SMALLEST_RIDGE = 1e-8
+
+
+def inputs_of(encoding: Encoding, means: Floats, covariance: Floats, count: float) -> Inputs:
+    # The ridge matters where the rows barely outnumber the inputs, which then seem to determine each other.
+    ridge = min(max((len(means) / count) ** 2, _SMALLEST_RIDGE), 1.0)
+    correlation = standardised(covariance) / (1 + ridge)
+    np.fill_diagonal(correlation, 1.0)
+    return Inputs(encoding, means, np.sqrt(covariance.diagonal()), correlation)
+
+
+def moments_with_gaps(sample: Block, rows: Rows, encoding: Encoding, count: float) -> tuple[Floats, Floats]:
+    """The inputs' means and covariance, by EM on an encoded sample. A constant or empty input has no variance."""
+    least, most = _extremes(sample.values)
+    means, covariance = np.nan_to_num(least), np.zeros((len(least), len(least)))
+    if len(varying := np.flatnonzero(most > least)):
+        fitted = gaussian(sample.values[:, varying], weights=sample.weights)
+        means[varying], covariance[np.ix_(varying, varying)] = fitted.mean(), fitted.cov()
+
+    # A number that seldom varies, or is seldom present, must not pass for a constant because the sample missed it.
+    doubtful = np.flatnonzero(~(most > least) & (encoding.levels == NUMBER))
+    if len(doubtful) and len(sample.values) < rows.n_rows:
+        summarise = partial(_extremes_of_block, columns=encoding.sources[doubtful].tolist())
+        lows, highs = np.nan_to_num(rows.reduce(summarise, lambda a, b: _extremes(np.concatenate([a, b]))))
+        means[doubtful] = np.where(np.isnan(least[doubtful]), lows + (highs - lows) / 2, least[doubtful])
+        covariance[doubtful, doubtful] = np.square((highs - lows) / np.sqrt(count))
+    return means, covariance
+
+
+def _extremes(values: Floats) -> Floats:
+    """(2, d): each column's least and greatest cell, or NaN."""
+    return np.array([extreme.reduce(values, axis=0, initial=np.nan) for extreme in (np.fmin, np.fmax)])
+
+
+def _extremes_of_block(block: Block, columns: list[int]) -> Floats:
+    return _extremes(usable(block).values[:, columns])
