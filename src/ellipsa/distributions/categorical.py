@@ -10,6 +10,8 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats
 from ellipsa.distributions import labels as labelling
 from ellipsa.distributions import parameters
+from ellipsa.distributions.base import Distribution
+from ellipsa.distributions.bernoulli import Bernoulli
 from ellipsa.distributions.univariate import Discrete
 from ellipsa.errors import EllipsaError
 
@@ -129,3 +131,15 @@ class Categorical(Discrete):
             return f"Categorical({len(self.labels)} labels, batch_shape={self.batch_shape})"
         pairs = zip(self.labels, self.probabilities, strict=True)
         return f"Categorical({{{', '.join(f'{label!r}: {p:.6g}' for label, p in pairs)}}})"
+
+
+def as_categorical(value: Any, name: str) -> Categorical:
+    """A `Categorical`, a `Bernoulli`, a dict of probabilities or an array of them, as a `Categorical`."""
+    if isinstance(value, Categorical):
+        return value
+    if isinstance(value, Bernoulli):
+        both = np.stack([value.logpmf(0), value.logpmf(1)], axis=-1)
+        return Categorical(value._atoms()[1])._replace(exact_logs=both)
+    if isinstance(value, Distribution):
+        raise EllipsaError(f"{name} is a {type(value).__name__}; give a Categorical or a Bernoulli.")
+    return Categorical(value)

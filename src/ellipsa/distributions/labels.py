@@ -59,5 +59,14 @@ def positions(labels: tuple[Any, ...], x: Any) -> Integers:
     return np.array(found, np.int64).reshape(values.shape)
 
 
+def spread(values: Any, own: tuple[Any, ...], wider: tuple[Any, ...], fill: float = 0.0, axis: int = -1) -> Any:
+    """`values`, which run over the labels `own` along `axis`, in the order of `wider` and with `fill` for the rest."""
+    if own == wider:
+        return values
+    index = {label: position for position, label in enumerate(own)}
+    padded = np.insert(values, len(own), fill, axis=axis)
+    return padded.take([index.get(label, len(own)) for label in wider], axis=axis)
+
+
 def _is_missing(value: Any) -> bool:
-    return value is None or (value == value) is not True  # pandas' NA is neither equal nor unequal to itself
+    return value is None or type(value).__name__ == "NAType" or value != value

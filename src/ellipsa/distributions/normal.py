@@ -165,5 +165,19 @@ class Normal(Affine, Continuous):
         return Normal(self.mu + other.mu, np.hypot(self.sigma, other.sigma))
 
 
+class NormalMeanPosterior(Normal):
+    """Belief about the mean of observations whose own sd, `noise_sigma`, is known."""
+
+    noise_sigma: Any
+
+    def __init__(self, mu: Any, sigma: Any, noise_sigma: Any) -> None:
+        super().__init__(mu, sigma)
+        self._set(noise_sigma=parameters.positive("noise_sigma", noise_sigma))
+
+    def predictive(self) -> Normal:
+        """The next observation."""
+        return Normal(self.mu, np.hypot(self.sigma, self.noise_sigma))
+
+
 def _normal_or_point(mu: Any, sigma: Any) -> Normal | Dirac:
     return Normal(mu, sigma) if np.any(sigma) or not np.size(sigma) else Dirac(mu + sigma)

@@ -1,5 +1,6 @@
 """Checks that turn what users pass into float64, or into an error that names the parameter."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats, Seed
 from ellipsa.errors import EllipsaError
 
+MAX_CELLS = 10**7
 PLAIN_NUMBERS = frozenset({float, int, np.float64})
 
 
@@ -70,16 +72,27 @@ def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
         raise EllipsaError(f"The shapes of {listed} do not broadcast; make them equal, or 1, on each axis.") from None
 
 
+def log_of_base(base: float) -> float:
+    """The nats in one unit of information."""
+    return math.log(
+        checked("base", base, lambda x: (x > 1) & (x < np.inf), "give a number above 1, such as 2 for bits")
+    )
+
+
+def sum_tolerance(shares: Any) -> float:
+    """How far rounding can take a sum of shares from 1. Those in float64 may have been float32 before."""
+    return max(1e-5, float(np.finfo(shares.dtype).eps) ** 0.5 / 4) if shares.dtype.kind == "f" else 0
+
+
 def normalised(name: str, value: Any) -> Floats:
-    """Probabilities along the last axis. Their sum may miss 1 by what rounding in their own type explains."""
+    """Probabilities along the last axis. Their sum may miss 1 by rounding."""
     given = numbers(name, value)
     if given.ndim == 0 or given.shape[-1] == 0:
         raise EllipsaError(f"{name} is {value!r:.60}; give a probability for each outcome.")
     probabilities = checked(name, given, lambda x: x >= 0, "give probabilities, from 0 to 1")
     sums = np.einsum("...k->...", probabilities)[..., None]
     misses = abs(sums - 1)
-    tolerance = max(1e-5, float(np.finfo(given.dtype).eps) ** 0.5 / 4) if given.dtype.kind == "f" else 0
-    if (misses > tolerance).any():
+    if (misses > sum_tolerance(given)).any():
         raise EllipsaError(f"{name} sum to {sums.flat[misses.argmax()]:.9g}, not 1; divide them by their sum.")
     # Dividing by a sum that misses only by its own rounding would blur a comparison of close vectors.
     off = misses > 4 * np.finfo(np.float64).eps
