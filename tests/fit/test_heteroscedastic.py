@@ -67,6 +67,12 @@ def test_smoothness_follows_the_data(rng):
     assert max(fit.curve_df[1], *fit.noise_curve_df) < 2.5
 
 
+def test_shrunk_slopes_keep_honest_standard_errors(rng):
+    fits = [el.fit.heteroscedastic(*rng.normal(size=(2, 200)), mean="spline") for _ in range(10)]
+    assert min(fit.noise_se[1] for fit in fits) > 0.5 / np.sqrt(2 * 200)
+    assert min(fit.se[1] for fit in fits) > 0.5 / np.sqrt(200)
+
+
 def test_splines_extrapolate_along_a_line_with_growing_doubt(rng):
     x, y, _, sd = uneven(rng, 500, curved=True)
     far = np.array([4.0, 14, 24, 34])
