@@ -1,0 +1,66 @@
+"""The bounded sample on which a classifier's candidates are compared, and its folds."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.models.class_densities import Cells, Member
+from ellipsa.tables.distinct import distinct_rows
+from ellipsa.tables.rows import Block
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Distinct rows, each held out in one fold."""
+
+    cells: Cells
+    classes: Integers
+    weights: Floats
+    folds: Integers
+    """-1 for the only row of its class, which is never held out."""
+
+    @property
+    def held(self) -> list[Integers]:
+        """The rows of each fold."""
+        return [np.flatnonzero(self.folds == fold) for fold in range(self.folds.max() + 1)]
+
+
+class Family(Protocol):
+    """M candidates, each a density for every class."""
+
+    names: list[str]
+
+    def held_out(self, folds: Folds) -> Floats:
+        """(M, n, K): each row's log-density in each class, fitted without its fold. Zero for a row in no fold."""
+
+    def member(self, index: int) -> Member:
+        """One candidate, fitted with no row held out."""
+
+
+def merged(sample: Block) -> tuple[Floats, Integers, Floats, float]:
+    """The values, classes and weights of distinct rows, and how many independent rows one unit of weight is worth.
+
+    Copies of a row are one observation, and belong in one fold, unless the table is so coarse that they arise by
+    chance. Then each is split in up to five again.
+    """
+    assert sample.target is not None
+    firsts, weights = distinct_rows(np.column_stack([sample.values, sample.target]), sample.weights)
+    total = float(weights.sum())
+    if total > 1.5 * len(firsts):
+        log_combinations = sum(np.log(len(np.unique(column))) for column in sample.values[firsts].T)
+        if log_combinations <= np.log(total):
+            copies = np.clip(weights, 1, 5).astype(np.int64)
+            rows = np.repeat(firsts, copies)
+            return sample.values[rows], sample.target[rows].astype(np.int64), np.repeat(weights / copies, copies), 1.0
+    return sample.values[firsts], sample.target[firsts].astype(np.int64), weights, len(firsts) / total
+
+
+def dealt(classes: Integers, n_folds: int) -> Integers:
+    """Deal each class's rows to the folds in turn."""
+    order = np.argsort(classes, kind="stable")
+    order = order[np.bincount(classes)[classes[order]] > 1]
+    folds = np.full(len(classes), -1)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds

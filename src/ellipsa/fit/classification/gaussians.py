@@ -1,0 +1,156 @@
+"""Candidates with one Gaussian per class: full, tied or diagonal, plain or shrunk."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats
+from ellipsa.distributions.stack import MixtureStack
+from ellipsa.fit.classification.folds import Folds
+from ellipsa.fit.classification.summary import Summary, diagonals
+from ellipsa.kernels.cpu.factors import whiteners_of
+from ellipsa.kernels.cpu.mixtures import log_joints
+from ellipsa.kernels.interface import Components
+from ellipsa.linalg.shrinkage import shrunk
+
+_LEAST_POOLING = 1e-6
+_LEAST_SHRINKAGE = 1e-9
+# A covariance is singular when a column keeps under this share of its variance, given the earlier ones.
+_SINGULAR = 1e-11
+_BATCH_ENTRIES = 2**21
+
+
+class Amounts(NamedTuple):
+    """Friedman's (1989) two ways to regularise, each a share from 0 to 1."""
+
+    pooling: float
+    """From a class's own covariance towards the one that all share."""
+    shrinkage: float
+    """From its correlations towards none."""
+
+
+def regularised(summary: Summary, amounts: Sequence[Amounts], caution: float = 4) -> Floats:
+    """(M, K, ...) covariances of full rank, or (M, 1, ...) where every one is fully pooled.
+
+    Whatever the amounts, a class is pooled by at least (d / (d + its rows)) ** caution, and the shared covariance is
+    shrunk likewise. That is next to nothing with rows to spare, and everything for a class of one row.
+    """
+    width, rows = len(summary.spread), summary.counts * summary.worth
+    freedom = np.maximum(rows - 1, 0)
+    divisors = np.maximum(freedom, rows / 2) / summary.worth
+    needed = 2 + (0 if summary.diagonal else width)
+    pooled = summary.squares.sum(axis=0, keepdims=True) / divisors[freedom > 0].sum().clip(divisors.min())
+    pooled = _towards_diagonal(pooled, (needed / (needed + freedom.sum())) ** caution)
+    pooling, shrinkage = np.array(amounts).T
+    to_entries = (..., *[None] * (summary.squares.ndim - 1))
+    if pooling.min() == 1:
+        covariances = np.repeat(pooled[None], len(amounts), axis=0)
+    else:
+        least = np.maximum((needed / (needed + freedom)) ** caution, _LEAST_POOLING)
+        shares = np.maximum(pooling[:, None], least)[to_entries]
+        covariances = (1 - shares) * (summary.squares / divisors[to_entries]) + shares * pooled
+    for each, share in zip(covariances, np.maximum(shrinkage, _LEAST_SHRINKAGE), strict=True):
+        _open_flat_columns(_towards_diagonal(each, share), summary)
+    return covariances
+
+
+def cautious(summary: Summary) -> Floats:
+    """Covariances that are sound for any table without tuning, as if d more rows had pooled and uncorrelated cells."""
+    return regularised(summary, [Amounts(0, 0)], caution=1)[0]
+
+
+def _towards_diagonal(covariances: Floats, share: float) -> Floats:
+    if covariances.ndim == 3:
+        variances = diagonals(covariances).copy()
+        covariances *= 1 - share
+        diagonals(covariances)[:] = variances
+    return covariances
+
+
+def _open_flat_columns(covariances: Floats, summary: Summary) -> None:
+    """A column that varies within no class gets the same small variance in each, the smaller the more rows show it."""
+    if summary.flat.any():
+        covariances[:, summary.flat] = covariances[..., summary.flat] = 0
+        freedom = max(0, summary.counts.sum() * summary.worth - len(summary.counts))
+        variances = summary.spread * max(_LEAST_POOLING, (1 + freedom) ** -4)
+        # The stand-in column of a table without numbers gets a density of one.
+        diagonals(covariances)[:, summary.flat] = np.where(summary.spread > 0, variances, 0.5 / math.pi)[summary.flat]
+
+
+def plain(summary: Summary, estimator: str, tied: bool) -> Floats:
+    """(K, ...) or (1, ...) covariances by a textbook estimator. One that is singular is regularised instead."""
+    freedom, squares = summary.counts - (estimator != "mle"), summary.squares
+    rows = summary.counts * summary.worth - 1
+    if tied:
+        freedom, rows, squares = (each.sum(axis=0, keepdims=True) for each in (freedom, rows, squares))
+    covariances = (squares.T / np.where(freedom > 0, freedom, np.inf)).T.copy()
+    _open_flat_columns(covariances, summary)
+    if summary.diagonal:
+        sound = covariances > _SINGULAR * covariances.max(axis=0)
+    else:
+        if estimator == "shrunk":
+            covariances = np.array([shrunk(*pair) for pair in zip(covariances, freedom, strict=True)])
+        variances = diagonals(covariances)
+        sound = (variances > _SINGULAR * variances.max(axis=0)).all(axis=1)
+        kept = whiteners_of(covariances[sound]).diagonal(axis1=1, axis2=2) ** -2
+        sound[sound] = (kept > _SINGULAR * variances[sound]).all(axis=1)
+        if summary.working is not None and estimator != "shrunk":  # EM hides a lack of rows
+            sound &= rows >= len(summary.spread)
+    if not sound.all():
+        covariances[~sound] = regularised(summary, [Amounts(float(tied), 0)])[0][~sound]
+    return covariances
+
+
+class Gaussians:
+    """Candidates whose covariances follow from a `Summary`, so that holding rows out is a subtraction.
+
+    Args:
+        estimate: Gives (m, K, ...) or (m, 1, ...) covariances for a slice of the candidates.
+    """
+
+    def __init__(self, summary: Summary, names: list[str], estimate: Callable[[Summary, slice], Floats]) -> None:
+        self.names, self._summary, self._estimate = names, summary, estimate
+
+    @classmethod
+    def shrunk(cls, summary: Summary, shape: str, amounts: Sequence[Amounts]) -> "Gaussians":
+        def name(pooling: float, shrinkage: float) -> str:
+            pooled = f", {pooling:.0%} pooled" if pooling and shape != "tied" else ""
+            return shape + pooled + (f", {shrinkage:.0%} shrunk" if shrinkage else "")
+
+        summary = summary.on_diagonal() if shape == "diagonal" else summary
+        return cls(summary, [name(*each) for each in amounts], lambda part, some: regularised(part, amounts[some]))
+
+    @classmethod
+    def textbook(cls, summary: Summary, shape: str, estimator: str) -> "Gaussians":
+        estimate = partial(plain, estimator=estimator, tied=shape == "tied")
+        summary = summary.on_diagonal() if shape == "diagonal" else summary
+        return cls(summary, [f"{shape}, {estimator}"], lambda part, _: estimate(part)[None])
+
+    def member(self, index: int) -> MixtureStack:
+        return self._summary.stack(self._estimate(self._summary, slice(index, index + 1))[0])
+
+    def held_out(self, folds: Folds) -> Floats:
+        n_classes = len(self._summary.counts)
+        logs = np.zeros((len(self.names), len(folds.weights), n_classes))
+        batch = max(1, _BATCH_ENTRIES // self._summary.squares.size)
+        for rows in folds.held:
+            rest, cells = self._summary.without(folds, rows), folds.cells.take(rows)
+            for first in range(0, len(self.names), batch):
+                some = slice(first, first + batch)
+                side_by_side = log_joints(cells.numbers, _components(rest, self._estimate(rest, some)), cells.levels)
+                logs[some, rows] = side_by_side.reshape(len(rows), -1, n_classes).swapaxes(0, 1)
+        return logs
+
+
+def _components(summary: Summary, covariances: Floats) -> Components:
+    """m candidates' Gaussians end to end. A shared covariance is factored once."""
+    count, n_classes = len(covariances), len(summary.counts)
+    flat = covariances.reshape(-1, *covariances.shape[2:])
+    whiteners = flat**-0.5 if summary.diagonal else whiteners_of(flat)
+    if covariances.shape[1] < n_classes:
+        whiteners = np.repeat(whiteners, n_classes, axis=0)
+    log_levels = None if summary.level_shares is None else np.tile(np.log(summary.level_shares), count)
+    return Components(np.zeros(count * n_classes), np.tile(summary.means, (count, 1)), whiteners, None, log_levels)

@@ -1,0 +1,116 @@
+"""Candidates with a Gaussian mixture per class, whose components have their own shares of each category."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.distributions.stack import MixtureStack
+from ellipsa.fit.classification.folds import Folds
+from ellipsa.fit.classification.gaussians import cautious
+from ellipsa.fit.classification.summary import Summary, smoothed_shares
+from ellipsa.fit.em import scatter
+from ellipsa.fit.starts import Seeder
+from ellipsa.kernels.cpu.mixtures import expectation
+from ellipsa.kernels.threads import ordered_map
+from ellipsa.models.class_densities import Cells, log_densities
+
+_STEPS = 12
+_THREADED_CELLS = 4096
+_ROWS_PER_COMPONENT = 8
+
+
+class Mixtures:
+    """Mixtures of several sizes, fitted to the sample by a few EM steps. Each class's folds are fitted side by side.
+
+    A component's covariance is drawn towards the average of its class's components, and that towards the class's own.
+    """
+
+    def __init__(self, summary: Summary, folds: Folds, sizes: Sequence[int], rng: np.random.Generator) -> None:
+        largest = np.bincount(folds.classes).max()
+        self._sizes = [size for size in sizes if size == 1 or size * _ROWS_PER_COMPONENT <= largest]
+        self.names = [f"mixture of {size}" for size in self._sizes]
+        self._folds, self._summary = folds, summary
+        # The last fit holds nothing out.
+        parts = [*(summary.without(folds, rows) for rows in folds.held), summary]
+        self._singles = [part.stack(cautious(part)) for part in parts]
+        jobs = list(product(self._sizes, range(len(summary.counts))))
+        seed = int(rng.integers(2**32))
+        # Threads only contend for the interpreter unless the classes are large.
+        apply = ordered_map if folds.cells.numbers.size > _THREADED_CELLS * len(summary.counts) else map
+        self._stacks = dict(zip(jobs, apply(lambda job: self._fitted(*job, seed), jobs), strict=True))
+
+    def member(self, index: int) -> MixtureStack:
+        return self._across_classes(self._sizes[index], len(self._singles) - 1)
+
+    def held_out(self, folds: Folds) -> Floats:
+        logs = np.zeros((len(self.names), len(folds.weights), len(self._summary.counts)))
+        for (index, size), (fold, rows) in product(enumerate(self._sizes), enumerate(folds.held)):
+            logs[index, rows] = log_densities(self._across_classes(size, fold), folds.cells.take(rows))
+        return logs
+
+    def _across_classes(self, size: int, fit: int) -> MixtureStack:
+        return _joined([(self._stacks[size, position], fit) for position in range(len(self._summary.counts))])
+
+    def _fitted(self, size: int, position: int, seed: int) -> MixtureStack:
+        """One class's mixture for each fit."""
+        folds, summary, n_fits = self._folds, self._summary, len(self._singles)
+        own = np.flatnonzero(folds.classes == position)
+        single, size = _joined([(each, position) for each in self._singles]), min(size, len(own) // _ROWS_PER_COMPONENT)
+        if size < 2:
+            return single
+        cells = folds.cells.take(own)
+        weights = folds.weights[own] * summary.worth * (folds.folds[own] != np.arange(n_fits)[:, None])
+        stack = _started(single, cells, weights, size, summary.level_starts, seed)
+        prior_rows = 2.0 + (0 if summary.diagonal else len(summary.spread))
+        widest, owners = single.covariances[stack.owners], stack.owners
+        for _ in range(_STEPS):
+            found = expectation(cells.numbers, weights, stack.components, cells.levels)[0]
+            counts, means, squares = scatter(found.sums, stack.means)
+            totals = stack.totals(counts)
+            shared = ((stack.totals(squares) + prior_rows * widest).T / (totals + prior_rows)).T
+            covariances = ((squares + prior_rows * shared).T / (counts + prior_rows)).T
+            # Constant columns keep the variance that they have in every other class.
+            covariances[:, summary.flat] = widest[:, summary.flat]
+            covariances[..., summary.flat] = widest[..., summary.flat]
+            shares = None
+            if single.level_shares is not None:
+                shares = smoothed_shares(found.level_counts, single.level_shares[:, owners], summary.level_starts)
+            stack = MixtureStack(stack.bounds, (counts + 1) / (totals + size), means, covariances, shares)
+        return stack
+
+
+def _started(
+    single: MixtureStack, cells: Cells, weights: Floats, size: int, level_starts: Integers, seed: int
+) -> MixtureStack:
+    """`size` components in place of each fit's Gaussian, at clusters of the numbers and levels of its own rows."""
+    width, n_fits = cells.numbers.shape[1], len(single)
+    features = np.where(np.isnan(cells.numbers), single.means[-1], cells.numbers)
+    if cells.levels is not None:
+        indicators = np.zeros((len(features), level_starts[-1] + 1))
+        np.put_along_axis(indicators, cells.levels, 1, axis=1)
+        features = np.hstack([features, indicators[:, :-1]])
+    seeders = (Seeder(features[own > 0], own[own > 0]) for own in weights)
+    clusters = [seeder.starts(size, 1, np.random.default_rng(seed), diagonal=True) for seeder in seeders]
+    owners, centres = np.repeat(np.arange(n_fits), size), np.vstack([each.means for each in clusters])
+    shares = single.level_shares
+    if shares is not None:
+        shares = 0.9 * centres[:, width:].T.clip(0) + 0.1 * shares[:, owners]
+    sizes = np.concatenate([each.weights for each in clusters])
+    return MixtureStack(
+        size * np.arange(n_fits + 1), sizes, centres[:, :width], single.covariances[owners] / size, shares
+    )
+
+
+def _joined(picks: Sequence[tuple[MixtureStack, int]]) -> MixtureStack:
+    """One mixture from each of several stacks, side by side."""
+    spans = [(stack, slice(*stack.bounds[index : index + 2])) for stack, index in picks]
+    shares = [stack.level_shares[:, span] for stack, span in spans if stack.level_shares is not None]
+    return MixtureStack(
+        np.cumsum([0, *(span.stop - span.start for _, span in spans)]),
+        np.concatenate([stack.weights[span] for stack, span in spans]),
+        np.concatenate([stack.means[span] for stack, span in spans]),
+        np.concatenate([stack.covariances[span] for stack, span in spans]),
+        np.hstack(shares) if shares else None,
+    )

@@ -1,0 +1,101 @@
+"""What a classifier knows of each class: a density over its numbers, times the shares of its categories."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Array, Floats, Integers
+from ellipsa.distributions.gaussian_mixture import GaussianMixture
+from ellipsa.distributions.kernel_density import KernelDensity
+from ellipsa.distributions.multivariate_normal import MultivariateNormal
+from ellipsa.distributions.stack import MixtureStack
+from ellipsa.tables.schema import Schema
+from ellipsa.values import Frozen
+
+
+class Cells(NamedTuple):
+    """Rows as the primitives take them."""
+
+    numbers: Array
+    """(n, p)"""
+    levels: Array | None
+    """(n, c): rows of the table of level shares, or -1 for a missing category."""
+    complete: bool
+
+    def take(self, rows: Array) -> "Cells":
+        return Cells(self.numbers[rows], None if self.levels is None else self.levels[rows], self.complete)
+
+
+class Inputs(Frozen):
+    """The columns that a classifier reads, as positions in its schema."""
+
+    numbers: Integers
+    """Numbers and dates."""
+    categories: Integers
+    level_starts: Integers
+    """(c + 1,): where each category's levels begin in the table of level shares."""
+
+    @classmethod
+    def of(cls, schema: Schema) -> "Inputs":
+        categorical = np.array([column.kind == "category" for column in schema.columns])
+        sizes = [len(column.levels) for column in schema.columns if column.kind == "category"]
+        return cls(np.flatnonzero(~categorical), np.flatnonzero(categorical), np.cumsum([0, *sizes]))
+
+    def numbers_of(self, values: Array) -> Array:
+        """A Gaussian needs a coordinate, so a table without numbers gets a column of zeros."""
+        if not len(self.numbers):
+            return kernels.beside(values, np.zeros((len(values), 1)))
+        return values if len(self.numbers) == values.shape[1] else values[:, self.numbers.tolist()]
+
+    def levels_of(self, values: Array) -> Array | None:
+        if not len(self.categories):
+            return None
+        xp = kernels.namespace(values)
+        codes = values[:, self.categories.tolist()] + kernels.beside(values, self.level_starts[:-1])
+        return xp.asarray(xp.nan_to_num(codes, nan=-1), dtype=xp.int64)
+
+    def cells(self, values: Array, complete: bool) -> Cells:
+        return Cells(self.numbers_of(values), self.levels_of(values), complete)
+
+
+class ParzenWindows(Frozen):
+    """A kernel density for each class."""
+
+    densities: tuple[KernelDensity, ...]
+    level_shares: Floats | None
+    """(L, K)"""
+
+
+# Gaussians are a stack of one mixture per class, each of one component.
+Member: TypeAlias = MixtureStack | ParzenWindows
+
+
+def log_densities(member: Member, cells: Cells) -> Array:
+    """(n, K): each class's log-density at each row's observed cells."""
+    numbers, levels, complete = cells
+    if isinstance(member, MixtureStack):
+        primitives = kernels.on(numbers)
+        evaluate = primitives.log_joints if len(member.weights) == len(member) else primitives.log_mixtures
+        return evaluate(numbers, member.components, levels)
+    result = kernels.namespace(numbers).stack([each.log_density(numbers, complete) for each in member.densities], 1)
+    if member.level_shares is not None and levels is not None:
+        logs = kernels.beside(numbers, np.log(np.pad(member.level_shares, ((0, 1), (0, 0)), constant_values=1)))
+        for column in levels.T:
+            result += logs[column]
+    return result
+
+
+def blended_density(
+    members: Sequence[Member], weights: Floats, position: int, schema: Schema
+) -> MultivariateNormal | GaussianMixture | KernelDensity:
+    """The weighted average of the members' densities, over the numbers, for the class at `position`."""
+    shares, gaussians = [], []
+    for member, weight in zip(members, weights, strict=True):
+        if isinstance(member, ParzenWindows):  # which is never averaged with another
+            return member.densities[position]
+        for own in range(*member.bounds[position : position + 2]):
+            shares.append(weight * member.weights[own])
+            gaussians.append(MultivariateNormal.trusted(member.means[own], member.covariances[own], schema))
+    return gaussians[0] if len(gaussians) == 1 else GaussianMixture.trusted(np.array(shares), gaussians)

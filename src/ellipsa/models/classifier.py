@@ -1,0 +1,129 @@
+"""Bayes' rule over class densities."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Array, Floats, TableLike
+from ellipsa.distributions.gaussian_set import per_row
+from ellipsa.errors import EllipsaError
+from ellipsa.models.class_densities import Inputs, Member, blended_density, log_densities
+from ellipsa.tables.rows import Block
+from ellipsa.tables.schema import Column, Schema, listing
+from ellipsa.values import Fitted
+
+
+class Classifier(Fitted):
+    """P(class | x), proportional to prior * product over members of density(x | class) ** (weight * sharpness).
+
+    With one member and a sharpness of 1 this is Bayes' rule as it stands. Methods that take a table marginalise its
+    missing cells, and give a column per class in the order of `classes`. `fit.classifier` makes one.
+    """
+
+    schema: Schema
+    target: Column
+    priors: Floats
+    """(K,)"""
+    inputs: Inputs
+    members: tuple[Member, ...]
+    member_weights: dict[str, float]
+    """Each member, in words, and its weight. They sum to one."""
+    sharpness: float
+    """The calibration: under 1 where the densities alone were too sure of held-out rows."""
+    held_out_log_loss: float | None = None
+    """In nats per row, by cross-validation. None where the fit had nothing to choose."""
+    held_out_accuracy: float | None = None
+
+    def __repr__(self) -> str:
+        classes = listing([repr(level) for level in self.target.levels], 12)
+        members = ", ".join(f"{name!r}: {weight:.2f}" for name, weight in self.member_weights.items())
+        loss = "" if self.held_out_log_loss is None else f", held_out_log_loss={self.held_out_log_loss:.4g}"
+        return f"Classifier(classes=[{classes}], member_weights={{{members}}}, sharpness={self.sharpness:.3g}{loss})"
+
+    @cached_property
+    def classes(self) -> Any:
+        """(K,): the labels, sorted."""
+        labels = np.array(self.target.levels)
+        labels.flags.writeable = False
+        return labels
+
+    @property
+    def densities(self) -> dict[Any, Any]:
+        """Each class's distribution over the number columns in use. Several members are averaged by weight."""
+        if not len(self.inputs.numbers):
+            raise EllipsaError("This classifier reads no column of numbers, so it has no densities. Use log_evidence.")
+        schema = self.schema.select(self.inputs.numbers.tolist())
+        return {
+            label: blended_density(self.members, self._weights, position, schema)
+            for position, label in enumerate(self.target.levels)
+        }
+
+    def predict(self, X: TableLike) -> Any:
+        """(n,): the most probable class."""
+        positions = per_row(X, self.schema, lambda block: self._scores(block).argmax(1))
+        labels = self.classes[np.asarray(kernels.to_host(positions))]
+        return kernels.beside(positions, labels) if self.classes.dtype.kind in "biuf" else labels
+
+    def predict_proba(self, X: TableLike) -> Any:
+        """(n, K): the probability of each class."""
+        return per_row(X, self.schema, self.block_probabilities)
+
+    def predict_log_proba(self, X: TableLike) -> Any:
+        """(n, K): their logs, exact where a probability underflows."""
+
+        def logs(block: Block) -> Array:
+            scores = self._scores(block)
+            scores -= kernels.namespace(scores).amax(scores, 1)[:, None]
+            return scores - kernels.on(scores).logsumexp(scores)[:, None]
+
+        return per_row(X, self.schema, logs)
+
+    def block_probabilities(self, block: Block) -> Array:
+        """`predict_proba` for one block of rows opened with `schema`."""
+        return kernels.on(block.values).softmax(self._scores(block))
+
+    def log_evidence(self, X: TableLike) -> Any:
+        """(n,): log p(x), the density of each row whatever its class. It is low for a row that belongs to none."""
+
+        def evidence(block: Block) -> Array:
+            cells, terms = self.inputs.cells(block.values, block.complete), []
+            for member, weight in zip(self.members, self._weights, strict=True):
+                log_weights = kernels.beside(block.values, self._log_priors + math.log(weight))
+                terms.append(log_densities(member, cells) + log_weights)
+            return kernels.on(block.values).logsumexp(kernels.namespace(block.values).hstack(terms))
+
+        return per_row(X, self.schema, evidence)
+
+    def evidence(self, X: TableLike) -> Any:
+        """(n,): p(x)."""
+        logs = self.log_evidence(X)
+        with np.errstate(over="ignore"):
+            return kernels.namespace(logs).exp(logs)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.array(list(self.member_weights.values()))
+
+    @cached_property
+    def _log_priors(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.priors)
+
+    def _scores(self, block: Block) -> Array:
+        """(n, K): log-probabilities, apart from a constant for each row."""
+        cells, xp = self.inputs.cells(block.values, block.complete), kernels.namespace(block.values)
+        scores: Array = None
+        for member, power in zip(self.members, (self._weights * self.sharpness).tolist(), strict=True):
+            logs = log_densities(member, cells)
+            if power != 1:
+                logs *= power
+            scores = logs if scores is None else xp.add(scores, logs, out=scores)
+        if len(scores) and not scores.min() > -math.inf:
+            # A squared distance overflowed. Where all did, nothing tells the classes apart.
+            scores[xp.isnan(scores)] = -math.inf
+            scores[(scores[:, np.flatnonzero(self.priors).tolist()] == -math.inf).all(1)] = 0
+        scores += kernels.beside(scores, self._log_priors)
+        return scores
