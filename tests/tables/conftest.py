@@ -1,6 +1,6 @@
 import pytest
 
-from ellipsa.tables import delimited, files
+from ellipsa.tables import batches, delimited, files
 
 
 @pytest.fixture
@@ -20,3 +20,4 @@ def streamed(monkeypatch):
     """Small files are read as long ones are: in many pieces, and anew on each pass."""
     monkeypatch.setattr(delimited, "_PIECE_CHARACTERS", (500, 500))
     monkeypatch.setattr(files, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(batches, "_KEPT_CELLS", 0)

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ellipsa import EllipsaError, File
-from ellipsa.tables import workbook
+from ellipsa.tables import batches, workbook
 from ellipsa.tables.batches import BatchRows
 from ellipsa.tables.opening import open_rows
 
@@ -218,6 +218,15 @@ def test_a_streamed_file_reads_as_one_in_memory(save, streamed, rng):
     np.testing.assert_array_equal(samples[0].values, samples[1].values)
     np.testing.assert_array_equal(samples[0].weights, samples[1].weights)
     assert long.frame(lambda block: block.cells())["note"].to_pylist() == frame["note"].tolist()
+
+
+def test_repeated_passes_over_a_file_of_middling_size_do_not_read_it_again(save, streamed, monkeypatch):
+    monkeypatch.setattr(batches, "_KEPT_CELLS", 10**6)
+    rows = read(path := save("a,b\n" + "".join(f"{index},2\n" for index in range(300))))
+    total = rows.reduce(lambda block: block.values.sum())
+    assert rows.reduce(lambda block: block.cells()["a"].to_pylist()) == list(map(str, range(300)))
+    path.unlink()
+    assert rows.reduce(lambda block: block.values.sum()) == total == 299 * 150 + 600
 
 
 def test_a_late_fault_names_its_line(save, streamed):

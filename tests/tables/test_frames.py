@@ -72,6 +72,14 @@ def test_pandas_keeps_its_index_labels_and_types():
     assert rows.frame(lambda block: pa.table({"a": block.values[:, 0]})).index.tolist() == ["p", "q", "r"]
 
 
+def test_polars_keeps_its_types():
+    frame = pl.DataFrame(
+        {"k": pl.Series(["v", None, "u"], dtype=pl.Enum(["v", "u"])), "n": pl.Series([1, None, 3], dtype=pl.UInt8)}
+    )
+    filled = open_rows(frame, mixed=True).filled(lambda block: np.tile([0, 300.0], (3, 1)))
+    assert (filled.schema, filled.row(1)) == (frame.schema, ("u", 255))
+
+
 @pytest.mark.parametrize("layout", ["one block", "a block per column", "polars"])
 def test_a_large_frame_of_numbers_is_not_copied(layout, rng):
     import tracemalloc
@@ -101,6 +109,7 @@ def test_arrays_of_every_form():
     assert open_rows(np.zeros(2, [("a", "f4"), ("b", "i2")])).schema.names == ("a", "b")
     assert open_rows(pd.Series([1.0, 2.0], name="a")).schema.names == ("a",)
     assert_same(values_of(pd.Series({"b": 1, "a": 2}), like=Schema.of_numbers(2, "ab")), [[2, 1]])
+    assert_same(values_of([{"a": 1, "b": 2}, {"b": 3}]), [[1, 2], [NAN, 3]])
     assert values_of(np.empty((0, 3))).shape == (0, 3)
 
 
@@ -181,13 +190,14 @@ def test_labels_are_carried_and_reported():
         "code": [f"{index:03}" for index in range(12)],
         "row_id": np.arange(12),
         "nested": pa.array([[1]] * 12),
+        "street": [f"{index} {name}" for index, name in enumerate(["Main", "High", "Park"] * 4)],
         "region": ["NA", "EU", "AS", "SA"] * 3,
         "x": np.arange(12.0),
     }
     rows = open_rows(table, mixed=True)
-    assert [reading.role for reading in rows.layout.readings] == ["label"] * 4 + ["category", "number"]
+    assert [reading.role for reading in rows.layout.readings] == ["label"] * 5 + ["category", "number"]
     assert "NA" in rows.schema.columns[0].levels
-    assert len(rows.notes) == 4
+    assert len(rows.notes) == 5
     assert rows.collect().cells().column_names == list(table)
 
 

@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ _KEPT_NUMBER_CELLS = 2**17
 
 
 class BatchRows(LocalRows):
-    """`loaders` goes through the batches, which have `counts` rows."""
+    """`loaders` goes through the batches, which have `counts` rows. With `keep`, encoded ones stay if all fit."""
 
     def __init__(
         self,
@@ -40,9 +40,12 @@ class BatchRows(LocalRows):
         layout: Layout,
         sides: Sides,
         report: Reporter = silent,
+        keep: bool = False,
     ) -> None:
         self._loaders, self._sides, self._report = loaders, sides, report
         self._starts = [0, *np.cumsum(counts).tolist()]
+        fits = self.n_rows * len(layout.sources) <= _KEPT_CELLS
+        self._encoded: dict[int, Block] | None = {} if keep and fits else None
         self.layout, self.schema, self.notes = layout, layout.schema, layout.notes
         self.target = sides.target or layout.target
 
@@ -62,6 +65,15 @@ class BatchRows(LocalRows):
 
     def stream(self, compute: Callable[[Block], Summary]) -> Iterator[Summary]:
         return ordered_map(lambda batch: compute(self._block(*batch)), self._batches())
+
+    def reduce(
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary] = operator.add
+    ) -> Summary:
+        if self._encoded is None or len(self._encoded) < len(self._starts) - 1:
+            return super().reduce(summarise, merge)
+        # A summary seldom looks at the text, so the file is not even opened.
+        batches = ((index, functools.partial(self._seek, index)) for index in sorted(self._encoded))
+        return functools.reduce(merge, ordered_map(lambda batch: summarise(self._block(*batch)), batches))
 
     def map(self, compute: Callable[[Block], Any]) -> Any:
         return Outputs.join(self.stream(lambda block: (block.start - self.first_row, compute(block))), self.n_rows)
@@ -125,9 +137,17 @@ class BatchRows(LocalRows):
             raise self._changed()
         return cells.replace_schema_metadata()
 
+    def _seek(self, index: int) -> pa.Table:
+        return next(islice(self._batches(), index, None))[1]()
+
     def _block(self, index: int, load: Loader) -> Block:
+        if self._encoded is not None and index in self._encoded:
+            return replace(self._encoded[index], cells=functools.cache(functools.partial(self._load, index, load)))
         span = slice(*self._starts[index : index + 2])
-        return self.layout.encode(self._load(index, load), self.first_row + span.start, *self._sides.of(span))
+        block = self.layout.encode(self._load(index, load), self.first_row + span.start, *self._sides.of(span))
+        if self._encoded is not None:
+            self._encoded[index] = replace(block, cells=None)
+        return block
 
     def _changed(self) -> EllipsaError:
         return EllipsaError(f"{self.layout.origin.title} changed while it was being read. Try again once it is whole.")

@@ -1,6 +1,7 @@
 """Hands the reading of files, and the passes over them, to a running Dask cluster."""
 
 import contextlib
+import importlib.util
 from collections.abc import Iterator
 from contextvars import ContextVar
 
@@ -35,6 +36,8 @@ def on_cluster(address: str | None) -> Iterator[None]:
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
         except TimeoutError:
             raise EllipsaError(f"The scheduler has no workers. Start some with `dask worker {address}`.") from None
+        if not all(client.run(lambda: importlib.util.find_spec("ellipsa") is not None).values()):
+            raise EllipsaError("Some workers do not have ellipsa. Install the same version on each of them.")
         token = _active.set(True)
         try:
             yield

@@ -1,5 +1,6 @@
 """Dates as people write them, and as days since 1970-01-01. A time with an offset counts in UTC."""
 
+import contextlib
 import datetime
 import re
 from dataclasses import dataclass
@@ -53,12 +54,8 @@ class DateSpelling:
 
     def read(self, text: pa.Array) -> Floats:
         """NaN for each cell that is not a date."""
-        for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-            try:
-                text[:16].cast(kind)
-                return to_days(text.cast(kind))
-            except pa.ArrowInvalid:
-                continue
+        if (days := read_iso(text)) is not None:
+            return days
         distinct = pc.utf8_trim_whitespace(text).dictionary_encode()
         days = read_both_ways(distinct.dictionary)[0 if self.day_first else 1]
         return np.append(days, np.nan)[to_numpy(distinct.indices, -1)]
@@ -76,7 +73,17 @@ class DateSpelling:
         template = re.sub(r"^[A-Za-z]+, |(?<=\{day\})(st|nd|rd|th)", "", template)
         steps = _SECONDS_PER_DAY if "second" in fields else 1440 if "minute" in fields else 1
         moments = [None if np.isnan(day) else to_datetime(round((day + shift) * steps) / steps) for day in days]
-        return text_array([moment and template.format_map(_spell_fields(moment, fields)) for moment in moments])
+        return text_array([template.format_map(_spell_fields(each, fields)) if each else None for each in moments])
+
+
+def read_iso(text: pa.Array) -> Floats | None:
+    """The days, if every cell is null or written as a program would write it."""
+    if len(text) and text[0].is_valid and re.match(_FORMS[1], text[0].as_py()):
+        for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            with contextlib.suppress(pa.ArrowInvalid):
+                text[:64].cast(kind)  # each cell that fails is slow
+                return to_days(text.cast(kind))
+    return None
 
 
 def read_both_ways(text: pa.Array) -> tuple[Floats, Floats]:

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import gzip
 import io
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ _PIECE_CHARACTERS = (2**21, 2**23)
 def open_delimited(file: File, gzipped: bool) -> Source:
     # The limit is the whole process's, and is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
-    text = _Text(file.path, gzipped, file.encoding or _detect_encoding(file.path, gzipped))
+    text = _Text(file.path, os.path.abspath(file.path), gzipped, file.encoding or _detect_encoding(file.path, gzipped))
     with text.open() as stream:
         skipped = sum(1 for _ in islice(text.lines(stream), file.skip_rows or 0))
         lines = list(io.StringIO(stream.read(_HEAD_CHARACTERS) + next(text.lines(stream), ""), newline=""))
@@ -59,12 +60,14 @@ def open_delimited(file: File, gzipped: bool) -> Source:
 @dataclass(frozen=True)
 class _Text:
     path: str
+    location: str
+    """The absolute path, since a worker has another working folder."""
     gzipped: bool
     encoding: str
 
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[str]]:
-        with _open_bytes(self.path, self.gzipped) as raw:
+        with _open_bytes(self.location, self.gzipped) as raw:
             try:
                 yield io.TextIOWrapper(raw, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline="")
             except UnicodeError:
@@ -214,7 +217,8 @@ def _detect_encoding(path: str, gzipped: bool) -> str:
     """From the first lines that are not plain ASCII, however far down they are."""
     with _open_bytes(path, gzipped) as raw:
         while (chunk := raw.read(2**20) + raw.readline(2**20)) and chunk.isascii() and b"\0" not in chunk[:64]:
-            pass
+            if len(chunk) == 2**21 and not any(mark in chunk for mark in f"{_DELIMITERS}\r\n".encode()):
+                raise cell_size_error(path)
     if not chunk:
         return "utf-8"
     import chardet

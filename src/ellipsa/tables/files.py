@@ -98,7 +98,7 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
         census = functools.reduce(operator.add, first_pass())
     layout, sides = plan.layout(census), read_sides(request, sum(counts))
     if kept is None:
-        return BatchRows(source.loaders, counts, layout, sides, report=request.report), census
+        return BatchRows(source.loaders, counts, layout, sides, request.report, keep=True), census
     return rows_in_memory(pa.concat_tables(kept).replace_schema_metadata(), layout, sides), census
 
 

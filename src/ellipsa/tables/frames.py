@@ -70,7 +70,7 @@ def frame_cells(frame: Any) -> tuple[pa.Table, bool, Library]:
         if isinstance(wrapped, nw.LazyFrame):
             wrapped = wrapped.collect()
         if isinstance(wrapped, nw.DataFrame):
-            library, frame = Library(wrapped.implementation.value), wrapped.to_arrow()
+            library, frame = Library(wrapped.implementation.value, wrapped.to_native()), wrapped.to_arrow()
     cells = frame if isinstance(frame, pa.Table) else pa.table(frame)
     return table_of(cells.columns, cells.column_names), True, library
 

@@ -73,7 +73,8 @@ class Layout:
                     raise self._stray_error(source, columns[source], strays, place)
                 texts = plain(columns[source]).filter(to_arrow(strays)).to_pylist()
                 found += [
-                    (row, position, str(text).strip()) for row, text in zip(np.flatnonzero(strays), texts, strict=True)
+                    (row, position, str(text).strip())
+                    for row, text in zip(np.flatnonzero(strays).tolist(), texts, strict=True)
                 ]
         for source, reading in enumerate(self.readings):
             if reading.role in ("weights", "target"):

@@ -27,14 +27,9 @@ from ellipsa.tables.survey import Census
 
 
 def open_collection(table: Any, request: Request) -> Rows:
-    if not hasattr(table, "to_delayed"):
-        raise EllipsaError(f"The table is a {type(table).__name__}. Give a Dask array or a Dask frame.")
-    if hasattr(table, "chunks"):
-        rows = _open_array(table, request)
-    else:
-        rows = _open_frame(table.to_frame() if table.ndim == 1 else table, request)
-    rows.inputs = (table, request)
-    return rows
+    if hasattr(type(table), "chunks"):
+        return _open_array(table, request)
+    return _open_frame(table.to_frame() if table.ndim == 1 else table, request)
 
 
 def _open_frame(frame: Any, request: Request) -> PartitionRows:
@@ -63,7 +58,7 @@ def _open_array(array: Any, request: Request) -> PartitionRows:
     if np.isnan(array.shape).any():
         array = array.copy().compute_chunk_sizes()
     array = array.rechunk({1: -1}) if array.ndim == 2 else array
-    parts, width = list(array.to_delayed().ravel()), array.shape[1] if array.ndim == 2 else 1
+    parts, width = _chunks(array), array.shape[1] if array.ndim == 2 else 1
     if request.takes_as_it_is(array.dtype, width):
         opener = _Opener(Layout.of_numbers(request.like or Schema.of_numbers(width)), None)
     else:
@@ -116,6 +111,11 @@ def _rows(
     return rows
 
 
+def _chunks(array: Any) -> list[Any]:
+    # An optimised graph lets go of persisted chunks, which the cluster then forgets along with the caller's array.
+    return list(array.to_delayed(optimize_graph=False).ravel())
+
+
 def _split(values: Any, name: str, counts: Sequence[int]) -> list[Any]:
     """Weights or targets, cut as the table is. Lazy ones stay lazy."""
     if values is None or is_key(values):
@@ -130,7 +130,7 @@ def _split(values: Any, name: str, counts: Sequence[int]) -> list[Any]:
         )
     values = values.ravel()
     if lazy:
-        return list(values.rechunk((tuple(counts),)).to_delayed())
+        return _chunks(values.rechunk((tuple(counts),)))
     return np.split(values, np.cumsum(counts)[:-1])
 
 

@@ -1,6 +1,5 @@
 """Gives results back in the library that the caller uses."""
 
-import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,16 +13,18 @@ class Library:
     name: str = "pyarrow"
     """Such as "pandas", "polars" or "pyarrow"."""
     source: Any = None
-    """The caller's pandas frame or array, whose index, types and shape are given back."""
+    """The caller's frame or array, whose index, types and shape are given back."""
 
     def frame(self, table: Any, aligned: bool = False) -> Any:
         """A `pyarrow.Table` as a frame. One that is `aligned` with the source's rows takes its index."""
         if self.name == "pyarrow":
             return table
-        import narwhals.stable.v2 as nw
+        if self.name != "pandas":
+            import narwhals.stable.v2 as nw
 
-        frame = nw.from_arrow(table, backend=self.name).to_native()  # type: ignore[arg-type]
-        if aligned and hasattr(self.source, "index") and len(frame) == len(self.source):
+            return nw.from_arrow(table, backend=self.name).to_native()  # type: ignore[arg-type]
+        frame = table.to_pandas(date_as_object=False)
+        if aligned and self.source is not None and len(frame) == len(self.source):
             frame.index = self.source.index
         return frame
 
@@ -32,11 +33,13 @@ class Library:
         if isinstance(self.source, np.ndarray):
             return self._restore_array(table)
         frame = self.frame(table, aligned=True)
-        if self.source is None:
-            return frame
-        for position, (_, original) in enumerate(self.source.items()):
-            frame.isetitem(position, _restore_series(original, frame.iloc[:, position], table.column(position)))
-        frame.columns = self.source.columns
+        if self.name == "polars" and self.source is not None:
+            return frame.cast({name: kind for name, kind in self.source.schema.items() if str(kind) != "Null"})
+        if self.name == "pandas" and self.source is not None:
+            for position, (_, original) in enumerate(self.source.items()):
+                if not (isinstance(original.dtype, np.dtype) and original.dtype.kind == "f"):
+                    frame.isetitem(position, _restore_series(original, frame.iloc[:, position], table.column(position)))
+            frame.columns = self.source.columns
         return frame
 
     def _restore_array(self, table: Any) -> Any:
@@ -52,18 +55,20 @@ ARROW = Library()
 
 def _restore_series(original: Any, converted: Any, cells: Any) -> Any:
     """Arrow has no index, no pandas types, and no columns of mixed objects."""
-    from ellipsa.tables.arrow import contiguous
+    import pandas as pd
+    import pyarrow.compute as pc
+
+    from ellipsa.tables.arrow import holds, plain
     from ellipsa.tables.frames import column_cells
 
-    if original.dtype.kind == "f" and isinstance(original.dtype, np.dtype):
-        return converted.array
-    before = contiguous(column_cells(original))
-    if contiguous(cells).equals(before):
-        return original.array.copy()
-    new = cells.to_pylist()
-    changed = np.array([old != cell for old, cell in zip(before.to_pylist(), new, strict=True)])
-    with contextlib.suppress(TypeError, ValueError):  # a category that the frame's type does not list
-        restored = original.array.copy()
-        restored[changed] = [new[row] for row in np.flatnonzero(changed)]
-        return restored
-    return converted.array
+    before, after = plain(column_cells(original)), plain(cells)
+    restored = original.array.copy()
+    if not after.equals(before):
+        changed = holds(after.is_valid()) & ~holds(pc.equal(before.cast(after.type), after))
+        try:
+            restored[changed] = (
+                converted.to_numpy()[changed] if original.dtype.kind in "iuf" else after.filter(changed).to_pylist()
+            )
+        except (TypeError, ValueError):  # a model's category that the frame's own type does not list
+            return converted
+    return pd.Series(restored, converted.index, original.dtype)

@@ -77,10 +77,12 @@ class ArrayRows(LocalRows):
         source = self.library.source
         if self.cells is not None or not isinstance(source, np.ndarray):
             return super().filled(compute)
+        if source.dtype.kind != "f" and self.mask is None:
+            return source.copy()  # integers have no gaps
         kind = source.dtype if source.dtype.kind == "f" else np.float64
 
         def fill(block: Block) -> Array:
-            return np.where(np.isnan(block.values), compute(block), block.values).astype(kind, copy=False)
+            return np.asarray(np.where(np.isnan(block.values), compute(block), block.values), kind)
 
         return self.map(fill).reshape(source.shape)
 

@@ -53,6 +53,8 @@ def open_rows(
         return table
     ignore, categorical = _keys(ignore), _keys(categorical)
     request = Request(like, mixed, weights, target, target_kind, ignore, categorical, keep_strays, report)
+    if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+        table = {name: [row.get(name) for row in table] for name in {name: None for row in table for name in row}}
     if isinstance(table, np.ndarray | list | tuple | float | int):
         return _open_array(table, request)
     # Each kind of table brings its own libraries, which the others should not wait for.
@@ -64,7 +66,7 @@ def open_rows(
         from ellipsa.tables.tensor import open_tensor
 
         return open_tensor(table, request)
-    if hasattr(table, "__dask_graph__"):
+    if hasattr(type(table), "to_delayed") and hasattr(table, "ndim"):
         from ellipsa.tables.lazy import open_collection
 
         return open_collection(table, request)

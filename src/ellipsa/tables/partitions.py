@@ -26,8 +26,6 @@ class PartitionRows(Rows):
     """
 
     weighted = False
-    inputs: Any = None
-    """The caller's collections. A cluster forgets persisted partitions once nobody holds these."""
 
     def __init__(
         self,

@@ -22,8 +22,6 @@ from ellipsa.tables.survey import MOST_SPELLINGS, Survey
 
 # A model's column, or: any kind, numbers, a category, a target's classes, or a target of any kind.
 Wanted = Column | Literal["any", "number", "category", "classes", "target"]
-_NUMBERS = ("bare", ".", ",", ".?", ",?")
-_DATES = ("date", "date?", "dmy", "mdy")
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|column_1|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
 
 
@@ -47,7 +45,7 @@ class Settler:
 
     @classmethod
     def of(cls, origin: Origin, surveys: Iterable[Survey]) -> "Settler":
-        numbers = [each for each in surveys if _mostly(each, _NUMBERS) and each.count(".", ",")]
+        numbers = [each for each in surveys if each.mostly_numbers and each.count(".", ",")]
         return cls(origin, frozenset(max(".,", key=each.count) for each in numbers))
 
     @property
@@ -59,7 +57,7 @@ class Settler:
 
     def read(self, name: str, kind: pa.DataType, survey: Survey | None, wanted: Wanted) -> Reading:
         na = self.origin.file.na if self.origin.file else ()
-        reading = Reading(name, "label", na=na, n_missing=survey and survey.tally["missing"])
+        reading = Reading(name, "label", na=na, n_missing=survey.tally["missing"] if survey else None)
         values = value_type(kind)
         if not (is_text(values) or is_number(values) or is_date(values) or pa.types.is_boolean(values)):
             if wanted == "any":
@@ -91,18 +89,13 @@ class Settler:
             return "number" if is_text(kind) or is_number(kind) else "category"
         if wanted != "number" and (pa.types.is_dictionary(kind) or pa.types.is_boolean(kind)):
             return "category"
-        if is_number(kind) or _mostly(survey, _NUMBERS):
-            codes = 20 * survey.tally["padded"] >= survey.tally["present"] or 2 * survey.tally["long"] > survey.count(
-                "present"
-            )
-            many = survey.spellings is None or _nearly_unique(len(survey.spellings), survey.tally["present"])
-            identifies = wanted == "any" and many and _IDENTIFIER.fullmatch(name)
-            return (
-                "category"
-                if wanted != "number" and not survey.tally["fraction"] and (codes or identifies)
-                else "number"
-            )
-        return "date" if _mostly(survey, _DATES) else "category"
+        if not (is_number(kind) or survey.mostly_numbers):
+            return "date" if survey.mostly_dates else "category"
+        if wanted == "number" or survey.tally["fraction"]:
+            return "number"
+        many = survey.spellings is None or _nearly_unique(len(survey.spellings), survey.tally["present"])
+        identifies = wanted == "any" and many and _IDENTIFIER.fullmatch(name)
+        return "category" if identifies or survey.mostly_codes else "number"
 
     def _as_model_has_it(self, reading: Reading, kind: pa.DataType, survey: Survey | None, column: Column) -> Reading:
         reading = replace(reading, role=column.kind, column=column)
@@ -144,17 +137,9 @@ class Settler:
 
     def _with_numbers(self, reading: Reading, survey: Survey) -> Reading:
         decimal = self._decimal_mark(reading.name, survey)
-        readable = survey.count("bare", ".?", ",?", decimal)
-        prefix = suffix = ""
-        if survey.units:
-            (prefix, suffix), count = survey.units.most_common(1)[0]
-            # A word is the column's unit only if most cells carry it. Otherwise it is a stray, like a second currency.
-            if suffix.strip()[:1].isalpha() and 2 * count <= readable:
-                prefix = suffix = ""
-            unit = (prefix + suffix).strip()
-            readable -= sum(count for affix, count in survey.units.items() if "".join(affix).strip() != unit)
+        readable = max(0, survey.count("bare", ".?", ",?", decimal) - survey.n_other_units)
         decimals = survey.decimals[decimal] if readable else FULL_PRECISION
-        spelling = NumberSpelling(decimal, decimals, prefix, suffix)
+        spelling = NumberSpelling(decimal, decimals, *survey.unit)
         remarks = (decimal == "," and decimals and "decimal comma", spelling.unit and f"in {spelling.unit}")
         return replace(
             reading,
@@ -168,26 +153,23 @@ class Settler:
         if self.origin.file and self.origin.file.decimal:
             return self.origin.file.decimal
         delimiter = self.origin.delimiter
+        points, commas = survey.count(".?"), survey.count(",?")
         if survey.count(".", ","):
             mark = max(".,", key=survey.count)
-            # A few cells with a comma among very many like 1.234 are more likely slips than proof.
-            if (
-                mark == "."
-                or survey.count(".?") <= 10 * survey.count(",", ",?")
-                or (self.marks == {","} and delimiter == ";")
-            ):
+            # A few commas among very many cells like 1.234 are more likely slips than proof.
+            if mark == "." or points <= 10 * (survey.count(",") + commas) or delimiter == ";":
                 return mark
-        elif not survey.count(".?", ",?"):
+        elif not points and not commas:
             return "."
-        elif not survey.count(",?"):
-            # Read wrongly, 1.234 in every cell would only change the unit; beside 950 it would change the order.
-            uniform = delimiter != ";" and (delimiter != "\t" or not survey.count("bare"))
-            if self.marks == {"."} or (not self.marks and uniform):
+        elif not commas:
+            # Programs that write tabs use points, but 1.234 beside 950 may come from a spreadsheet.
+            usual = delimiter != ";" and (delimiter != "\t" or not survey.count("bare"))
+            if self.marks == {"."} or (usual and not self.marks):
                 return "."
-        elif not survey.count(".?"):
-            if self.marks == {","} or (not self.marks and delimiter == ";"):
+        elif not points:
+            if self.marks == {","} or (delimiter == ";" and not self.marks):
                 return ","
-            if (self.marks == {"."} and delimiter != ";") or (not self.marks and delimiter == ","):
+            if delimiter != ";" and (self.marks == {"."} or (delimiter == "," and not self.marks)):
                 return "."
         example = survey.examples.get(".?") or survey.examples[",?"]
         remedy = f"Give the decimal mark with {file_option('decimal')}" if self.origin.file else "Convert it to numbers"
@@ -197,20 +179,7 @@ class Settler:
         )
 
     def _with_dates(self, reading: Reading, survey: Survey) -> Reading:
-        order = self.origin.file and self.origin.file.date_order
-        if not order:
-            unsure = survey.examples.get("date?", "")
-            fewer, more = sorted(("mdy", "dmy"), key=survey.count)
-            order = more if survey.count(more) else "dmy"
-            dotted = "." in unsure[:3]  # nobody writes the month first with dots
-            if unsure and (survey.count(more) <= 10 * survey.count(fewer) if survey.count(more) else not dotted):
-                remedy = (
-                    f"Give dmy or mdy with {file_option('date_order')}" if self.origin.file else "Convert it to dates"
-                )
-                raise EllipsaError(
-                    f"Column {reading.name} of {self.origin.title} is ambiguous: {unsure!r} may have the day "
-                    f"or the month first. {remedy}."
-                )
+        order = self._date_order(reading.name, survey)
         examples = [survey.examples[name] for name in ("date?", order, "date") if name in survey.examples]
         timed = [example for example in examples if ":" in example]
         return replace(
@@ -220,9 +189,20 @@ class Settler:
             remark=("day first" if order == "dmy" else "month first") if survey.count("date?", order) else "",
         )
 
-
-def _mostly(survey: Survey, names: tuple[str, ...]) -> bool:
-    return 2 * survey.count(*names) >= survey.tally["present"] > 0
+    def _date_order(self, name: str, survey: Survey) -> str:
+        if self.origin.file and self.origin.file.date_order:
+            return self.origin.file.date_order
+        unsure = survey.examples.get("date?")
+        fewer, more = sorted(("mdy", "dmy"), key=survey.count)
+        if unsure is None or survey.count(more) > 10 * survey.count(fewer):
+            return more
+        if "." in unsure[:3] and not survey.count("mdy"):
+            return "dmy"  # nobody writes the month first with dots
+        remedy = f"Give dmy or mdy with {file_option('date_order')}" if self.origin.file else "Convert it to dates"
+        raise EllipsaError(
+            f"Column {name} of {self.origin.title} is ambiguous: {unsure!r} may have the day or the month first. "
+            f"{remedy}."
+        )
 
 
 def _nearly_unique(distinct: int, present: int) -> bool:
@@ -230,5 +210,5 @@ def _nearly_unique(distinct: int, present: int) -> bool:
 
 
 def _holds_truths(survey: Survey) -> bool:
-    levels = {} if survey.count(*_NUMBERS) else gather_levels(survey.spellings or {}, ())
+    levels = {} if survey.mostly_numbers else gather_levels(survey.spellings or {}, ())
     return bool(levels) and all(label_key(level) in TRUTHS for level in levels)

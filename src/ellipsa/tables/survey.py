@@ -10,15 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.arrays import Booleans, Floats
 from ellipsa.tables.arrow import holds, is_date, is_text, plain, to_arrow, to_numpy
-from ellipsa.tables.dates import read_both_ways
+from ellipsa.tables.dates import read_both_ways, read_iso
 from ellipsa.tables.labels import means_missing
 from ellipsa.tables.numbers import FULL_PRECISION, count_decimals, is_spelled_with, read_plain, undress
 from ellipsa.tables.schema import MAX_LEVELS
 
 # Spellings are counted well past the limit on levels, since several may be one level, and a target may have more.
 MOST_SPELLINGS = 10_000
+_NUMBERS = ("bare", ".", ",", ".?", ",?")
+_DATES = ("date", "date?", "dmy", "mdy")
 _HEAD = 128
 _SURE_DECIMAL = re.compile(r"\.(?:\d\d?[ eE]|\d{4})|(?<!\d)0?\.\d|\d{4}\.\d")  # a mark that cannot separate thousands
 
@@ -58,6 +60,31 @@ class Survey:
     def count(self, *names: str) -> int:
         return sum(self.tally[name] for name in names)
 
+    @property
+    def unit(self) -> tuple[str, str]:
+        """The commonest prefix and suffix. A word counts only if most numbers carry it."""
+        (prefix, suffix), count = self.units.most_common(1)[0] if self.units else (("", ""), 0)
+        minor_word = suffix.strip()[:1].isalpha() and 2 * count <= self.count(*_NUMBERS)
+        return ("", "") if minor_word else (prefix, suffix)
+
+    @property
+    def n_other_units(self) -> int:
+        own = "".join(self.unit).strip()
+        return sum(count for unit, count in self.units.items() if "".join(unit).strip() != own)
+
+    @property
+    def mostly_numbers(self) -> bool:
+        return 2 * (self.count(*_NUMBERS) - self.n_other_units) > self.tally["present"]
+
+    @property
+    def mostly_dates(self) -> bool:
+        return 2 * self.count(*_DATES) > self.tally["present"]
+
+    @property
+    def mostly_codes(self) -> bool:
+        """Whether these whole numbers are padded, as in 007, or too long for a float."""
+        return 20 * self.tally["padded"] >= self.tally["present"] or 2 * self.tally["long"] > self.tally["present"]
+
 
 @dataclass(frozen=True)
 class Census:
@@ -95,10 +122,13 @@ def survey(cells: pa.Array, na: Collection[str] = (), many: bool = False) -> Sur
             found = _survey_plain(known, values, mark)
             break
     if found is None:
-        counted = known.filter(to_arrow(~means_missing(known, na))).value_counts()
-        counts = to_numpy(counted.field("counts"))
-        found = _survey_text(pc.utf8_trim_whitespace(counted.field("values")), counts)
-        found.tally["present"] = int(counts.sum())
+        known = known.filter(to_arrow(~means_missing(known, na)))
+        found = (
+            _survey_text(known)
+            if read_iso(known) is None
+            else Survey(Counter(date=len(known)), {"date": known[0].as_py()})
+        )
+        found.tally["present"] = len(known)
     found.tally["missing"] = len(cells) - found.tally["present"]
     crowded = values is not None and not many and len(np.unique(values[: 4 * MAX_LEVELS])) > MAX_LEVELS + 1
     found.spellings = None if crowded else _count_values(cells.drop_null())
@@ -143,9 +173,10 @@ def _survey_plain(text: pa.Array, values: Floats, mark: str) -> Survey | None:
     return found if np.count_nonzero(bare) == count else None
 
 
-def _survey_text(text: pa.Array, counts: Integers) -> Survey:
-    """The long way, on distinct trimmed cells and their counts."""
-    found = Survey()
+def _survey_text(cells: pa.Array) -> Survey:
+    """The long way, once for each distinct cell."""
+    found, counted = Survey(), cells.value_counts()
+    text, counts = pc.utf8_trim_whitespace(counted.field("values")), to_numpy(counted.field("counts"))
 
     def note(name: str, cells: Booleans) -> None:
         if cells.any():

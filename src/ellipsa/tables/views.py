@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import ColumnKey
+from ellipsa.arrays import Array, ColumnKey
 from ellipsa.tables.rows import Block, Rows, Summary
 from ellipsa.tables.schema import Schema
 
@@ -18,6 +18,8 @@ class View(Rows):
     def __init__(self, rows: Rows, change: Callable[[Block], Block], schema: Schema) -> None:
         self._rows, self._change, self.schema = rows, change, schema
         self.target, self.notes, self.library = rows.target, rows.notes, rows.library
+        if schema is rows.schema and "layout" in vars(rows):
+            self.layout = rows.layout
 
     @property
     def n_rows(self) -> int:
@@ -36,6 +38,11 @@ class View(Rows):
 
     def frame(self, compute: Callable[[Block], Any]) -> Any:
         return self._rows.frame(self._after_change(compute))
+
+    def filled(self, compute: Callable[[Block], Array]) -> Any:
+        assert self.schema is self._rows.schema, "only a view of the table's own columns can fill its cells"
+        fill = self._after_change(compute)
+        return self._rows.filled(lambda block: kernels.to_host(fill(block)))
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
         return self._change(self._rows.sample(size, rng))
