@@ -35,6 +35,14 @@ def test_classes_of_a_real_table(penguins_path):
     assert "accuracy" in str(chosen)
 
 
+def test_rows_with_no_class_are_left_out_and_counted(penguins_path):
+    table = pd.read_csv(penguins_path)
+    chosen = predictor(table, "sex")
+    assert "Left out 11 rows with no sex" in str(chosen)
+    assert chosen.fit_info.n_rows == 333
+    assert (chosen.predict(table).prediction == table.sex).mean() > 0.85
+
+
 def test_numbers_of_a_real_file(penguins_path):
     result = el.predict(penguins_path, "body_mass_g", penguins_path)
     assert isinstance(result, pa.Table)

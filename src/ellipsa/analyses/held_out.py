@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.models.classifier import Classifier
 from ellipsa.models.regression.base import Regression
 from ellipsa.tables.distinct import distinct_rows
 from ellipsa.tables.memory import ArrayRows
@@ -22,6 +23,7 @@ class HeldOut(Frozen):
     """Scores by cross-validation."""
 
     n_rows: int
+    """How many rows were scored. Copies of a row count once."""
     log_loss: float
     """The mean negative log-likelihood of the targets, in nats. Lower is better."""
     coverage: float
@@ -63,11 +65,11 @@ def cross_validate(fit: Callable[[Rows], Any], rows: Rows, sample: Block, folds:
             break
 
     losses, covered, errors = np.concatenate(scores, axis=1)
-    shares = np.concatenate(weights) / sum(map(np.sum, weights))
-    common = (len(shares), float(losses @ shares), float(covered @ shares))
+    counts = np.concatenate(weights)
+    common = (len(counts), *np.average([losses, covered], axis=1, weights=counts).tolist())
     if isinstance(model, Regression):
-        return HeldOut(*common, rmse=math.hypot(*(errors * np.sqrt(shares))))
-    return HeldOut(*common, accuracy=1 - float(errors @ shares))
+        return HeldOut(*common, rmse=math.hypot(*(errors * np.sqrt(counts / counts.sum()))))
+    return HeldOut(*common, accuracy=1 - float(np.average(errors, weights=counts)))
 
 
 def _without_new_levels(values: Floats, held: Booleans, rows: Rows) -> Floats:
@@ -84,10 +86,10 @@ def _score_numbers(model: Regression, rows: ArrayRows, level: float) -> Floats:
     return np.array([-model.logpdf(rows, y), (prediction.lower <= y) & (y <= prediction.upper), y - prediction.mean])
 
 
-def _score_classes(model: Any, rows: ArrayRows, level: float) -> Floats:
+def _score_classes(model: Classifier, rows: ArrayRows, level: float) -> Floats:
     assert rows.target is not None and rows.targets is not None
     logs = model.predict_log_proba(rows)
-    places = {label: place for place, label in enumerate(np.asarray(model.classes).tolist())}
+    places = {label: place for place, label in enumerate(model.target.levels)}
     truth = np.array([places[rows.target.levels[int(code)]] for code in rows.targets], dtype=np.intp)
     own = logs[np.arange(len(logs)), truth]
     likelier = np.where(logs > own[:, None], np.exp(logs), 0.0).sum(axis=1)

@@ -1,13 +1,16 @@
 """Predict one column from the others, with the model that does best on held-out rows."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ellipsa import kernels
 from ellipsa.analyses.held_out import N_FOLDS, HeldOut, cross_validate, with_copies_merged
-from ellipsa.arrays import ColumnKey, Seed, TableLike
+from ellipsa.arrays import ColumnKey, Integers, Seed, TableLike
+from ellipsa.distributions import parameters
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.fit.classifiers import classifier
 from ellipsa.fit.regression.bayesian import bayesian
@@ -66,7 +69,7 @@ class Predictor(Fitted):
         block = on_host(block)
         if not isinstance(self.model, Regression):
             shares = self.model.block_probabilities(block)
-            classes = tuple(np.asarray(self.model.classes).tolist())
+            classes = self.model.target.levels
             likeliest = self._as_target("prediction", shares.argmax(axis=1).astype(np.float64), levels=classes)
             columns = {f"p_{label}": column for label, column in zip(classes, shares.T, strict=True)}
             return arrow_table({"prediction": likeliest, **columns})
@@ -147,8 +150,8 @@ def predictor(
         rows = open_rows(train, mixed=True, target_kind="auto", report=report, **sides)
         if rows.target is None:
             raise EllipsaError("There is no target. Name the column to predict.")
-        n_targets, never_negative = rows.reduce(_survey, lambda a, b: (a[0] + b[0], a[1] and b[1]))
-        generator = np.random.default_rng(rng)
+        n_targets, n_negative, n_without_target = rows.reduce(_count_targets).tolist()
+        generator = parameters.generator(rng)
         sample = _labelled_sample(rows, n_targets, generator)
         distinct = with_copies_merged(sample)
         folds = generator.permutation(len(distinct.values)) % N_FOLDS
@@ -164,14 +167,17 @@ def predictor(
                     raise
         scores = {name: result.log_loss for name, result in results.items()}
         best = min(scores, key=scores.__getitem__)
-        model = candidates[best](rows, None, progress=report)
+        unlabelled = rows.n_rows > n_targets and rows.target.kind == "category"
+        model = candidates[best](rows.transformed(_without_unlabelled) if unlabelled else rows, None, progress=report)
 
-    info = model.fit_info
+    notes = list(model.fit_info.notes)
+    if unlabelled and n_without_target:
+        notes.append(f"Left out {counted(n_without_target)} with no {rows.target.name}.")
     if len(sample.values) < n_targets:
-        info = info._replace(notes=(*info.notes, f"Scored the models on a sample of {counted(len(sample.values))}."))
-    never_negative = never_negative and rows.target.kind == "number"
+        notes.append(f"Scored the models on a sample of {counted(len(sample.values))}.")
+    never_negative = not n_negative and rows.target.kind == "number"
     state = (rows.schema, rows.target, float(level), results[best], scores, never_negative)
-    return Predictor(model, best, *state, fit_info=info)
+    return Predictor(model, best, *state, fit_info=model.fit_info._replace(notes=tuple(notes)))
 
 
 def _candidates(target: Column, schema: Schema) -> dict[str, Callable[..., Any]]:
@@ -180,10 +186,20 @@ def _candidates(target: Column, schema: Schema) -> dict[str, Callable[..., Any]]
     return _LINES | _CURVES if len(schema.columns) <= _MOST_COLUMNS_FOR_CURVES else _LINES
 
 
-def _survey(block: Block) -> tuple[int, bool]:
-    """How many rows have a target, and whether none of those is negative."""
-    target = np.asarray(usable(block).target)
-    return len(target), not (target < 0).any()
+def _count_targets(block: Block) -> Integers:
+    """Among the rows of positive weight, how many targets are present, negative and missing."""
+    block = on_host(block)
+    target = np.asarray(block.target)[... if block.weights is None else block.weights > 0]
+    missing = np.count_nonzero(np.isnan(target))
+    return np.array([len(target) - missing, np.count_nonzero(target < 0), missing])
+
+
+def _without_unlabelled(block: Block) -> Block:
+    """Give rows with no class some class and no weight, since a classifier wants every row labelled."""
+    xp = kernels.namespace(block.target)
+    labelled = xp.asarray(~xp.isnan(block.target), dtype=xp.float64)
+    weights = labelled if block.weights is None else labelled * block.weights
+    return replace(block, weights=weights, target=xp.nan_to_num(block.target))
 
 
 def _labelled_sample(rows: Rows, n_targets: int, rng: np.random.Generator) -> Block:
