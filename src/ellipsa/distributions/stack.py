@@ -1,5 +1,6 @@
 """Mixtures as plain arrays, several side by side, as EM and the table model hold them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -54,3 +55,15 @@ class MixtureStack(Frozen):
             covariances=self.covariances[kept],
             level_shares=None if self.level_shares is None else self.level_shares[:, kept],
         )
+
+
+def joined(stacks: Sequence[MixtureStack]) -> MixtureStack:
+    """The mixtures of several stacks, in order."""
+    shares = [stack.level_shares for stack in stacks if stack.level_shares is not None]
+    return MixtureStack(
+        np.concatenate([[0], *(np.diff(stack.bounds) for stack in stacks)]).cumsum(),
+        np.concatenate([stack.weights for stack in stacks]),
+        np.concatenate([stack.means for stack in stacks]),
+        np.concatenate([stack.covariances for stack in stacks]),
+        np.hstack(shares) if shares else None,
+    )

@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -68,6 +68,11 @@ def for_each_span(function: Callable[[slice], object], length: int, span: int) -
         deque(ordered_map(drain, range(thread_count())), maxlen=0)
     finally:
         deque(starts, maxlen=0)  # an interrupt leaves the workers nothing more to take
+
+
+def one_blas_thread() -> AbstractContextManager[None]:
+    """For a fit of many small steps, where waking BLAS's own threads costs more than they save."""
+    return _blas.held_to_one_thread()
 
 
 class _Blas:

@@ -36,7 +36,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {
 
 
 def subroutine(function: Function) -> Function:
-    """Compile a function that only kernels call."""
+    """Compile a function that only kernels call. It has no wrapper for Python, from where a call would crash."""
     return cast(Function, _internal(function))
 
 
