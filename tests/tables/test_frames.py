@@ -72,6 +72,13 @@ def test_pandas_keeps_its_index_labels_and_types():
     assert rows.frame(lambda block: pa.table({"a": block.values[:, 0]})).index.tolist() == ["p", "q", "r"]
 
 
+def test_bins_and_durations_are_filled():
+    frame = pd.DataFrame({"bin": pd.cut([1, NAN, 5], [0, 3, 6]), "wait": pd.to_timedelta([1, None, 3], "min")})
+    filled = open_rows(frame, mixed=True).filled(lambda block: np.tile([1, 120.0], (3, 1)))
+    assert filled.dtypes.equals(frame.dtypes)
+    assert filled.iloc[1].tolist() == [pd.Interval(3, 6), pd.Timedelta(minutes=2)]
+
+
 def test_polars_keeps_its_types():
     frame = pl.DataFrame(
         {"k": pl.Series(["v", None, "u"], dtype=pl.Enum(["v", "u"])), "n": pl.Series([1, None, 3], dtype=pl.UInt8)}

@@ -13,17 +13,18 @@ import pyarrow as pa
 from ellipsa.arrays import Booleans
 
 
-def to_arrow(values: Any, missing: Booleans | None = None) -> pa.Array:
+def to_arrow(values: Any, missing: Booleans | None = None, nan_is_null: bool = True) -> pa.Array:
     """A 1-D array of numbers, booleans, datetimes or text. NaN, None and the `missing` entries become null."""
     values = np.asarray(values)
     if values.dtype.kind in "OUT":
         return text_array(values.tolist(), missing)
-    if values.dtype.kind in "fmM":
+    if values.dtype.kind in "fmM" and nan_is_null:
         missing = np.isnan(values) if missing is None else missing | np.isnan(values)
     if values.dtype == "datetime64[D]":
         kind, values = pa.date32(), values.view(np.int64).astype(np.int32)
     else:
-        kind, values = pa.from_numpy_dtype(values.dtype), np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+        values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+        kind = pa.from_numpy_dtype(values.dtype)
     data = np.packbits(values, bitorder="little") if values.dtype == bool else values.view(np.uint8)
     return pa.Array.from_buffers(kind, len(values), [_validity(missing), pa.py_buffer(data)])
 

@@ -161,14 +161,15 @@ def open_cells(cells: pa.Table, origin: Origin, request: Request) -> LocalRows:
     return rows_in_memory(cells, plan.layout(census), read_sides(request, len(cells)))
 
 
-def rows_in_memory(cells: pa.Table, layout: Layout, sides: Sides) -> LocalRows:
-    rows = BatchRows.of_table(cells, layout, sides)
+def rows_in_memory(cells: pa.Table, layout: Layout, sides: Sides, parsed: pa.Table | None = None) -> LocalRows:
+    """`parsed` is `cells` with some columns of text already turned into numbers."""
     numbers = layout.schema.all_numbers and not any(reading.spelling for reading in layout.readings)
     if len(cells) * len(layout.sources) > (_KEPT_NUMBER_CELLS if numbers else _KEPT_CELLS):
-        return rows
+        return BatchRows.of_table(cells, layout, sides)
+    rows = BatchRows.of_table(cells if parsed is None else parsed, layout, sides)
     block = rows.collect()
     kept = ArrayRows(block.values, rows.schema, block.weights, block.target, rows.target)
-    kept.cells, kept.strays, kept.layout, kept.notes = cells, block.strays, layout, rows.notes
+    kept.cells, kept.strays, kept.layout, kept.notes = lambda: cells, block.strays, layout, rows.notes
     return kept
 
 

@@ -4,16 +4,19 @@ import functools
 import operator
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import pyarrow as pa
 
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.threads import ordered_map
+from ellipsa.tables.arrow import to_arrow
 from ellipsa.tables.batches import BatchRows, rows_in_memory
 from ellipsa.tables.cluster import reads_files
 from ellipsa.tables.file import File, PathLike, parquet_parts
+from ellipsa.tables.layout import Layout
+from ellipsa.tables.numbers import NumberSpelling
 from ellipsa.tables.planning import Plan
 from ellipsa.tables.request import Request
 from ellipsa.tables.rows import Rows
@@ -21,7 +24,7 @@ from ellipsa.tables.sides import read_sides
 from ellipsa.tables.source import Loader, Source
 from ellipsa.tables.survey import Census
 
-_KEPT_BYTES = 96 * 2**20
+_KEPT_BYTES = 2**27
 
 
 def open_file(path: PathLike, request: Request) -> Rows:
@@ -78,7 +81,7 @@ def open_source(file: File) -> Source:
 def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
     request, counts = plan.request, list(source.counts or ())
     total = sum(counts) or None
-    kept: list[pa.Table] | None = []
+    kept: list[tuple[pa.Table, Census]] | None = []
 
     def first_pass() -> Iterator[Census]:
         nonlocal kept
@@ -86,9 +89,9 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
         counts.clear()
         for cells, census in ordered_map(partial(_load_and_survey, plan), source.loaders()):
             counts.append(len(cells))
-            size, done = size + cells.get_total_buffer_size(), done + len(cells)
+            size, done = size + cells.get_total_buffer_size() + 8 * len(cells) * len(plan.surveyed), done + len(cells)
             if kept is not None:
-                kept = [*kept, cells] if size <= _KEPT_BYTES else None
+                kept = [*kept, (cells, census)] if size <= _KEPT_BYTES else None
             request.report("Reading", done, total)
             yield census
 
@@ -99,7 +102,22 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
     layout, sides = plan.layout(census), read_sides(request, sum(counts))
     if kept is None:
         return BatchRows(source.loaders, counts, layout, sides, request.report, keep=True), census
-    return rows_in_memory(pa.concat_tables(kept).replace_schema_metadata(), layout, sides), census
+    cells = pa.concat_tables(batch for batch, _ in kept).replace_schema_metadata()
+    return rows_in_memory(cells, layout, sides, _parsed(cells, [each for _, each in kept], layout)), census
+
+
+def _parsed(cells: pa.Table, batches: Sequence[Census], layout: Layout) -> pa.Table:
+    """`cells`, with numbers in place of the text wherever the survey has already read them as they were settled."""
+    columns = cells.columns
+    for position, reading in enumerate(layout.readings):
+        if isinstance(reading.spelling, NumberSpelling):
+            found = [census.surveys[position].numbers for census in batches]
+            chunks = [
+                to_arrow(each[1], nan_is_null=False) for each in found if each and each[0] == reading.spelling.decimal
+            ]
+            if len(chunks) == len(batches) and reading.column and reading.column.kind == "number":
+                columns[position] = pa.chunked_array(chunks)
+    return pa.Table.from_arrays(columns, names=cells.column_names)
 
 
 def _load_and_survey(plan: Plan, load: Loader) -> tuple[pa.Table, Census]:

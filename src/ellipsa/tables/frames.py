@@ -1,5 +1,6 @@
 """Frames, and arrays that need encoding, as Arrow tables."""
 
+import functools
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,15 +13,51 @@ from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import text_array, to_arrow
 from ellipsa.tables.batches import open_cells
 from ellipsa.tables.libraries import Library
+from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.request import Origin, Request
 from ellipsa.tables.rows import Rows
-from ellipsa.tables.schema import default_names, listing
-from ellipsa.tables.sides import as_array
+from ellipsa.tables.schema import Schema, default_names, listing
+from ellipsa.tables.settling import may_identify
+from ellipsa.tables.sides import as_array, read_sides
+
+# Up to this many cells, one copy is quicker than a call for each column.
+_COPIED_CELLS = 2**17
+_PLAIN_NUMBERS = {
+    "pandas": ("float64", "float32", "int64", "int32"),
+    "polars": ("Float64", "Float32", "Int64", "Int32"),
+}
 
 
 def open_frame(frame: Any, request: Request) -> Rows:
+    if request.takes_numbers_as_they_are and (rows := _as_one_array(frame, request)) is not None:
+        return rows
     cells, named, library = frame_cells(frame)
     return _open(cells, named, library, request)
+
+
+def _as_one_array(frame: Any, request: Request) -> Rows | None:
+    """A frame of plain numbers as an array, if it is small or if pandas already holds it as one."""
+    library = type(frame).__module__.partition(".")[0]
+    if library not in ("pandas", "polars") or not hasattr(type(frame), "to_numpy"):
+        return None
+    kinds, (n_rows, width) = set(frame.dtypes), frame.shape
+    if not (n_rows and width and all(str(kind) in _PLAIN_NUMBERS[library] for kind in kinds)):
+        return None
+    if n_rows * width > _COPIED_CELLS and not (library == "pandas" and len(kinds) == 1 and _is_one_array(frame)):
+        return None
+    own = Schema.of_numbers(width, pandas_names(frame) if library == "pandas" else frame.columns)
+    schema = request.like or own
+    if schema.names != own.names or len(set(own.names)) < width:
+        return None
+    if request.mixed and request.like is None and any(map(may_identify, own.names)):
+        return None
+    rows = ArrayRows.beside(frame.to_numpy(), schema, read_sides(request, n_rows))
+    rows.library, rows.cells = Library(library, frame), functools.cache(lambda: frame_cells(frame)[0])
+    return rows
+
+
+def _is_one_array(frame: Any) -> bool:
+    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
 
 
 def open_array_cells(source: Any, values: Any, mask: Any, request: Request) -> Rows:
@@ -86,13 +123,13 @@ def column_cells(column: Any) -> pa.Array | pa.ChunkedArray:
         return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
     if hasattr(column, "to_arrow"):
         return column.to_arrow()
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu" and column.dtype.isnative:
-        values = np.ascontiguousarray(
-            column, np.float64 if column.dtype.itemsize not in (4, 8) and column.dtype.kind == "f" else None
-        )
-        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu" and column.ndim == 1:
+        unusual = column.dtype.kind == "f" and column.dtype.itemsize not in (4, 8)
+        return to_arrow(np.asarray(column, np.float64 if unusual else None), nan_is_null=False)
     if getattr(column, "ndim", 1) != 1 or column.dtype.kind == "c":
         raise EllipsaError(f"A column holds {column.dtype} values. Give one real number, date or label per cell.")
+    if str(getattr(getattr(column.dtype, "categories", None), "dtype", "")).startswith(("interval", "period")):
+        column = column.cat.rename_categories(str)  # the bins of pandas.cut are labels like any other
     try:
         cells = pa.array(column, from_pandas=True)
         return cells.cast(pa.string()) if pa.types.is_binary(cells.type) else cells

@@ -35,7 +35,7 @@ def means_missing(text: pa.Array, extra: Collection[str]) -> Booleans:
 def gather_levels(counts: Mapping[Any, int], extra_missing: Collection[str]) -> dict[Any, int]:
     """The count of each level, in order. Of labels with one key, the commonest spelling stands for all."""
     if not all(isinstance(label, str) for label in counts):
-        whole = all(isinstance(label, float) and label.is_integer() for label in counts)
+        whole = all(isinstance(label, float) and label.is_integer() and abs(label) < 2**63 for label in counts)
         return {int(label) if whole else label: counts[label] for label in sorted(counts)}
     spellings: dict[str, Counter[str]] = {}
     for label in sorted(counts):

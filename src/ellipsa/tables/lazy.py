@@ -83,7 +83,7 @@ class _Opener:
         if self.fields is None:
             values = np.ma.filled(part.astype(float), np.nan) if np.ma.isMaskedArray(part) else part
             values = values[:, None] if values.ndim == 1 else values
-            rows = ArrayRows(values, self.layout.schema, sides.weights, sides.targets, sides.target)
+            rows = ArrayRows.beside(values, self.layout.schema, sides)
         else:
             rows = BatchRows.of_table(_cells(part, self.fields), self.layout, sides)
         rows.first_row = first_row

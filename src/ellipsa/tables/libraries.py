@@ -65,10 +65,13 @@ def _restore_series(original: Any, converted: Any, cells: Any) -> Any:
     restored = original.array.copy()
     if not after.equals(before):
         changed = holds(after.is_valid()) & ~holds(pc.equal(before.cast(after.type), after))
+        numeric = original.dtype.kind in "iuf"
+        new = converted.to_numpy()[changed] if numeric else after.filter(changed).to_pylist()
+        if isinstance(original.dtype, pd.CategoricalDtype):
+            by_text = {str(category): category for category in original.dtype.categories}
+            new = [by_text.get(cell, cell) for cell in new]
         try:
-            restored[changed] = (
-                converted.to_numpy()[changed] if original.dtype.kind in "iuf" else after.filter(changed).to_pylist()
-            )
+            restored[changed] = new
         except (TypeError, ValueError):  # a model's category that the frame's own type does not list
             return converted
     return pd.Series(restored, converted.index, original.dtype)

@@ -13,6 +13,7 @@ from ellipsa.kernels.threads import for_each_span, ordered_map
 from ellipsa.tables.checks import is_complete
 from ellipsa.tables.rows import Block, Rows, Strays, Summary, block_rows, choose_rows
 from ellipsa.tables.schema import Column, Schema
+from ellipsa.tables.sides import Sides
 
 
 class LocalRows(Rows):
@@ -37,8 +38,8 @@ class LocalRows(Rows):
 class ArrayRows(LocalRows):
     """A 2-D array of encoded rows, with any strides or number type."""
 
-    cells: Any = None
-    """The `pyarrow.Table` that the rows were encoded from, if they were."""
+    cells: Callable[[], Any] | None = None
+    """Gives the `pyarrow.Table` that the rows were encoded from, if they were."""
     strays: Strays | None = None
     mask: Any = None
     """Marks further cells as missing."""
@@ -54,6 +55,10 @@ class ArrayRows(LocalRows):
         self.values, self.schema, self.weights, self.targets, self.target = values, schema, weights, targets, target
         self._block_rows = block_rows(*values.shape)
         self._complete: dict[tuple[int, int], bool] = {}  # so that repeated passes look at each span once
+
+    @classmethod
+    def beside(cls, values: Array, schema: Schema, sides: Sides) -> "ArrayRows":
+        return cls(values, schema, sides.weights, sides.targets, sides.target)
 
     @property
     def n_rows(self) -> int:
@@ -124,7 +129,7 @@ class ArrayRows(LocalRows):
         from ellipsa.tables.arrow import arrow_table, to_arrow
 
         if self.cells is not None:
-            return self.cells[rows] if isinstance(rows, slice) else self.cells.take(to_arrow(rows))
+            return self.cells()[rows] if isinstance(rows, slice) else self.cells().take(to_arrow(rows))
         columns = self.values[rows].T
         masks = [None] * len(columns) if self.mask is None else self.mask[rows].T
         return arrow_table(dict(zip(self.schema.names, map(to_arrow, columns, masks), strict=True)))

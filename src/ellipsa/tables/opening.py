@@ -1,7 +1,6 @@
 """The one door through which every table comes in."""
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -17,9 +16,6 @@ from ellipsa.tables.request import Request, is_key
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Column, Schema
 from ellipsa.tables.sides import as_array, read_sides
-
-# A pandas frame of up to this many cells is copied, which is quicker than asking whether it need be.
-_COPIED_CELLS = 2**17
 
 
 def open_rows(
@@ -72,9 +68,6 @@ def open_rows(
         return open_collection(table, request)
     if hasattr(table, "to_frame") and not hasattr(table, "columns"):
         table = _series_as_table(table, like)
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(table, pandas.DataFrame) and (rows := _open_pandas_block(table, request)):
-        return rows
     if isinstance(table, Mapping) or hasattr(type(table), "columns") or hasattr(table, "read_all"):
         from ellipsa.tables.frames import open_frame
 
@@ -102,32 +95,8 @@ def _open_array(table: Any, request: Request) -> Rows:
         from ellipsa.tables.frames import open_array_cells
 
         return open_array_cells(source, values, mask, request)
-    rows = _numbers_as_rows(values, like or Schema.of_numbers(width), request)
+    rows = ArrayRows.beside(values, like or Schema.of_numbers(width), read_sides(request, len(values)))
     rows.mask, rows.library = mask, Library(source=source)
-    return rows
-
-
-def _numbers_as_rows(values: Any, schema: Schema, request: Request) -> ArrayRows:
-    sides = read_sides(request, len(values))
-    return ArrayRows(values, schema, sides.weights, sides.targets, sides.target)
-
-
-def _open_pandas_block(frame: Any, request: Request) -> Rows | None:
-    """A frame of floats that pandas holds as one array is used as that array."""
-    from ellipsa.tables.frames import pandas_names
-
-    if not (request.takes_numbers_as_they_are and frame.size and frame.columns.is_unique):
-        return None
-    if not all(isinstance(kind, np.dtype) and kind == np.float64 for kind in frame.dtypes.tolist()):
-        return None
-    if frame.size > _COPIED_CELLS and not np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy()):
-        return None
-    schema = Schema.of_numbers(frame.shape[1], pandas_names(frame))
-    like = request.like or schema
-    if like.names != schema.names and (len(like.names) != len(schema.names) or (like.named and schema.named)):
-        return None
-    rows = _numbers_as_rows(frame.to_numpy(), like, request)
-    rows.library = Library("pandas", frame)
     return rows
 
 

@@ -75,6 +75,8 @@ class _Group:
             return self.conform(parquet.read_row_group(self.index, use_threads=False), fields)
 
     def conform(self, batch: pa.RecordBatch | pa.Table, fields: pa.Schema) -> pa.Table:
+        with _damage_reported(self.path):
+            batch.validate(full=True)
         columns = dict(zip(batch.column_names, batch.columns, strict=True))
         for name, value in self.keys.items():
             columns[name] = pa.repeat(
@@ -91,8 +93,12 @@ def _loaders(groups: Sequence[_Group], fields: pa.Schema) -> Iterator[Loader]:
     for path, in_file in groupby(groups, lambda group: group.path):
         with _open(path) as parquet:
             for group in in_file:
+                n_rows = 0
                 for batch in parquet.iter_batches(group.step, [group.index], use_threads=False):
+                    n_rows += len(batch)
                     yield partial(group.conform, batch, fields)
+                if n_rows != group.n_rows:
+                    raise OSError("it lacks some of the rows that it lists")
 
 
 def _without_view(field: pa.Field) -> pa.Field:
@@ -101,10 +107,15 @@ def _without_view(field: pa.Field) -> pa.Field:
 
 @contextlib.contextmanager
 def _open(path: str) -> Iterator[pq.ParquetFile]:
+    # A small buffer, and no reading ahead, keep memory flat however large the row groups are.
+    with _damage_reported(path), pa.OSFile(path) as raw:
+        yield pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False)
+
+
+@contextlib.contextmanager
+def _damage_reported(path: str) -> Iterator[None]:
     try:
-        # A small buffer, and no reading ahead, keep memory flat however large the row groups are.
-        with pa.OSFile(path) as raw:
-            yield pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False)
+        yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise EllipsaError(

@@ -81,7 +81,8 @@ class Reading:
         """`cells`, with the encoded `values` written into its `gaps` in the column's own type and spelling."""
         kind = value_type(cells.type)
         new = self._write(values, kind)
-        filled = pc.replace_with_mask(plain(cells).cast(new.type), to_arrow(gaps), new)
+        positions = np.where(gaps, len(gaps) + np.cumsum(gaps) - 1, np.arange(len(gaps)))
+        filled = pa.concat_arrays([plain(cells).cast(new.type), new]).take(to_arrow(positions))
         return filled.dictionary_encode().cast(cells.type) if pa.types.is_dictionary(cells.type) else filled
 
     def typed(self, cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

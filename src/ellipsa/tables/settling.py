@@ -25,6 +25,11 @@ Wanted = Column | Literal["any", "number", "category", "classes", "target"]
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|column_1|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
 
 
+def may_identify(name: str) -> bool:
+    """Whether a column of whole numbers with this name is a label, should nearly all of them differ."""
+    return _IDENTIFIER.fullmatch(name) is not None
+
+
 def needs_survey(name: str, kind: pa.DataType, wanted: Wanted) -> bool:
     """Whether a column's type alone leaves open how to read it."""
     values = value_type(kind)
@@ -32,7 +37,7 @@ def needs_survey(name: str, kind: pa.DataType, wanted: Wanted) -> bool:
         return is_text(values)
     if wanted in ("category", "classes") or pa.types.is_dictionary(kind) or pa.types.is_boolean(kind):
         return is_number(values) or is_date(values) or pa.types.is_boolean(values)
-    return wanted == "any" and is_number(kind) and bool(_IDENTIFIER.fullmatch(name))
+    return wanted == "any" and is_number(kind) and may_identify(name)
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,8 @@ class Settler:
                     f"Leave it out, or name it in {option('ignore')} where that is offered."
                 )
             return self._as_model_has_it(reading, values, survey, Column(name))
+        if wanted in ("category", "classes") and pa.types.is_temporal(values) and not is_date(values):
+            raise EllipsaError(f"Column {name} holds {values}, which cannot be a category. Convert it to text first.")
         if found == "category" or wanted in ("category", "classes"):
             assert survey is not None
             return self._as_category(reading, is_text(values) and found == "number", survey, wanted)
@@ -94,7 +101,7 @@ class Settler:
         if wanted == "number" or survey.tally["fraction"]:
             return "number"
         many = survey.spellings is None or _nearly_unique(len(survey.spellings), survey.tally["present"])
-        identifies = wanted == "any" and many and _IDENTIFIER.fullmatch(name)
+        identifies = wanted == "any" and many and may_identify(name)
         return "category" if identifies or survey.mostly_codes else "number"
 
     def _as_model_has_it(self, reading: Reading, kind: pa.DataType, survey: Survey | None, column: Column) -> Reading:

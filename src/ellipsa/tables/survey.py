@@ -46,6 +46,11 @@ class Survey:
     units: Counter[tuple[str, str]] = field(default_factory=Counter)
     decimals: Counter[str] = field(default_factory=Counter)
     """The most digits after each mark."""
+    numbers: tuple[str, Floats] | None = None
+    """For one batch of plain numbers, their decimal mark and their values. These do not add up, or travel."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"numbers": None}
 
     def __add__(self, other: "Survey") -> "Survey":
         spellings = None if self.spellings is None or other.spellings is None else self.spellings + other.spellings
@@ -120,6 +125,8 @@ def survey(cells: pa.Array, na: Collection[str] = (), many: bool = False) -> Sur
     for mark in ".,":
         if (values := read_plain(known, mark)) is not None:
             found = _survey_plain(known, values, mark)
+            if found is not None and not na:
+                found.numbers = (mark, values)
             break
     if found is None:
         known = known.filter(to_arrow(~means_missing(known, na)))

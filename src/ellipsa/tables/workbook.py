@@ -78,7 +78,8 @@ def _choose_sheet(workbook: CalamineWorkbook, file: File) -> tuple[Any, tuple[st
         chosen = sheet if chosen is None or not chosen.height or min(sheet.height, sheet.width) > 1 else chosen
         if min(chosen.height, chosen.width) > 1:
             break
-    assert chosen is not None
+    if chosen is None:
+        raise CalamineError("it has no sheets")
     others = [name for name in shown if name != chosen.name]
     return chosen, (f"Read sheet {chosen.name}. Choose {listing(others)} with --sheet.",) if others else ()
 

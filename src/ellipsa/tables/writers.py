@@ -118,6 +118,12 @@ class ParquetWriter(TableWriter):
             self._write_group()
 
     def _write_group(self) -> None:
+        try:
+            self._write_pending()
+        except pa.ArrowNotImplementedError as error:
+            raise EllipsaError(f"Parquet cannot hold one of the columns ({error}). Write CSV instead.") from None
+
+    def _write_pending(self) -> None:
         import pyarrow.parquet as pq
 
         group = pa.concat_tables(self._pending or [pa.table({})], promote_options="permissive")
@@ -126,7 +132,7 @@ class ParquetWriter(TableWriter):
             # Floats seldom repeat, and trying a dictionary on them is most of the time that writing takes.
             repeating = [field.name for field in group.schema if not pa.types.is_floating(field.type)]
             self._writer = pq.ParquetWriter(self._file, group.schema, use_dictionary=repeating)
-        self._writer.write_table(group.cast(self._writer.schema))
+        self._writer.write_table(group if group.schema == self._writer.schema else group.cast(self._writer.schema))
 
     def finish(self) -> None:
         if self._pending or self._writer is None:
