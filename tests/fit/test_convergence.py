@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -29,6 +31,11 @@ def test_a_climb_that_is_cut_short_reports_where_it_stands(start, max_steps):
     ascent = converge(crawl, start, max_steps=max_steps)
     assert ascent.n_steps == max_steps and not ascent.converged[0]
     np.testing.assert_array_equal(ascent.objectives, crawl(ascent.stack)[0])
+
+
+def test_a_flicker_of_rounding_is_the_end(start):
+    ticks = itertools.cycle([0, 1e-8, 2e-8])
+    assert converge(lambda stack: (np.full(2, next(ticks)), stack), start).n_steps < 10
 
 
 def test_starts_follow_units_and_weights(rng):

@@ -48,10 +48,11 @@ def converge(step: Step, stack: MixtureStack, tol: float = TOLERANCE, max_steps:
     while len(history) <= max_steps:
         origin, stack = stack, following
         objectives, following = step(stack)
-        plain_gain, cycle_gain = objectives - history[-1], objectives - before_leap
         history.append(objectives)
-        converged = (np.minimum(plain_gain / _SLOWEST_RATE, cycle_gain) < tol) & (cycle_gain > -_ROUNDING)
-        converged &= plain_gain > -_ROUNDING
+        # The gain over a whole cycle ends a climb whose steps only flicker by rounding, as they do in float32.
+        plain_gain = np.minimum(objectives - history[-2], objectives - history[-4:][0])
+        gain = np.minimum(plain_gain / _SLOWEST_RATE, objectives - before_leap)
+        converged = (gain < tol) & (plain_gain > -_ROUNDING)
         if converged.all() or len(history) > max_steps:
             break
 
