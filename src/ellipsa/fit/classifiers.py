@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ellipsa.distributions import parameters
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit.classification.folds import Family, Folds, dealt, merged
-from ellipsa.fit.classification.gaussians import Amounts, Gaussians, cautious, plain
+from ellipsa.fit.classification.gaussians import Gaussians, cautious, plain
 from ellipsa.fit.classification.mixtures import Mixtures
 from ellipsa.fit.classification.pooling import Evidence, Pool
 from ellipsa.fit.classification.refitted import Refitted
@@ -22,27 +21,50 @@ from ellipsa.fit.classification.summary import Summary, expected, loglik, number
 from ellipsa.fit.classification.windows import Windows
 from ellipsa.fit.gaussians import METHODS
 from ellipsa.linalg.checks import finite_array
-from ellipsa.models.class_densities import Member
+from ellipsa.models.class_densities import Inputs, Member
 from ellipsa.models.classifier import Classifier
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
-from ellipsa.tables.schema import listing
+from ellipsa.tables.schema import Schema, listing
 from ellipsa.values import FitInfo
 
 _SHAPES = ("full", "tied", "diagonal")
 _DENSITIES = ("auto", *_SHAPES, "mixture", "parzen")
-_AMOUNTS = {
-    "full": [Amounts(*pair) for pair in product((0, 0.25, 0.6), (0, 0.03, 0.2, 0.6))],
-    "tied": [Amounts(1, shrinkage) for shrinkage in (0, 0.03, 0.2, 0.6)],
-    "diagonal": [Amounts(pooling, 0) for pooling in (0, 0.25, 0.6, 1)],
-}
 _MIXTURE_SIZES = (2, 3, 5, 8)
 # Sample sizes: for a few amounts of one shape, and for densities that are fitted to the sample itself.
 _FEW_ROWS, _MANY_ROWS = 2048, 8192
 _HELD_OUT_CELLS = 2**17
 # Bounds on classes * columns**2, past which the default leaves out mixtures, then full, and then tied covariances.
 _MIXTURE_ENTRIES, _FULL_ENTRIES, _TIED_ENTRIES = 2**17, 2**20, 2**23
+
+
+class _Choices(NamedTuple):
+    density: str
+    estimator: str
+    calibrate: bool
+    rng: np.random.Generator
+    report: Reporter
+
+    @property
+    def one_shape(self) -> bool:
+        return self.density in _SHAPES
+
+    @property
+    def refits(self) -> bool:
+        """Whether the estimator needs more than a class's moments."""
+        return self.estimator in ("mcd", "glasso")
+
+
+class _Chosen(NamedTuple):
+    """The last fields of a `Classifier`."""
+
+    members: tuple[Member, ...]
+    member_weights: dict[str, float]
+    sharpness: float
+    knee: float | None
+    held_out_log_loss: float | None
+    held_out_accuracy: float | None
 
 
 def classifier(
@@ -83,105 +105,103 @@ def classifier(
         rows = open_rows(X, mixed=True, target=y, target_kind="category", report=report, **columns)
         if rows.target is None or rows.target.kind != "category":
             raise EllipsaError("A classifier needs labels. Give y: one for each row, or the name of their column.")
-        return _fit(rows, density, estimator, priors, bool(calibrate), generator, report)
+        return _fit(rows, _Choices(density, estimator, bool(calibrate), generator, report), priors)
 
 
-def _fit(
-    rows: Rows, density: str, estimator: str, priors: Any, calibrate: bool, rng: np.random.Generator, report: Reporter
-) -> Classifier:
+def _fit(rows: Rows, choices: _Choices, priors: Any) -> Classifier:
     assert rows.target is not None
-    n_labels, one_shape = len(rows.target.levels), density in _SHAPES
-    size = _FEW_ROWS if one_shape else int(np.clip(_HELD_OUT_CELLS // max(1, n_labels), _FEW_ROWS, _MANY_ROWS))
-    sample = rows.sample(size, rng)
+    n_labels = len(rows.target.levels)
+    size = int(np.clip(0 if choices.one_shape else _HELD_OUT_CELLS // max(1, n_labels), _FEW_ROWS, _MANY_ROWS))
+    sample = rows.sample(size, choices.rng)
     if not len(sample.values):
         raise EllipsaError("The table has no rows of positive weight. Give some.")
     sampled = len(sample.values) == size < rows.n_rows
-    values, labels, sample_weights, worth = merged(sample)
+    values, labels, weights, worth = merged(sample)
 
-    entries = n_labels * sum(column.kind != "category" for column in rows.schema.columns) ** 2
-    bounds = {"full": _FULL_ENTRIES, "tied": _TIED_ENTRIES, "diagonal": np.inf}
-    shapes = [density] if one_shape else [shape for shape in _SHAPES if entries <= bounds[shape]]
-    diagonal = shapes == ["diagonal"] or (density in ("mixture", "parzen") and entries > _MIXTURE_ENTRIES)
-    summary, inputs, present = summarise(rows, diagonal and estimator not in ("mcd", "glasso"), worth)
+    shapes = _shapes(choices, n_labels, sum(column.kind != "category" for column in rows.schema.columns))
+    summary, inputs, present = summarise(rows, shapes == ["diagonal"] and not choices.refits, worth)
     target = rows.target._replace(levels=tuple(rows.target.levels[position] for position in present))
-    shares = summary.counts / summary.counts.sum()
-    class_priors = _checked_priors(priors, target.levels, shares)
+    class_priors = _checked_priors(priors, target.levels, summary.counts / summary.counts.sum())
     numbers = numbers_view(rows, inputs)
     if len(present) < n_labels:
         numbers, labels = numbers.transformed(partial(_renumbered, present)), np.searchsorted(present, labels)
 
     n_steps, converged = None, None
     if summary.working is not None:
-        exact = one_shape and estimator in ("mle", "unbiased")
-        estimate = partial(plain, estimator="mle", tied=density == "tied") if exact else cautious
-        summary, n_steps, converged = expected(numbers, summary, estimate, exact, report)
+        exact = choices.one_shape and choices.estimator in ("mle", "unbiased")
+        estimate = partial(plain, estimator="mle", tied=choices.density == "tied") if exact else cautious
+        summary, n_steps, converged = expected(numbers, summary, estimate, exact, choices.report)
 
-    # Rows outside the sample are never held out, so with enough of them two folds lose as little as ten.
-    n_folds = 2 if one_shape and rows.n_rows > 4 * size and sampled else 5
-    folds = Folds(inputs.cells(values, sample.complete), labels, sample_weights, dealt(labels, n_folds))
-    families = _families(numbers, summary, folds, density, estimator, shapes, rng)
-    candidates = [(family, index) for family in families for index in range(len(family.names))]
-    pool, scores = Pool(np.zeros(1, np.int64), np.ones(1)), (None, None)
-    notes = list(rows.notes)
-    if calibrate or len(candidates) > 1:
-        evidence = _evidence(families, folds, worth, shares, report)
-        pool = evidence.average() if density in ("auto", "mixture") else evidence.best()
-        pool = pool if calibrate else pool._replace(powers=pool.powers / pool.powers.sum())
-        scores = evidence.scores(pool)
-        if sampled:
-            notes.append(f"Densities were compared, and any mixtures fitted, on a sample of {size:,} rows.")
+    # Rows outside the sample are never held out, so with enough of them two folds lose as little as five.
+    n_folds = 2 if choices.one_shape and sampled and rows.n_rows > 4 * size else 5
+    folds = Folds(inputs.cells(values, sample.complete), labels, weights, dealt(labels, n_folds))
+    chosen = _chosen(_families(numbers, summary, folds, shapes, choices), summary, folds, choices)
 
-    order = np.argsort(-pool.powers, kind="stable")
-    chosen = [candidates[each] for each in pool.chosen[order]]
-    members = tuple(family.member(index) for family, index in chosen)
-    member_shares = (pool.powers[order] / pool.powers.sum()).tolist()
-    member_weights = {family.names[index]: share for (family, index), share in zip(chosen, member_shares, strict=True)}
-    unused = np.setdiff1d(np.arange(len(rows.schema.columns)), [*inputs.numbers, *inputs.categories])
-    if len(unused):
-        names = listing([rows.schema.names[position] for position in unused])
-        notes.append(f"Left out as constant, empty or an exact function of other columns: {names}.")
-    likelihood = (None, None)
-    if one_shape and estimator not in ("mcd", "glasso"):
-        likelihood = _likelihood(numbers, summary, members[0], density, class_priors)
-    info = FitInfo(likelihood[0], float(summary.counts.sum()), likelihood[1], n_steps, converged, tuple(notes))
-    sharpness = float(pool.powers.sum()) if calibrate else 1.0
-    return Classifier(
-        rows.schema, target, class_priors, inputs, members, member_weights, sharpness, *scores, fit_info=info
-    )
+    notes = [*rows.notes, *_unused_note(rows.schema, inputs)]
+    if sampled and chosen.held_out_log_loss is not None:
+        notes.append(f"Densities were compared, and any mixtures fitted, on a sample of {size:,} rows.")
+    likelihood, n_parameters = None, None
+    if choices.one_shape and not choices.refits:
+        likelihood, n_parameters = _likelihood(numbers, summary, chosen.members[0], choices.density, class_priors)
+    info = FitInfo(likelihood, float(summary.counts.sum()), n_parameters, n_steps, converged, tuple(notes))
+    return Classifier(rows.schema, target, class_priors, inputs, *chosen, fit_info=info)
 
 
-def _families(
-    numbers: Rows,
-    summary: Summary,
-    folds: Folds,
-    density: str,
-    estimator: str,
-    shapes: list[str],
-    rng: np.random.Generator,
-) -> list[Family]:
-    if density == "parzen":
-        return [Windows(numbers, summary, rng)]
-    if density == "mixture":
-        return [Mixtures(summary, folds, (1, *_MIXTURE_SIZES), rng)]
-    if estimator in ("mcd", "glasso"):
-        return [Refitted(numbers, summary, shapes, estimator)]
-    if estimator != "auto":
-        return [Gaussians.textbook(summary, shape, estimator) for shape in shapes]
-    families: list[Family] = [Gaussians.shrunk(summary, shape, _AMOUNTS[shape]) for shape in shapes]
-    if density == "auto" and summary.squares.size <= _MIXTURE_ENTRIES:
-        families.append(Mixtures(summary, folds, _MIXTURE_SIZES, rng))
+def _shapes(choices: _Choices, n_classes: int, width: int) -> list[str]:
+    """The shapes of covariance to try."""
+    if choices.one_shape:
+        return [choices.density]
+    entries = n_classes * width**2
+    if choices.density != "auto":
+        return ["full" if entries <= _MIXTURE_ENTRIES else "diagonal"]
+    return ["full"] * (entries <= _FULL_ENTRIES) + ["tied"] * (entries <= _TIED_ENTRIES) + ["diagonal"]
+
+
+def _families(numbers: Rows, summary: Summary, folds: Folds, shapes: list[str], choices: _Choices) -> list[Family]:
+    if choices.density == "parzen":
+        return [Windows(numbers, summary, choices.rng)]
+    if choices.density == "mixture":
+        return [Mixtures(summary, folds, (1, *_MIXTURE_SIZES), choices.rng)]
+    if choices.refits:
+        return [Refitted(numbers, summary, shapes, choices.estimator)]
+    families: list[Family] = [Gaussians(summary, shape, choices.estimator) for shape in shapes]
+    if choices.density == choices.estimator == "auto" and "full" in shapes and summary.squares.size <= _MIXTURE_ENTRIES:
+        families.append(Mixtures(summary, folds, _MIXTURE_SIZES, choices.rng))
     return families
 
 
-def _evidence(families: list[Family], folds: Folds, worth: float, shares: Floats, report: Reporter) -> Evidence:
-    logs = []
+def _chosen(families: list[Family], summary: Summary, folds: Folds, choices: _Choices) -> _Chosen:
+    candidates = [(family, index) for family in families for index in range(len(family.names))]
+    if len(candidates) == 1 and not choices.calibrate:
+        return _Chosen((families[0].member(0),), {families[0].names[0]: 1.0}, 1.0, None, None, None)
+
+    logs, held = [], folds.folds >= 0
     for done, family in enumerate(families):
-        report("Comparing densities", done, len(families))
-        logs.append(family.held_out(folds))
-    held = slice(None) if folds.folds.min() >= 0 else folds.folds >= 0
-    return Evidence(
-        np.ascontiguousarray(np.concatenate(logs)[:, held]), folds.classes[held], folds.weights[held] * worth, shares
+        choices.report("Comparing densities", done, len(families))
+        logs.append(family.held_out(folds).compress(held, axis=1))
+    weights, shares = folds.weights[held] * summary.worth, summary.counts / summary.counts.sum()
+    evidence = Evidence(np.concatenate(logs), folds.classes[held], weights, shares, may_bend=choices.calibrate)
+    if choices.density in ("auto", "mixture"):
+        pool = evidence.average(np.array([family.shares_covariance(index) for family, index in candidates]))
+    else:
+        pool = evidence.best()
+
+    member_weights = pool.powers / pool.powers.sum()
+    sharpness = float(pool.powers.sum()) if choices.calibrate else 1.0
+    kept = [(*candidates[pool.chosen[each]], float(member_weights[each])) for each in np.argsort(-member_weights)]
+    return _Chosen(
+        tuple(family.member(index) for family, index, _ in kept),
+        {family.names[index]: weight for family, index, weight in kept},
+        sharpness,
+        evidence.knee,
+        *evidence.scores(Pool(pool.chosen, sharpness * member_weights)),
     )
+
+
+def _unused_note(schema: Schema, inputs: Inputs) -> list[str]:
+    used = {*inputs.numbers.tolist(), *inputs.categories.tolist()}
+    unused = [name for position, name in enumerate(schema.names) if position not in used]
+    return [f"Left out as constant, empty or an exact function of others: {listing(unused)}."] if unused else []
 
 
 def _renumbered(present: Any, block: Block) -> Block:

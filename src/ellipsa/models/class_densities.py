@@ -87,6 +87,18 @@ def log_densities(member: Member, cells: Cells) -> Array:
     return result
 
 
+def bent(logs: Array, knee: float) -> Array:
+    """Log-densities (n, K) whose shortfalls from the best class grow only logarithmically past `knee` nats.
+
+    Real tables have heavier tails than any Gaussian, so a very large shortfall means less than it says.
+    """
+    logs -= kernels.on(logs).logsumexp(logs)[:, None]
+    logs /= knee
+    kernels.namespace(logs).asinh(logs, out=logs)
+    logs *= knee
+    return logs
+
+
 def blended_density(
     members: Sequence[Member], weights: Floats, position: int, schema: Schema
 ) -> MultivariateNormal | GaussianMixture | KernelDensity:

@@ -10,7 +10,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Array, Floats, TableLike
 from ellipsa.distributions.gaussian_set import per_row
 from ellipsa.errors import EllipsaError
-from ellipsa.models.class_densities import Inputs, Member, blended_density, log_densities
+from ellipsa.models.class_densities import Inputs, Member, bent, blended_density, log_densities
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema, listing
 from ellipsa.values import Fitted
@@ -19,8 +19,8 @@ from ellipsa.values import Fitted
 class Classifier(Fitted):
     """P(class | x), proportional to prior * product over members of density(x | class) ** (weight * sharpness).
 
-    With one member and a sharpness of 1 this is Bayes' rule as it stands. Methods that take a table marginalise its
-    missing cells, and give a column per class in the order of `classes`. `fit.classifier` makes one.
+    With one member, a sharpness of 1 and no knee, this is Bayes' rule as it stands. Methods that take a table
+    marginalise its missing cells, and give a column per class in the order of `classes`. `fit.classifier` makes one.
     """
 
     schema: Schema
@@ -33,6 +33,8 @@ class Classifier(Fitted):
     """Each member, in words, and its weight. They sum to one."""
     sharpness: float
     """The calibration: under 1 where the densities alone were too sure of held-out rows."""
+    knee: float | None = None
+    """Set where held-out rows showed heavy tails: a log-density ratio r then counts as knee * asinh(r / knee)."""
     held_out_log_loss: float | None = None
     """In nats per row, by cross-validation. None where the fit had nothing to choose."""
     held_out_accuracy: float | None = None
@@ -118,12 +120,15 @@ class Classifier(Fitted):
         scores: Array = None
         for member, power in zip(self.members, (self._weights * self.sharpness).tolist(), strict=True):
             logs = log_densities(member, cells)
+            if len(logs) and not logs.min() > -math.inf:
+                # A squared distance overflowed. Where every class's did, nothing tells them apart.
+                logs[xp.isnan(logs)] = -math.inf
+                xp.clip(logs, xp.finfo(logs.dtype).min / 1e3, None, out=logs)
+                logs -= xp.amax(logs, 1)[:, None]
+            if self.knee is not None:
+                logs = bent(logs, self.knee)
             if power != 1:
                 logs *= power
             scores = logs if scores is None else xp.add(scores, logs, out=scores)
-        if len(scores) and not scores.min() > -math.inf:
-            # A squared distance overflowed. Where all did, nothing tells the classes apart.
-            scores[xp.isnan(scores)] = -math.inf
-            scores[(scores[:, np.flatnonzero(self.priors).tolist()] == -math.inf).all(1)] = 0
         scores += kernels.beside(scores, self._log_priors)
         return scores

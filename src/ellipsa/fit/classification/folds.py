@@ -1,7 +1,8 @@
 """The bounded sample on which a classifier's candidates are compared, and its folds."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
 
 import numpy as np
 
@@ -21,20 +22,26 @@ class Folds:
     folds: Integers
     """-1 for the only row of its class, which is never held out."""
 
-    @property
+    @cached_property
     def held(self) -> list[Integers]:
         """The rows of each fold."""
         return [np.flatnonzero(self.folds == fold) for fold in range(self.folds.max() + 1)]
 
 
-class Family(Protocol):
+class Family(ABC):
     """M candidates, each a density for every class."""
 
     names: list[str]
 
+    def shares_covariance(self, index: int) -> bool:
+        """Whether a candidate's classes have mostly one covariance."""
+        return False
+
+    @abstractmethod
     def held_out(self, folds: Folds) -> Floats:
         """(M, n, K): each row's log-density in each class, fitted without its fold. Zero for a row in no fold."""
 
+    @abstractmethod
     def member(self, index: int) -> Member:
         """One candidate, fitted with no row held out."""
 

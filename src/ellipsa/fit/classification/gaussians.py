@@ -1,15 +1,15 @@
 """Candidates with one Gaussian per class: full, tied or diagonal, plain or shrunk."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ellipsa.arrays import Floats
 from ellipsa.distributions.stack import MixtureStack
-from ellipsa.fit.classification.folds import Folds
+from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.summary import Summary, diagonals
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.cpu.mixtures import log_joints
@@ -30,6 +30,16 @@ class Amounts(NamedTuple):
     """From a class's own covariance towards the one that all share."""
     shrinkage: float
     """From its correlations towards none."""
+
+    def __str__(self) -> str:
+        return "".join(f", {share:.0%} {word}" for share, word in zip(self, ("pooled", "shrunk"), strict=True) if share)
+
+
+_AMOUNTS = {
+    "full": [Amounts(*pair) for pair in product((0, 0.25, 0.6), (0, 0.03, 0.2, 0.6))],
+    "tied": [Amounts(1, shrinkage) for shrinkage in (0, 0.03, 0.2, 0.6)],
+    "diagonal": [Amounts(pooling, 0) for pooling in (0, 0.25, 0.6, 1)],
+}
 
 
 def regularised(summary: Summary, amounts: Sequence[Amounts], caution: float = 4) -> Floats:
@@ -104,30 +114,28 @@ def plain(summary: Summary, estimator: str, tied: bool) -> Floats:
     return covariances
 
 
-class Gaussians:
-    """Candidates whose covariances follow from a `Summary`, so that holding rows out is a subtraction.
+class Gaussians(Family):
+    """Candidates of one shape whose covariances follow from a `Summary`, so that holding rows out is a subtraction.
 
-    Args:
-        estimate: Gives (m, K, ...) or (m, 1, ...) covariances for a slice of the candidates.
+    The estimator "auto" gives one for each of several amounts of regularisation.
     """
 
-    def __init__(self, summary: Summary, names: list[str], estimate: Callable[[Summary, slice], Floats]) -> None:
-        self.names, self._summary, self._estimate = names, summary, estimate
+    def __init__(self, summary: Summary, shape: str, estimator: str) -> None:
+        self._summary = summary.on_diagonal() if shape == "diagonal" else summary
+        self._estimator, self._tied = estimator, shape == "tied"
+        if estimator == "auto":
+            self._amounts = _AMOUNTS[shape]
+            self.names = [shape + str(each._replace(pooling=0) if self._tied else each) for each in self._amounts]
+        else:
+            self._amounts, self.names = [Amounts(self._tied, 0)], [f"{shape}, {estimator}"]
 
-    @classmethod
-    def shrunk(cls, summary: Summary, shape: str, amounts: Sequence[Amounts]) -> "Gaussians":
-        def name(pooling: float, shrinkage: float) -> str:
-            pooled = f", {pooling:.0%} pooled" if pooling and shape != "tied" else ""
-            return shape + pooled + (f", {shrinkage:.0%} shrunk" if shrinkage else "")
+    def shares_covariance(self, index: int) -> bool:
+        return self._amounts[index].pooling > 0.5
 
-        summary = summary.on_diagonal() if shape == "diagonal" else summary
-        return cls(summary, [name(*each) for each in amounts], lambda part, some: regularised(part, amounts[some]))
-
-    @classmethod
-    def textbook(cls, summary: Summary, shape: str, estimator: str) -> "Gaussians":
-        estimate = partial(plain, estimator=estimator, tied=shape == "tied")
-        summary = summary.on_diagonal() if shape == "diagonal" else summary
-        return cls(summary, [f"{shape}, {estimator}"], lambda part, _: estimate(part)[None])
+    def _estimate(self, summary: Summary, some: slice) -> Floats:
+        if self._estimator == "auto":
+            return regularised(summary, self._amounts[some])
+        return plain(summary, self._estimator, self._tied)[None]
 
     def member(self, index: int) -> MixtureStack:
         return self._summary.stack(self._estimate(self._summary, slice(index, index + 1))[0])

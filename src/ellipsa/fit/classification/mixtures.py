@@ -7,7 +7,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
-from ellipsa.fit.classification.folds import Folds
+from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import cautious
 from ellipsa.fit.classification.summary import Summary, smoothed_shares
 from ellipsa.fit.em import scatter
@@ -21,7 +21,7 @@ _THREADED_CELLS = 4096
 _ROWS_PER_COMPONENT = 8
 
 
-class Mixtures:
+class Mixtures(Family):
     """Mixtures of several sizes, fitted to the sample by a few EM steps. Each class's folds are fitted side by side.
 
     A component's covariance is drawn towards the average of its class's components, and that towards the class's own.

@@ -11,11 +11,15 @@ import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.dense import logsumexp, softmax
+from ellipsa.models.class_densities import bent
 
 # The prior's strength, in nats: on the split among candidates, and on their total.
-_SPLIT_STRENGTH, _TOTAL_STRENGTH = 8.0, 4.0
+_SPLIT_STRENGTH, _TOTAL_STRENGTH = 5.0, 20.0
 # What one nat of held-out log-density counts for, and how far behind the best one row can put a candidate.
 _DENSITY_CREDIT, _MOST_BEHIND = 0.2, 10.0
+_MOST_BENEFIT, _NEARLY_AS_GOOD = 0.85, 0.5  # a share of the prior, and nats per row
+# A right density puts a row this many nats behind another class less than once in 100,000 rows.
+_KNEE = 12.0
 _EVEN_SHARE = 0.05
 _LEAST_SHARE = 0.03
 _MOST_STEPS = 50
@@ -27,19 +31,36 @@ class Pool(NamedTuple):
 
 
 class Evidence:
-    """Held-out log-densities (M, n, K) of rows with these classes and weights, under priors (K,)."""
+    """Held-out log-densities (M, n, K) of rows with these classes and weights, under priors (K,).
 
-    def __init__(self, logs: Floats, classes: Integers, weights: Floats, priors: Floats) -> None:
-        logs = np.fmax(logs, -1e100, out=logs)
-        own = logs[:, np.arange(len(classes)), classes]
+    Args:
+        may_bend: Whether the log-densities may be bent, should the most trusted candidate have been sure and wrong.
+    """
+
+    def __init__(self, logs: Floats, classes: Integers, weights: Floats, priors: Floats, may_bend: bool) -> None:
+        logs, truth = np.fmax(logs, -1e100, out=logs), (slice(None), np.arange(len(classes)), classes)
+        own = logs[truth]
         self._classes, self._weights = classes, weights
         self._credits = _DENSITY_CREDIT * np.maximum(own - own.max(axis=0), -_MOST_BEHIND) @ weights
-        self._margins = _tamed(np.subtract(logs, own[:, :, None], out=logs))
         self._offsets = np.log(priors) - np.log(priors)[classes, None]
+        trusted = self._credits.argmax()
+        self.knee = _KNEE if may_bend and (logs[trusted] - own[trusted, :, None] > _KNEE).any() else None
+        if self.knee is not None:
+            logs = bent(logs.reshape(-1, len(priors)), self.knee).reshape(logs.shape)
+        logs -= logs[truth][:, :, None]
+        self._margins = np.clip(logs, -1e6, 1e6, out=logs)
 
-    def average(self) -> Pool:
-        """The candidates that matter, and their powers."""
-        shares = (1 - _EVEN_SHARE) * softmax(self._credits[None])[0] + _EVEN_SHARE / len(self._credits)
+    def average(self, shared: Booleans) -> Pool:
+        """The candidates that matter, and their powers. `shared` marks those with mostly one covariance for all."""
+        shares = softmax(self._credits[None])[0]
+        if shared.any():
+            # A shared covariance steadies the boundaries between classes more than it helps their densities, so it
+            # gets the benefit of the doubt where those are nearly as good.
+            credits = np.where(shared, self._credits, -np.inf)
+            behind = (self._credits.max() - credits.max()) / _DENSITY_CREDIT / max(1, self._weights.sum())
+            benefit = _MOST_BENEFIT * np.exp(-((behind / _NEARLY_AS_GOOD) ** 2))
+            shares = (1 - benefit) * shares + benefit * softmax(credits[None])[0]
+        shares = (1 - _EVEN_SHARE) * shares + _EVEN_SHARE / len(shares)
         powers = self._powers(self._margins, shares)
         # A candidate that is far too sure of itself has a small power, and may still move the result most.
         pooled = softmax(np.tensordot(powers, self._margins, 1) + self._offsets)
@@ -108,12 +129,3 @@ def _sizeable(parts: Floats) -> Booleans:
 def _penalty(powers: Floats, shares: Floats | float) -> float:
     split = powers.sum() - np.sum(shares * np.log(powers))
     return float(_SPLIT_STRENGTH * split + _TOTAL_STRENGTH * (powers.sum() - np.log(powers.sum())))
-
-
-def _tamed(margins: Floats) -> Floats:
-    """Rein in rows that are wrong by ten times the usual margin, so that one wild row does not blunt all the rest."""
-    if margins.size and margins.max() > 100:
-        worst, usual = margins.max(axis=2), np.median(-margins.min(axis=2), axis=1, keepdims=True)
-        limits = 10 * np.maximum(usual, 10)
-        margins *= (limits / np.maximum(worst, limits))[:, :, None]
-    return np.maximum(margins, -1e6, out=margins)

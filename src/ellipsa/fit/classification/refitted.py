@@ -8,7 +8,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats
 from ellipsa.distributions.stack import MixtureStack
-from ellipsa.fit.classification.folds import Folds
+from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import cautious, plain
 from ellipsa.fit.classification.summary import Summary
 from ellipsa.fit.gaussians import fit_gaussian
@@ -17,7 +17,7 @@ from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.rows import Block, Rows
 
 
-class Refitted:
+class Refitted(Family):
     """Each class gets a fit of its own, and again for each fold. A tied covariance is their weighted average."""
 
     def __init__(self, numbers: Rows, summary: Summary, shapes: list[str], method: str) -> None:

@@ -14,7 +14,7 @@ from ellipsa.distributions.stack import MixtureStack
 from ellipsa.fit.classification.folds import Folds
 from ellipsa.fit.convergence import variances_of
 from ellipsa.fit.em import scatter
-from ellipsa.fit.incomplete import _merged, _observed_in
+from ellipsa.fit.incomplete import merged_observed, observed_in
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.interface import Components, Sums
 from ellipsa.linalg.covariance import EPSILON
@@ -214,11 +214,11 @@ def _observed_by_class(numbers: Rows, n_classes: int) -> tuple[Floats, Floats, F
 
     def of_block(block: Block) -> list:
         return [
-            _observed_in(own)._replace(n_rows=float(len(own.values) if own.weights is None else own.weights.sum()))
+            observed_in(own)._replace(n_rows=float(len(own.values) if own.weights is None else own.weights.sum()))
             for own in by_class(block, n_classes)
         ]
 
-    observed = numbers.reduce(of_block, lambda ours, theirs: list(map(_merged, ours, theirs)))
+    observed = numbers.reduce(of_block, lambda ours, theirs: list(map(merged_observed, ours, theirs)))
     counts, cell_counts, means, squares, lowest, highest = map(np.array, zip(*observed, strict=True))
     return counts, cell_counts, np.where(lowest == highest, lowest, means), np.where(lowest < highest, squares, 0)
 

@@ -6,7 +6,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats
 from ellipsa.distributions.kernel_density import KernelDensity
 from ellipsa.fit.bandwidths import scott
-from ellipsa.fit.classification.folds import Folds
+from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import Amounts, cautious, regularised
 from ellipsa.fit.classification.summary import Summary, by_class, one_by_one
 from ellipsa.fit.completions import completions
@@ -18,7 +18,7 @@ _MULTIPLES = (0.25, 0.35, 0.5, 0.7, 1, 1.4, 2)
 _COMPLETIONS = 512
 
 
-class Windows:
+class Windows(Family):
     """Gaussian windows along the axes, a multiple of Scott's width for the spread that the classes share."""
 
     def __init__(self, numbers: Rows, summary: Summary, rng: np.random.Generator) -> None:
@@ -34,9 +34,8 @@ class Windows:
         logs = np.zeros((len(self.names), len(folds.weights), len(self._summary.counts)))
         for fold, rows in enumerate(folds.held):
             rest, cells = self._summary.without(folds, rows), folds.cells.take(rows)
-            points = self._points(
-                Block(folds.cells.numbers, folds.weights * (folds.folds != fold), folds.classes), rest
-            )
+            training = Block(folds.cells.numbers, folds.weights * (folds.folds != fold), folds.classes)
+            points = self._points(training, rest)
             logs[:, rows] = [log_densities(self._windows(points, rest, multiple), cells) for multiple in _MULTIPLES]
         return logs
 
