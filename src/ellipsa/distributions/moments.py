@@ -8,22 +8,22 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Array, Floats, TableLike
 from ellipsa.errors import EllipsaError
+from ellipsa.kernels.cpu.centring import centre_sums
 from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Schema
-from ellipsa.values import Fitted
+from ellipsa.values import FitInfo, Frozen
 
 # Sums about a centre that is many sds from the mean lose digits. Past this squared distance they are taken again.
 _FARTHEST_CENTRE = 32
-_SMALLEST_VARIANCE = float(np.finfo(np.float64).smallest_normal)
 
 
 class MissingCellsError(EllipsaError):
     """Moments were asked of rows that have missing cells."""
 
 
-class Moments(Fitted):
+class Moments(Frozen):
     """All that a Gaussian needs to know of complete rows. `a + b` gives the moments of both sets of rows together.
 
     Get them from `fit.moments`, and pass them to `fit.gaussian` or `fit.whitening` in place of a table.
@@ -36,6 +36,10 @@ class Moments(Fitted):
     scatter: Floats
     """(d, d): the sum of (x - mu)(x - mu)', or only its diagonal, (d,)."""
     schema: Schema
+
+    @property
+    def fit_info(self) -> FitInfo:
+        return FitInfo(n_rows=self.count)
 
     def mean(self) -> Floats:
         """(d,)"""
@@ -58,10 +62,13 @@ class Moments(Fitted):
             return other if other.count else self
         count, gap = self.count + other.count, other.mu - self.mu
         with np.errstate(over="ignore", invalid="ignore"):
-            scatter = _square(gap * np.sqrt(self.count / count * other.count), self.scatter.ndim == 1)
+            spread = gap * np.sqrt(self.count / count * other.count)
+            scatter = spread * (spread if self.scatter.ndim == 1 else spread[:, None])
             scatter += self.scatter
             scatter += other.scatter
-        require_representable(_diagonal(scatter) < np.inf, self.schema)
+        finite = np.isfinite(scatter if scatter.ndim == 1 else scatter.diagonal())
+        if not finite.all():
+            raise out_of_range(self.schema.names[finite.argmin()])
         return Moments(count, self.mu + gap * (other.count / count), scatter, self.schema)
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -120,21 +127,16 @@ def moments_of_values(values: Array, weights: Array | None, schema: Schema, diag
 
     # About one of the rows, a constant column has a scatter of exactly zero.
     centre = np.array(kernels.to_host(values[0 if weights is None else weights.argmax()]), dtype=np.float64)
-    with np.errstate(over="ignore", invalid="ignore"):
-        count, shift, scatter = _about(centre, values, weights, diagonal)
-        if (count * shift**2 > _FARTHEST_CENTRE * _diagonal(scatter)).any():
-            centre = centre + shift
-            count, shift, scatter = _about(centre, values, weights, diagonal)
-    variances = _diagonal(scatter) / count
-    if not _SMALLEST_VARIANCE <= variances.min() <= variances.max() < np.inf:
-        require_representable((variances < np.inf) & ((variances >= _SMALLEST_VARIANCE) | (shift == 0)), schema)
-    return Moments(count, centre + shift, scatter, schema)
-
-
-def _about(centre: Floats, values: Array, weights: Array | None, diagonal: bool) -> tuple[float, Floats, Floats]:
-    sums = kernels.on(values).weighted_sums(values, weights, centre[None], diagonal)
-    count = float(sums.counts[0])
-    return count, sums.first[0] / count, sums.second[0] - _square(sums.first[0] / np.sqrt(count), diagonal)
+    for _ in range(2):
+        sums = kernels.on(values).weighted_sums(values, weights, centre[None], diagonal)
+        count, shift, scatter = float(sums.counts[0]), sums.first[0], np.ascontiguousarray(sums.second[0])
+        offset, lost = centre_sums(count, shift, scatter)
+        centre = centre + shift
+        if offset <= _FARTHEST_CENTRE:
+            break
+    if lost >= 0:
+        raise out_of_range(schema.names[lost])
+    return Moments(count, centre, scatter, schema)
 
 
 def _of_block(block: Block, schema: Schema, diagonal: bool) -> Moments:
@@ -174,17 +176,8 @@ def _require_complete(block: Block, schema: Schema) -> None:
         )
 
 
-def require_representable(fine: Any, schema: Schema) -> None:
-    if not fine.all():
-        raise EllipsaError(
-            f"The variance of column {schema.names[fine.argmin()]} is beyond the range of floating point, "
-            "1e-308 to 1e308. Give the column in other units."
-        )
-
-
-def _square(vector: Floats, diagonal: bool) -> Floats:
-    return vector * vector if diagonal else vector[:, None] * vector
-
-
-def _diagonal(scatter: Floats) -> Floats:
-    return scatter if scatter.ndim == 1 else scatter.diagonal()
+def out_of_range(column: str) -> EllipsaError:
+    return EllipsaError(
+        f"The variance of column {column} is beyond the range of floating point, 1e-308 to 1e308. "
+        "Give the column in other units."
+    )

@@ -91,7 +91,7 @@ class Sparse(Estimator):
         covariance = covariance_of(_inverse_in_units(precision, sds))
         if isinstance(covariance, Cholesky):
             covariance = SparseInverse(covariance.matrix, covariance.lower, standardised(precision, sds))
-        n_edges = (np.count_nonzero(precision) - len(sds)) // 2
+        n_edges = int(np.count_nonzero(precision) - len(sds)) // 2
         note = f"The penalty {self.penalty:.3g} left {n_edges:,} pairs of columns directly dependent."
         return Estimate(covariance, len(sds) + n_edges, (note,), n_sweeps, converged)
 

@@ -32,8 +32,7 @@ def moments(
 ) -> Moments:
     """The count, mean and scatter of complete rows, in one pass. Add to them as rows arrive, with `update` or `+`."""
     with reporting(progress) as report:
-        summary = moments_of(open_rows(X, weights=weights, ignore=ignore, report=report))
-    return summary.with_fit_info(FitInfo(n_rows=summary.count))
+        return moments_of(open_rows(X, weights=weights, ignore=ignore, report=report))
 
 
 def gaussian(

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from ellipsa.arrays import Floats
 from ellipsa.kernels.cpu import lasso
-from ellipsa.linalg.covariance import standardised
+from ellipsa.linalg.covariance import covariance_of, standardised
 from ellipsa.progress import Reporter, silent
 
 _GAP_PER_COLUMN = 1e-9
@@ -58,7 +58,7 @@ def graphical_lasso(
             if gap <= wanted:
                 return SparseFit(precision, n_sweeps, True)
             check_below = change * max(math.sqrt(wanted / gap), 0.01)
-    return SparseFit(np.linalg.inv(estimate[:, :size]), _MOST_SWEEPS, False)
+    return SparseFit(covariance_of(estimate[:, :size].copy()).precision(), _MOST_SWEEPS, False)
 
 
 def _precision(estimate: Floats, slopes: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
-from ellipsa.distributions.moments import Moments, require_representable
+from ellipsa.distributions.moments import Moments, out_of_range
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError
 from ellipsa.fit import em
@@ -53,14 +53,16 @@ class Expected(NamedTuple):
 
 def observed_cells(rows: Rows) -> Observed:
     """One pass. A column with no observed cell is an error."""
-    observed = rows.reduce(_observed_in, _merged)
+    observed = rows.reduce(observed_in, merged_observed)
     if not observed.counts.all():
         raise EllipsaError(
             f"Column {rows.schema.names[observed.counts.argmin()]} has only missing cells, so nothing can be "
             "estimated for it. Leave it out with ignore."
         )
     variances = np.where(observed.lowest < observed.highest, observed.squares / observed.counts, 1)
-    require_representable((variances >= np.finfo(np.float64).smallest_normal) & (variances < np.inf), rows.schema)
+    in_range = (variances >= np.finfo(np.float64).smallest_normal) & (variances < np.inf)
+    if not in_range.all():
+        raise out_of_range(rows.schema.names[in_range.argmin()])
     return observed
 
 
@@ -116,7 +118,7 @@ def collapsed(rows: Rows, moments: Moments) -> bool:
     return bool((rows.reduce(seen_together) <= involved.sum(axis=0)).any())
 
 
-def _observed_in(block: Block) -> Observed:
+def observed_in(block: Block) -> Observed:
     values = np.asarray(kernels.to_host(block.values), dtype=np.float64)
     weights = np.ones(len(values)) if block.weights is None else kernels.to_host(block.weights)
     if not weights.all():
@@ -130,7 +132,7 @@ def _observed_in(block: Block) -> Observed:
     return Observed(float(weights @ present.any(axis=1)), counts, means, squares, lowest, highest)
 
 
-def _merged(a: Observed, b: Observed) -> Observed:
+def merged_observed(a: Observed, b: Observed) -> Observed:
     counts, gap = a.counts + b.counts, b.means - a.means
     share = b.counts / np.where(counts > 0, counts, 1)
     with np.errstate(over="ignore", invalid="ignore"):

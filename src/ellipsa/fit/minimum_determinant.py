@@ -48,7 +48,7 @@ def distinct_rows(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     if len(firsts) == len(values) or not np.array_equal(values[firsts[groups]], values):
         return values, weights
     order = np.argsort(firsts)
-    return values[firsts[order]], np.bincount(groups, weights)[order]
+    return values[firsts[order]], np.bincount(groups, weights).astype(np.float64)[order]
 
 
 def tightest_subset(
@@ -72,10 +72,10 @@ def tightest_subset(
     share = kept / weights.sum()
 
     def improved(rows: slice, members: Floats, steps: int, n_best: int) -> Floats:
-        log_dets = concentrate(scaled[rows], weights[rows], _weight_of(rows), members, steps)
+        log_dets = concentrate(scaled[rows], weights[rows], weight_of(rows), members, steps)
         return members[_best(log_dets, n_best)]
 
-    def _weight_of(rows: slice) -> float:
+    def weight_of(rows: slice) -> float:
         return kept if rows == slice(0, count) else share * weights[rows].sum()
 
     def search(task: tuple[slice, np.random.Generator]) -> Floats:

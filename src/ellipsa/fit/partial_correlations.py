@@ -46,7 +46,7 @@ def partial_correlations(source: Source, report: Reporter) -> PartialCorrelation
 
 def _of_complete(moments: Moments, report: Reporter) -> PartialCorrelations:
     require_rows(moments.count, _FEWEST_ROWS)
-    plenty = _plenty(moments.count, np.count_nonzero(moments.scatter.diagonal()))
+    plenty = _plenty(moments.count, int(np.count_nonzero(moments.scatter.diagonal())))
 
     def among(free: Integers, correlation: Floats) -> PartialCorrelations:
         if plenty:

@@ -64,18 +64,18 @@ def inliers(rows: Rows, fit: Fit, rng: np.random.Generator, report: Reporter) ->
     if not block.complete:
         observed_cells(rows)  # refuses a column with no cell
     table = _Table(*distinct_rows(*((values, weights) if used.all() else (values[used], weights[used]))), rows.schema)
-    if table.count < _FEWEST_ROWS_PER_COLUMN * table.width + 1:
+    if table.n_rows < _FEWEST_ROWS_PER_COLUMN * table.width + 1:
         return _wide_inliers(table)
 
     complete = block.complete or not np.isnan(table.values).any()
     raw = _raw_complete(table, rng, report) if complete else _raw_incomplete(table, fit, rng, report)
     ratios = _distance_ratios(raw, table.values, _LEVEL)
     inside = ratios <= 1
-    notes = [f"{table.weights[~inside].sum():g} of {table.count:g} rows were left out as outliers."]
+    notes = [f"{table.weights[~inside].sum():g} of {table.n_rows:g} rows were left out as outliers."]
     if not raw.covariance.full_rank and np.isinf(ratios).any():
         notes.append(f"Most rows fit a flat of {raw.rank} dimensions exactly; any row off it is infinitely far.")
-    factor = consistency_factor(_LEVEL, raw.rank) * small_sample_factor(table.count, raw.rank, reweighted=True)
-    return Inliers(table.keeping(inside), table.count, factor, tuple(notes))
+    factor = consistency_factor(_LEVEL, raw.rank) * small_sample_factor(table.n_rows, raw.rank, reweighted=True)
+    return Inliers(table.keeping(inside), table.n_rows, factor, tuple(notes))
 
 
 def consistency_factor(share: float, width: int) -> float:
@@ -105,7 +105,7 @@ class _Table(NamedTuple):
     schema: Schema
 
     @property
-    def count(self) -> float:
+    def n_rows(self) -> float:
         return float(self.weights.sum())
 
     @property
@@ -115,7 +115,7 @@ class _Table(NamedTuple):
     @property
     def half(self) -> float:
         """h = floor((n + d + 1) / 2), the subset size that withstands the most outliers."""
-        return (self.count + self.width + 1) // 2
+        return (self.n_rows + self.width + 1) // 2
 
     def keeping(self, kept: Booleans) -> Rows:
         return ArrayRows(self.values, self.schema, self.weights * kept)
@@ -126,7 +126,7 @@ def _raw_complete(table: _Table, rng: np.random.Generator, report: Reporter) -> 
     moments = moments_of_values(table.values, subset, table.schema)
     tightest = MultivariateNormal.trusted(moments.mu, moments.cov(unbiased=True), table.schema)
     # In an exact fit, the subset is the innermost part only of the rows on the flat.
-    count = table.count
+    count = table.n_rows
     if not tightest.covariance.full_rank:
         count = table.weights @ np.isfinite(tightest.mahalanobis(table.values))
     factor = consistency_factor(table.half / count, tightest.rank) * small_sample_factor(count, tightest.rank, False)
@@ -141,7 +141,7 @@ def _raw_incomplete(table: _Table, fit: Fit, rng: np.random.Generator, report: R
     else:
         centre, spread = robust_scales(table.values, table.weights)
         raw = MultivariateNormal.trusted(centre, spread**2, table.schema)
-    share = table.half / table.count
+    share = table.half / table.n_rows
     for _ in range(_TRIMMING_STEPS):
         ratios = _distance_ratios(raw, table.values, share)
         trimmed = fit(table.keeping(ratios <= _quantile(ratios, table.weights, share)))
@@ -170,7 +170,7 @@ def _wide_inliers(table: _Table) -> Inliers:
     middle, scale = robust_scales(np.minimum(sizes, 1e3), table.weights)
     inside = sizes[:, 0] <= middle + _WIDE_CUT * scale
     note = (
-        f"There are too few rows for the MCD, so {table.weights[~inside].sum():g} of {table.count:g} rows were left "
+        f"There are too few rows for the MCD, so {table.weights[~inside].sum():g} of {table.n_rows:g} rows were left "
         "out for their distance from the medians."
     )
-    return Inliers(table.keeping(inside), table.count, 1.0, (note,), few=True)
+    return Inliers(table.keeping(inside), table.n_rows, 1.0, (note,), few=True)

@@ -174,7 +174,7 @@ class Cholesky(Covariance):
 
     def marginal(self, columns: Integers) -> "Cholesky":
         # A QR of the factor's rows cannot fail, however near the matrix is to losing rank.
-        upper = np.linalg.qr(self.lower[columns].T, mode="r")
+        upper = _triangle(self.lower[columns].T)
         return Cholesky(self.matrix[np.ix_(columns, columns)], upper.T * np.sign(upper.diagonal()))
 
     def condition(self, known: Integers) -> Conditional:
@@ -242,7 +242,7 @@ class Singular(Covariance):
     @cached_property
     def _log_det(self) -> float:
         # Householder QR keeps small rows accurate when the large ones come first.
-        upper = np.linalg.qr(self.factor()[np.argsort(-self.scales)], mode="r")
+        upper = _triangle(self.factor()[np.argsort(-self.scales)])
         return 2 * float(np.log(np.abs(upper.diagonal())).sum())
 
     def squared_distances(self, values: Floats, centre: Floats) -> Floats:
@@ -289,7 +289,11 @@ def covariance_of(matrix: Floats) -> Covariance:
 
 def _by_rank(matrix: Floats, scales: Floats) -> Covariance:
     singular = Singular(matrix, scales)
-    return Cholesky(matrix, np.linalg.cholesky(matrix)) if singular.full_rank else singular
+    return Cholesky(matrix, lapack.dpotrf(matrix, lower=True)[0]) if singular.full_rank else singular
+
+
+def _triangle(matrix: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def reciprocal(scales: Floats) -> Floats:

@@ -83,14 +83,22 @@ class Whitening(Fitted):
 
 
 def _mapped(table: TableLike, source: Schema, result: Schema, compute: Callable[[Block], Array]) -> Any:
-    rows = open_rows(table, like=source)
-    if isinstance(table, str | os.PathLike) or hasattr(type(table), "columns"):
+    """`compute` of every block, in the form in which the table came."""
+    rows, names = open_rows(table, like=source), result.names
+    in_pandas = rows.library.name == "pandas" and rows.library.source is table and table.ndim == 2
+    if not in_pandas and (isinstance(table, str | os.PathLike) or hasattr(type(table), "columns")):
         from ellipsa.tables.arrow import arrow_table
 
-        names = result.names
         return rows.frame(lambda block: arrow_table(dict(zip(names, kernels.to_host(compute(block)).T, strict=True))))
-    if getattr(table, "dtype", None) == np.float32:
-        mapped = rows.map(lambda block: compute(block).astype(np.float32))
-    else:
-        mapped = rows.map(compute)
+
+    kinds = table.dtypes.tolist() if in_pandas else [getattr(table, "dtype", None)]
+    single = all(str(kind).endswith("float32") for kind in kinds)
+    mapped = rows.map((lambda block: _single(compute(block))) if single else compute)
+    if in_pandas:  # it takes an array as it is, where a way through Arrow would copy it twice
+        labels = names if result.named or len(names) != table.shape[1] else table.columns
+        return type(table)(mapped, index=table.index, columns=labels, copy=False)
     return mapped[0] if is_one_row(table, source) else mapped
+
+
+def _single(values: Array) -> Array:
+    return values.float() if kernels.is_tensor(values) else values.astype(np.float32)
