@@ -13,7 +13,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.fit.convergence import conditional_variances, variances_of
-from ellipsa.fit.em import expect, maximise
+from ellipsa.fit.em import expect, maximise, total_loglik
 from ellipsa.fit.resolution import Resolution
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.interface import Components
@@ -160,10 +160,7 @@ def _at_least(scatters: Floats, floors: Floats) -> tuple[Floats, Floats]:
 
 
 def _loglik(block: Block, components: Components) -> float:
-    densities = kernels.on(block.values).log_mixtures(block.values, components)[:, 0]
-    if block.weights is not None:
-        densities = densities[block.weights > 0] * block.weights[block.weights > 0]
-    return float(densities.sum(dtype=kernels.namespace(densities).float64))
+    return total_loglik(kernels.on(block.values).log_mixtures(block.values, components)[:, 0], block.weights)
 
 
 def _pooled(stack: MixtureStack) -> Floats:

@@ -1,7 +1,7 @@
 """Fitting a mixture of Gaussians."""
 
+import itertools
 import math
-from itertools import count
 from numbers import Real
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from ellipsa.fit.convergence import MAX_STEPS, TOLERANCE, converge
 from ellipsa.fit.mixture_search import MOST_COMPONENTS, Search
 from ellipsa.fit.mixture_steps import SHAPES, MixtureStep, is_diagonal
 from ellipsa.fit.resolution import ranges_of
+from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.opening import open_rows
@@ -24,8 +25,9 @@ from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Schema
 from ellipsa.values import FitInfo
 
-_SEARCH_ROWS = 10_000
-_MOST_SEARCH_CELLS = 2**23
+# The search takes this many rows, or more to have ten for each column of each component.
+_SEARCH_ROWS, _USUAL_COUNT = 10_000, 8
+_MOST_SAMPLE_CELLS = 2**23
 # With a start given, a sample only has to show how the columns are rounded.
 _RESOLUTION_ROWS = 512
 
@@ -57,40 +59,51 @@ def mixture(
         rng: Seeds the sample and the starts.
     """
     _check_options(k, covariance, init, max_iter, tol)
-    n_components = len(init.components) if init is not None else None if isinstance(k, str) else int(k)
+    count = len(init.components) if init is not None else None if isinstance(k, str) else int(k)
+    like = init.schema if init is not None and init.schema.named else None
     generator = parameters.generator(rng)
-    with reporting(progress) as report:
-        like = init.schema if init is not None and init.schema.named else None
+    with reporting(progress) as report, one_blas_thread():
         rows = open_rows(X, like=like, weights=weights, report=report)
-        sample = _sample(rows, n_components, covariance, init, generator)
-        lows, highs = ranges_of(rows, sample)
-        varying = np.flatnonzero(lows < highs)
-        if not len(varying):
-            return _point(rows, lows, n_components)
+        return _fit(rows, count, covariance, init, max_iter, tol, generator, report)
 
-        search = Search(*_showing_ranges(sample, lows, highs))
-        notes = []
-        if init is None:
-            stack, shape, _ = search.best(
-                SHAPES if covariance == "auto" else [covariance], n_components, generator, report
-            )
-            notes += _search_notes(rows, sample, len(stack.weights) if n_components is None else None)
-        else:
-            stack, shape = _stack_of(init, varying, covariance), covariance
-        n_components = len(stack.weights)
-        fewest_rows = search.fewest_rows(shape, n_components) if init is None else 0
-        modelled = rows if len(varying) == len(lows) else rows.select(varying.tolist())
-        step = MixtureStep(modelled, shape, search.resolution(shape), fewest_rows)
-        stack, loglik, n_iter, converged = _climb(step, stack, tol, max_iter, report)
 
+def _fit(
+    rows: Rows,
+    k: int | None,
+    covariance: str,
+    init: GaussianMixture | None,
+    max_iter: int,
+    tol: float,
+    rng: np.random.Generator,
+    report: Reporter,
+) -> GaussianMixture:
+    size = _sample_size(len(rows.schema.columns), k, covariance, init)
+    sample = rows.sample(size, rng)
+    _require_rows(sample, k if k and init is None else 1)
+    lows, highs = ranges_of(rows, sample)
+    varying = np.flatnonzero(lows < highs)
+    if not len(varying):
+        return _point(rows, lows, k)
+
+    search = Search(*_showing_ranges(sample, lows, highs))
+    if init is None:
+        stack, shape, _ = search.best(SHAPES if covariance == "auto" else [covariance], k, rng, report)
+        notes = _search_notes(size if len(sample.values) == size < rows.n_rows else None, k, len(stack.weights))
+        fewest_rows = search.fewest_rows(shape, len(stack.weights))
+    else:
+        stack, shape, notes, fewest_rows = _stack_of(init, varying, covariance), covariance, [], 0
+
+    modelled = rows if len(varying) == len(lows) else rows.select(varying.tolist())
+    step = MixtureStep(modelled, shape, search.resolution(shape), fewest_rows)
+    stack, loglik, n_iter, converged = _climb(step, stack, tol, max_iter, report)
     if (held := step.held_open()) is not None:
         notes.append(
-            f"{held.any(axis=1).sum()} of the {n_components} components would collapse onto a few rows, or onto "
-            "repeated or rounded values, so they are held open with a share of the pooled variance."
+            f"Components held open: {held.any(axis=1).sum()} of {len(held)}. Left alone, they would collapse onto "
+            "a few rows, or onto repeated or rounded values."
         )
     if tol and not converged:
         notes.append(f"EM had not reached the maximum after {n_iter} steps. Raise max_iter.")
-    n_parameters = search.n_parameters(shape, n_components)
+    n_parameters = search.n_parameters(shape, len(stack.weights))
     info = FitInfo(loglik, step.total_weight, n_parameters, n_iter, converged, (*rows.notes, *notes))
     stack = _heaviest_first(stack) if init is None else stack
     return _mixture_of(stack, varying, lows, rows.schema).with_fit_info(info)
@@ -117,30 +130,23 @@ def _check_options(k: Any, covariance: str, init: Any, max_iter: int, tol: float
         raise EllipsaError("covariance='auto' makes its own starts. Name a shape, or leave init out.")
 
 
-def _sample(
-    rows: Rows, k: int | None, covariance: str, init: GaussianMixture | None, rng: np.random.Generator
-) -> Block:
-    width = len(rows.schema.columns)
+def _sample_size(width: int, k: int | None, covariance: str, init: GaussianMixture | None) -> int:
     if not is_diagonal(covariance):
         require_full_covariance_fits(width)
+    most = _MOST_SAMPLE_CELLS // width
     if init is None:
-        size = max(min(max(_SEARCH_ROWS, 10 * (k or 8) * width), _MOST_SEARCH_CELLS // width), 2 * (k or 1))
-    elif init.dim == width:
-        size = max(_RESOLUTION_ROWS, min(2 * width, _MOST_SEARCH_CELLS // width))
-    else:
-        raise EllipsaError(
-            f"The table has {width} columns and init has {init.dim}. Give a start over the same columns."
-        )
-    sample = rows.sample(size, rng)
-    needed = k if k and init is None else 1
+        return max(min(max(_SEARCH_ROWS, 10 * (k or _USUAL_COUNT) * width), most), 2 * (k or 1))
+    if init.dim != width:
+        raise EllipsaError(f"The table has {width} columns and init has {init.dim}. Start from the same columns.")
+    return max(_RESOLUTION_ROWS, min(2 * width, most))
+
+
+def _require_rows(sample: Block, needed: int) -> None:
     n_rows = len(sample.values) if sample.weights is None else max(len(sample.values), sample.weights.sum())
+    if not n_rows:
+        raise EllipsaError("The table has no rows of positive weight. Give some.")
     if n_rows < needed:
-        raise EllipsaError(
-            f"The table has {n_rows:g} rows, too few for {needed} components. Give more rows, or ask for fewer."
-            if n_rows
-            else "The table has no rows of positive weight. Give some."
-        )
-    return sample
+        raise EllipsaError(f"The table has {n_rows:g} rows, too few for {needed} components. Ask for fewer.")
 
 
 def _showing_ranges(sample: Block, lows: Floats, highs: Floats) -> tuple[Floats, Floats | None]:
@@ -157,7 +163,7 @@ def _climb(
     step: MixtureStep, stack: MixtureStack, tol: float, max_iter: int, report: Reporter
 ) -> tuple[MixtureStack, float, int, bool]:
     """The mixture after EM on all the rows, its log-likelihood, the steps taken, and whether they were enough."""
-    passes = count()
+    passes = itertools.count()
 
     def reported(current: MixtureStack) -> tuple[Floats, MixtureStack]:
         report("Fitting the mixture", next(passes), None if tol else max_iter)
@@ -171,15 +177,12 @@ def _climb(
     return stack, float(objectives[0] * step.total_weight), n_iter, bool(converged[0])
 
 
-def _search_notes(rows: Rows, sample: Block, chosen_count: int | None) -> list[str]:
+def _search_notes(sample_size: int | None, asked: int | None, found: int) -> list[str]:
     notes = []
-    if (
-        len(sample.values) >= min(_SEARCH_ROWS, _MOST_SEARCH_CELLS // sample.values.shape[1])
-        and len(sample.values) < rows.n_rows
-    ):
-        chosen = "start was" if chosen_count is None else "start and the number of components were"
-        notes.append(f"The {chosen} chosen on a sample of {len(sample.values):,} rows; the fit then used them all.")
-    if chosen_count == MOST_COMPONENTS:
+    if sample_size:
+        chosen = "start was" if asked else "start and the number of components were"
+        notes.append(f"The {chosen} chosen on a sample of {sample_size:,} rows; the fit then used them all.")
+    if asked is None and found == MOST_COMPONENTS:
         notes.append(f"The search stops at {MOST_COMPONENTS} components. Give k to fit more.")
     return notes
 
