@@ -9,7 +9,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.distributions.moments import MissingCellsError, moments_by_group, require_representable
+from ellipsa.distributions.moments import MissingCellsError, moments_by_group, out_of_range
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.fit.classification.folds import Folds
 from ellipsa.fit.convergence import variances_of
@@ -143,7 +143,8 @@ def summarise(rows: Rows, diagonal: bool, worth: float) -> tuple[Summary, Inputs
     between, within = (means - centre) * np.sqrt(cell_counts / totals), (diagonals(squares) / totals).sum(axis=0)
     with np.errstate(over="ignore"):
         spread = within + np.square(between).sum(axis=0)
-    require_representable(spread < np.inf, numbers.schema)
+    if not (spread < np.inf).all():
+        raise out_of_range(numbers.schema.names[(spread < np.inf).argmin()])
     kept = np.flatnonzero(spread)
     if incomplete:
         squares = counts[:, None] * np.where(squares > 0, squares / np.where(squares > 0, cell_counts, 1), within)
