@@ -5,7 +5,9 @@ from .analyses.dependence import graph as graph
 from .analyses.description import describe as describe
 from .analyses.drifting import drift as drift
 from .analyses.imputation import impute as impute
+from .analyses.prediction import Predictor as Predictor
 from .analyses.prediction import predict as predict
+from .analyses.prediction import predictor as predictor
 from .analyses.screening import screen as screen
 from .distributions.base import Distribution as Distribution
 from .distributions.bernoulli import Bernoulli as Bernoulli

@@ -1,0 +1,47 @@
+"""Which cells make a row strange."""
+
+import numpy as np
+
+from ellipsa.arrays import Floats
+from ellipsa.models.table.density import Density
+from ellipsa.models.table.scoring import Scorer
+
+MOST_BLAMED = 12
+_CHUNK_CELLS = 2**18
+USUAL = 1
+
+
+def blame(density: Density, scorer: Scorer, values: Floats, findings: Floats, threshold: float) -> Floats:
+    """(n, d): a rank for each bad cell, higher for worse, and 0 for the others. Each row gets at least one.
+
+    `findings` (n, d) scores cells that are remarkable by themselves. Past those, the cell least likely given the others
+    is set aside, again and again, until the rest of the row scores under `threshold`.
+    """
+    ranks = np.where(findings >= threshold, MOST_BLAMED + findings, 0)
+    values = np.where(ranks > 0, np.nan, values)
+    open_rows = np.arange(len(values))
+    for rank in range(MOST_BLAMED, 0, -1):
+        unexplained = ~ranks[open_rows].any(axis=1)
+        explained = open_rows[~unexplained]
+        unexplained[~unexplained] = scorer.joint_scores(density.encoding, values[explained]) >= threshold
+        open_rows = open_rows[unexplained]
+        if not len(open_rows) or not len(density.encoding.modelled):
+            break
+        worst = _least_likely(density, scorer, values[open_rows])
+        ranks[open_rows, worst], values[open_rows, worst] = rank, np.nan
+    return ranks
+
+
+def _least_likely(density: Density, scorer: Scorer, values: Floats) -> Floats:
+    """Each row's column whose surprise, given the others, most exceeds what is usual for that column."""
+    encoding, columns = density.encoding, density.encoding.modelled
+    each = np.eye(values.shape[1], dtype=bool)[columns]
+    usual = scorer.yardstick.restored(np.zeros((len(columns), 2)), encoding, each)[:, 0]
+    encoded, step = encoding.encode(values), max(1, _CHUNK_CELLS // each.size)
+    without = np.empty((len(values), len(columns)))
+    for start in range(0, len(values), step):
+        rows = np.arange(start, min(start + step, len(values)))
+        copies = encoding.without(encoded.take(rows.repeat(len(columns))), np.tile(each, (len(rows), 1)))
+        without[rows] = density.log_densities(copies).reshape(len(rows), -1)
+    excess = np.where(np.isnan(values[:, columns]), -np.inf, without - USUAL * usual)
+    return columns[excess.argmax(axis=1)]

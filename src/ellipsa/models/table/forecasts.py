@@ -1,0 +1,72 @@
+"""What the model expects in each missing cell, given the rest of its row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Floats, Integers
+from ellipsa.kernels.cpu.mixture_quantiles import mixture_quantiles
+from ellipsa.models.table.density import Density
+
+# Cells times components held at once.
+_CHUNK = 2**18
+
+
+class Forecasts(NamedTuple):
+    """An entry per cell, in row-major order. Numbers are in the table's units and not yet rounded."""
+
+    rows: Integers
+    columns: Integers
+    values: Floats
+    """A number's mean or median, or the likeliest level. NaN for a column that never held anything."""
+    lower: Floats
+    upper: Floats
+    probabilities: Floats
+    """Of the likeliest level. NaN for a number."""
+
+
+def forecast(density: Density, values: Floats, level: float | None, median: bool = False) -> Forecasts:
+    """Without a `level` the intervals are left out."""
+    rows, columns = np.nonzero(np.isnan(values))
+    constants = density.encoding.constants[columns]
+    found = Forecasts(rows, columns, constants, constants.copy(), constants.copy(), np.full(len(rows), np.nan))
+    incomplete, firsts = np.unique(rows, return_index=True)
+    firsts = np.append(firsts, len(rows))
+    step = max(1, _CHUNK * len(incomplete) // max(1, len(rows) * len(density.mixture.weights)))
+    for start in range(0, len(incomplete), step):
+        stop = min(start + step, len(incomplete))
+        part = Forecasts(*(field[firsts[start] : firsts[stop]] for field in found))
+        owners = incomplete[start:stop].searchsorted(part.rows)
+        _fill(part, owners, density, values[incomplete[start:stop]], level, median)
+    return found
+
+
+def _fill(
+    out: Forecasts, owners: Integers, density: Density, values: Floats, level: float | None, median: bool
+) -> None:
+    encoding, mixture = density.encoding, density.mixture
+    encoded = encoding.encode(values)
+    shares = density.responsibilities(encoded)
+    for column, levels in encoding.level_blocks():
+        assert mixture.level_shares is not None
+        cells = np.flatnonzero(out.columns == column)
+        probabilities = shares[owners[cells]] @ mixture.level_shares[levels].T
+        out.values[cells], out.probabilities[cells] = probabilities.argmax(axis=1), probabilities.max(axis=1)
+
+    cells = np.flatnonzero(np.isin(out.columns, encoding.number_columns))
+    if not len(cells):
+        return
+    scales, owners = encoding.scales.take(encoding.number_columns.searchsorted(out.columns[cells])), owners[cells]
+    means, variances = kernels.on(values).missing_cells(encoded.numbers, mixture.components)
+    if level is not None:
+        tails = np.array([(1 - level) / 2, (1 + level) / 2, 0.5][: 2 + median])
+        quantiles = scales.restore(mixture_quantiles(shares, owners, means, variances, tails).T)
+        out.lower[cells], out.upper[cells] = quantiles[:2]
+        if median:
+            out.values[cells] = quantiles[2]
+            return
+    out.values[cells] = scales.centres + scales.spreads * np.einsum("mk,mk->m", shares[owners], means)
+    bent = scales.bent
+    restored = scales.take(bent).restore(means[bent].T, variances[bent].T)
+    out.values[cells[bent]] = np.einsum("mk,km->m", shares[owners[bent]], restored)

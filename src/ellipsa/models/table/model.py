@@ -1,0 +1,153 @@
+"""One joint model of a table's numbers, dates and categories."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Array, ColumnKey, Floats, Seed, TableLike
+from ellipsa.distributions.parameters import generator
+from ellipsa.errors import EllipsaError, require_count, require_share
+from ellipsa.models.table.density import Density
+from ellipsa.models.table.imputer import Imputation, Imputer
+from ellipsa.models.table.rounding import Rounding
+from ellipsa.models.table.scoring import Scorer, Tail
+from ellipsa.models.table.screener import Screener
+from ellipsa.progress import Progress, reporting
+from ellipsa.tables.coding import decode_rows, describe_value, encode_value
+from ellipsa.tables.libraries import Library
+from ellipsa.tables.opening import open_rows
+from ellipsa.tables.rows import Block
+from ellipsa.tables.schema import Schema, listing
+from ellipsa.values import Fitted
+
+_SAMPLED_CELLS = 2**19
+
+
+class TableModel(Fitted):
+    """An average of Gaussian mixtures over a table's numbers, dates and categories. `fit.table` makes one."""
+
+    schema: Schema
+    density: Density
+    rounding: Rounding
+    scorer: Scorer
+    reference: Tail
+    """From a score to minus the log of its rank among the fitted rows' held-out scores."""
+    n_reference_rows: float
+    influence: Floats
+    """(d, d): the size of the partial correlation between two columns, or 0 where it is slight."""
+    conditions: Floats
+    """(d,): the cells given, and NaN for the others."""
+    library: str
+    """The library of the frames that `sample` makes."""
+
+    def screen(self, table: TableLike, alpha: float = 0.01, *, progress: Progress = None) -> Any:
+        """Screen new rows against the rows that this model was fitted to. See `ellipsa.screen`."""
+        require_share("alpha", alpha)
+        with reporting(progress) as report:
+            return Screener(self, alpha).screen(
+                open_rows(table, like=self.schema, mixed=True, keep_strays=True, report=report)
+            )
+
+    def impute(
+        self, table: TableLike, level: float = 0.95, draws: int = 0, *, rng: Seed = 0, progress: Progress = None
+    ) -> Imputation:
+        """Fill the missing cells of a table. See `ellipsa.impute`."""
+        require_share("level", level)
+        require_count("draws", draws, least=0)
+        with reporting(progress) as report:
+            return Imputer(self, level).impute(
+                open_rows(table, like=self.schema, mixed=True, report=report), draws, generator(rng)
+            )
+
+    def logpdf(self, table: TableLike) -> Any:
+        """Each row's log-density over its observed cells, in the table's units and with dates in days.
+
+        It is minus infinity for a row that breaks a constant column, holds an unseen label or contradicts a given cell.
+        """
+        rows = open_rows(table, like=self.schema, mixed=True, keep_strays=True)
+        return rows.map(self._block_logpdf)
+
+    def given(self, cells: Mapping[ColumnKey, Any]) -> Self:
+        """The model of the rows that hold these cells, such as {"species": "Gentoo", "body_mass_g": 5000}."""
+        if not isinstance(cells, Mapping):
+            raise EllipsaError(f"given takes a dict of columns and their values, not {cells!r}.")
+        conditions = self.conditions.copy()
+        for key, value in cells.items():
+            position = self.schema.position(key)
+            conditions[position] = encode_value(self.schema.columns[position], value)
+        constants, broken = self.density.encoding.broken_constants(conditions[None])
+        for position in constants[broken[0]]:
+            column = self.schema.columns[position]
+            constant = describe_value(column, self.density.encoding.constants[position])
+            raise EllipsaError(f"Column {column.name} is always {constant} in this model; give that value, or none.")
+        return self._replace(conditions=conditions)
+
+    def marginal(self, column: ColumnKey) -> Any:
+        """One column's distribution, given the given cells: a `Categorical`, a `Dirac` or a density, with dates in days."""
+        from ellipsa.models.table.marginals import marginal
+
+        return marginal(self.density, self.schema, self.conditions, self.schema.position(column))
+
+    def sample(self, n: int, rng: Seed = None) -> Any:
+        """A frame of `n` new rows, given cells included, with the types, rounding and bounds of the table."""
+        import pyarrow as pa
+
+        return Library(self.library).frame(pa.concat_tables(self.sample_batches(n, rng)))
+
+    def sample_batches(self, n: int, rng: Seed = None) -> Iterator[Any]:
+        """`sample` as a series of `pyarrow.Table`, for more rows than fit in memory."""
+        require_count("n", n, least=0)
+        rng, step = generator(rng), max(1, _SAMPLED_CELLS // len(self.conditions))
+        whole = [
+            name for name, decimals in zip(self.schema.names, self.rounding.decimals, strict=True) if decimals == 0
+        ]
+        whole = [name for name in whole if not self.conditions[self.schema.position(name)] % 1 > 0]
+        for start in range(0, max(n, 1), step):
+            yield decode_rows(
+                self.schema, self.completions(np.tile(self.conditions, (min(step, n - start), 1)), rng), whole
+            )
+
+    def completions(self, values: Floats, rng: np.random.Generator) -> Floats:
+        """Encoded rows (n, d) with their gaps drawn, and dressed like their columns."""
+        drawn, rounding = self.density.completions(values, rng), self.rounding
+        # Cutting off at zero would pile rows up there, so rows that cross it get another chance.
+        open_at_zero = rounding.non_negative & (rounding.lowest < 0)
+        for _ in range(3):
+            again = np.flatnonzero(((drawn < -rounding.steps / 2) & open_at_zero & np.isnan(values)).any(axis=1))
+            drawn[again] = self.density.completions(values[again], rng)
+        dressed = np.isnan(values)
+        dressed[:, self.density.encoding.category_columns] = False
+        return np.where(dressed, rounding.dressed(drawn, to_decimals=True), drawn)
+
+    def with_conditions(self, values: Array) -> Array:
+        """Encoded rows, with the given cells in place of missing ones."""
+        if np.isnan(self.conditions).all():
+            return values
+        xp = kernels.namespace(values)
+        return xp.where(xp.isnan(values), kernels.beside(values, self.conditions), values)
+
+    def _block_logpdf(self, block: Block) -> Array:
+        values = self.with_conditions(block.values)
+        result = self.density.logpdf(values) - self._log_evidence
+        given = np.flatnonzero(~np.isnan(self.conditions))
+        impossible = (kernels.to_host(values[:, given.tolist()]) != self.conditions[given]).any(axis=1)
+        impossible |= self.density.encoding.broken_constants(values)[1].any(axis=1)
+        if block.strays is not None:
+            impossible[block.strays.rows] = True
+        return kernels.namespace(values).where(kernels.beside(values, impossible), -np.inf, result)
+
+    @cached_property
+    def _log_evidence(self) -> float:
+        return 0.0 if np.isnan(self.conditions).all() else float(self.density.logpdf(self.conditions[None])[0])
+
+    def __repr__(self) -> str:
+        given = [
+            f"{column.name}={describe_value(column, value)}"
+            for column, value in zip(self.schema.columns, self.conditions, strict=True)
+            if not np.isnan(value)
+        ]
+        rows = "" if self.fit_info is None else f", fitted to {self.fit_info.n_rows:,.0f} rows"
+        return f"TableModel({listing(self.schema.names, 12)}{rows}{'; given ' * bool(given)}{', '.join(given)})"

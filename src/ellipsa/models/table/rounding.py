@@ -1,0 +1,42 @@
+"""What the values of each column look like: their grid, decimals and bounds."""
+
+import numpy as np
+
+from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.values import Frozen
+
+UNROUNDED = -1
+
+
+class Rounding(Frozen):
+    """One entry per column. The grid and the bounds follow the column's units; the rest only dresses outputs."""
+
+    steps: Floats
+    """Every value is anchor + a whole number of steps. 0 where there is no grid."""
+    anchors: Floats
+    lowest: Floats
+    """A least value that many rows pile up against, or minus infinity."""
+    highest: Floats
+    decimals: Integers
+    """The most decimals that a value has, or UNROUNDED."""
+    non_negative: Booleans
+
+    def take(self, columns: Integers) -> "Rounding":
+        return Rounding(**{name: field[columns] for name, field in self.__getstate__().items()})
+
+    def on_grid(self, values: Floats) -> Floats:
+        """(..., d) values moved to the nearest grid point within the bounds."""
+        steps = np.where(self.steps > 0, self.steps, np.inf)
+        snapped = self.anchors + self.steps * np.rint((values - self.anchors) / steps)
+        return np.where(self.steps > 0, snapped, values).clip(self.lowest, self.highest)
+
+    def bounded(self, values: Floats) -> Floats:
+        return values.clip(np.where(self.non_negative, self.lowest.clip(0), self.lowest), self.highest)
+
+    def dressed(self, values: Floats, to_decimals: bool = False) -> Floats:
+        """Values as the column could hold them. Off a grid only whole numbers are rounded, unless `to_decimals`."""
+        values = self.on_grid(self.bounded(values))
+        values = np.where(self.non_negative & (values < -1e-6 * self.steps), values + self.steps, values)
+        rounded = (self.decimals == 0) | ((self.decimals > 0) & ((self.steps > 0) | to_decimals))
+        unit = 10.0 ** np.where(rounded, self.decimals, 0)
+        return self.bounded(np.where(rounded, np.rint(values * unit) / unit, values)) + 0.0  # no negative zero

@@ -1,0 +1,145 @@
+"""How strange a row is, on a scale that does not depend on which of its cells are filled.
+
+A row has two surprises. The joint one is minus its log-density, averaged over the members of the ensemble. The
+marginal one ignores dependence, and catches clumps of outliers that a mixture would learn. Its score is minus the log
+of the chance that a row from the model is at least as surprising on the larger of the two.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Array, Booleans, Floats
+from ellipsa.distributions.stack import MixtureStack
+from ellipsa.kernels.interface import Components
+from ellipsa.models.table.encoding import Encoding
+from ellipsa.values import Frozen
+
+# The score of a cell that the model rules out, such as a word among numbers. Its p-value is 0.
+CERTAIN = 1000.0
+_BULK = np.log(10)
+# A bent column counts mostly in its own units, where its long tail is the strange one.
+_STRETCH = 0.75
+# In sds of the joint surprise: how softly the larger of the two is taken.
+_SOFTNESS = 1.3
+
+
+class Panel(Frozen):
+    """Mixtures that judge rows together."""
+
+    members: MixtureStack
+    votes: Floats
+    """(g,): each member's weight."""
+    offset: float = 0.0
+    """Evens out the panels of different folds."""
+
+    def surprises(self, encoding: Encoding, values: Array, complete: bool = False) -> Floats:
+        """(n, 2): joint and marginal."""
+        xp, (numbers, levels) = kernels.namespace(values), encoding.encode(values)
+        log_densities = kernels.on(values).log_mixtures(numbers, self.members.components, levels)
+        joint = self.offset - log_densities @ kernels.beside(log_densities, self.votes)
+        observed = numbers if complete else xp.where(xp.isnan(numbers), 0, numbers)
+        surprises = np.column_stack(
+            [kernels.to_host(joint), kernels.to_host(xp.einsum("ij,ij->i", observed, observed)) / 2]
+        )
+        if len(encoding.scales.bent):
+            surprises += (
+                _STRETCH * kernels.to_host(encoding.scales.log_stretch(encoding.numbers_in(values)).sum(1))[:, None]
+            )
+        return surprises
+
+
+class Yardstick(Frozen):
+    """Turns the two surprises of a row, whatever cells it lacks, into one on the scale of a complete row's."""
+
+    pooled: Floats
+    """(p, p): a covariance whose conditional entropies carry the interplay between missing numbers."""
+    costs: Floats
+    """(m + 1, 2): what else each modelled column adds to the surprises, then a term in the squared count missing."""
+    centres: Floats
+    """(2,): the mean surprises of a complete row."""
+    spreads: Floats
+    """(2,): their sds."""
+
+    def measure(self, surprises: Floats, encoding: Encoding, missing: Booleans | None) -> Floats:
+        """(n,), and minus infinity for a row with nothing to judge. `missing` is (n, d), or None if nothing is."""
+        deviates = (surprises - self.centres) / self.spreads
+        rows = np.empty(0, int) if missing is None else np.flatnonzero(missing[:, encoding.modelled].any(axis=1))
+        if missing is not None and len(rows):
+            deviates[rows] = self._completed(surprises[rows], encoding, missing[rows])
+        # The marginal surprise of correlated columns varies far more than the joint one, and must not drown it.
+        marginal = deviates[:, 1] * min(1, self.spreads[1] / self.spreads[0])
+        return self.spreads[0] * _SOFTNESS * np.logaddexp(deviates[:, 0] / _SOFTNESS, marginal / _SOFTNESS)
+
+    def restored(self, surprises: Floats, encoding: Encoding, missing: Booleans) -> Floats:
+        """With the mean surprises of the missing cells added back."""
+        at_mean = np.where(encoding.missing_numbers(missing), np.nan, 0.0)
+        restored = surprises + gap_terms(missing[:, encoding.modelled]) @ self.costs
+        restored[:, 0] += kernels.on(at_mean).log_mixtures(at_mean, self._gaussian)[:, 0] - self._gaussian.log_constants
+        return restored
+
+    def _completed(self, surprises: Floats, encoding: Encoding, missing: Booleans) -> Floats:
+        """Deviates with the spread and skew of a complete row's, through the cube root that makes a gamma normal."""
+        whole, observed = len(encoding.modelled) / 2, (~missing[:, encoding.modelled]).sum(axis=1, keepdims=True) / 2
+        shape = np.maximum(observed, 0.5)
+        excess = (self.restored(surprises, encoding, missing) - self.centres) / self.spreads * np.sqrt(whole)
+        normal = (np.cbrt(1 + excess / shape) - 1 + 1 / (9 * shape)) * np.sqrt(shape)
+        return np.where(
+            observed > 0, np.sqrt(whole) * ((1 - 1 / (9 * whole) + normal / np.sqrt(whole)) ** 3 - 1), -np.inf
+        )
+
+    @cached_property
+    def _gaussian(self) -> Components:
+        return MixtureStack(np.arange(2), np.ones(1), np.zeros((1, len(self.pooled))), self.pooled[None]).components
+
+
+def gap_terms(missing: Booleans) -> Floats:
+    """What `Yardstick.costs` multiplies, from the missing cells of the modelled columns."""
+    return np.column_stack([missing, missing.sum(axis=1) ** 2 / max(1, missing.shape[1])])
+
+
+class Tail(Frozen):
+    """From a measure of strangeness to minus the log of its tail probability: straight between knots and beyond."""
+
+    knots: Floats
+    scores: Floats
+    freedom: float | None = None
+    """Past the bulk, scores grow more slowly the fewer rows the model rests on, as Student's t has wider tails."""
+
+    def score(self, measure: Floats) -> Floats:
+        slope = (self.scores[-1] - self.scores[-2]) / (self.knots[-1] - self.knots[-2])
+        score = np.interp(measure, self.knots, self.scores) + slope * (measure - self.knots[-1]).clip(0)
+        if self.freedom is not None:
+            far = np.flatnonzero(score > _BULK)
+            score[far] = _BULK + self.freedom * np.log1p((score[far] - _BULK) / self.freedom)
+        return score
+
+
+class Rarities(Frozen):
+    """Scores for cells that are remarkable by themselves, however ordinary the rest of their row."""
+
+    levels: Floats
+    """(L,): for each level, from how few rows hold a level as rare."""
+    novelties: Floats
+    """(d,): for a value that the column has not held: a new level, a broken constant or a stray word."""
+
+    def cell_scores(self, encoding: Encoding, values: Array) -> tuple[list[int], Floats]:
+        """The columns that can hold such a cell, and a score for each of their cells."""
+        constants, broken = encoding.broken_constants(values)
+        codes = kernels.to_host(values[:, encoding.category_columns.tolist()]) + encoding.level_starts[:-1]
+        rare = np.append(self.levels, 0)[np.nan_to_num(codes, nan=-1).astype(int)]
+        return [*constants, *encoding.category_columns], np.hstack([broken * self.novelties[constants], rare])
+
+
+class Scorer(Frozen):
+    panel: Panel
+    yardstick: Yardstick
+    tail: Tail
+    rarities: Rarities
+
+    def joint_scores(self, encoding: Encoding, values: Array, complete: bool = False) -> Floats:
+        """(n,): before the rarities of single cells."""
+        missing = None if complete else kernels.to_host(kernels.namespace(values).isnan(values))
+        surprises = self.panel.surprises(encoding, values, complete)
+        return self.tail.score(self.yardstick.measure(surprises, encoding, missing))

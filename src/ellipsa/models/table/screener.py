@@ -1,0 +1,152 @@
+"""Screening blocks of rows with a fitted table model."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Floats, Integers
+from ellipsa.kernels.interface import Components
+from ellipsa.models.table.blame import blame
+from ellipsa.models.table.forecasts import Forecasts, forecast
+from ellipsa.models.table.reasons import reasons
+from ellipsa.models.table.scoring import CERTAIN
+from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
+from ellipsa.tables.rows import Block, Rows
+
+if TYPE_CHECKING:
+    from ellipsa.models.table.model import TableModel
+
+_LIKELY = 0.95
+
+
+@dataclasses.dataclass(frozen=True)
+class FarGroups:
+    """Clumps of flagged rows that lie together, far from the rest."""
+
+    shapes: Components
+    radii: Floats
+    """(G,): the squared distance from its shape within which a flagged row belongs to a group."""
+    sizes: Integers
+    """(G,): rows in the whole table, estimated where the fit used a sample."""
+
+    def of(self, numbers: Floats) -> Integers:
+        """Each row's group, or -1."""
+        distances = kernels.on(numbers).squared_distances(numbers, self.shapes) / self.radii
+        return np.where(distances.min(axis=1) <= 1, distances.argmin(axis=1), -1)
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnRows:
+    """The rows that a table screened on its own was fitted to, with scores from members that did not see them."""
+
+    positions: Integers
+    scores: Floats
+    groups: FarGroups | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Screener:
+    """Without `own`, p-values are conformal: they rank a row among the rows that the model was fitted to."""
+
+    model: "TableModel"
+    alpha: float
+    own: OwnRows | None = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = () if self.model.fit_info is None else self.model.fit_info.notes
+        n_rows = self.model.n_reference_rows
+        if self.own is None and self.alpha * (n_rows + 1) < 1:
+            notes += (
+                f"The reference has {n_rows:,.0f} rows, too few for alpha {self.alpha:g}, so p-values under "
+                f"1/{n_rows + 1:,.0f} extend into the model's tail.",
+            )
+        return notes
+
+    def screen(self, rows: Rows) -> Any:
+        return rows.frame(lambda block: self.screen_block(block).drop_columns("group"))
+
+    def screen_block(self, block: Block) -> Any:
+        """The result's columns as a `pyarrow.Table`, and `group`: a far group's number, counted from 1, or null."""
+        model = self.model
+        values = model.with_conditions(block.values)
+        columns, rarities = model.scorer.rarities.cell_scores(model.density.encoding, values)
+        scores = np.maximum(self._joint_scores(block, values), rarities.max(axis=1, initial=0))
+        p_values = np.exp(-(scores if self.own else model.reference.score(scores)))
+        if block.strays is not None:
+            novelties = model.scorer.rarities.novelties[block.strays.columns]
+            np.maximum.at(scores, block.strays.rows, novelties)
+            np.minimum.at(p_values, block.strays.rows, np.exp(-novelties))
+        p_values[scores >= CERTAIN] = 0
+        flagged = p_values <= self.alpha
+
+        rows = np.flatnonzero(flagged)
+        findings = np.zeros((len(rows), values.shape[1]))
+        findings[:, columns] = rarities[rows]
+        strays = {}
+        if block.strays is not None and (found := block.strays.among(rows)) is not None:
+            findings[found.rows, found.columns] = model.scorer.rarities.novelties[found.columns]
+            strays = dict(zip(zip(found.rows.tolist(), found.columns.tolist(), strict=True), found.texts, strict=True))
+        details = self._explain(np.asarray(kernels.to_host(values[rows.tolist()]), np.float64), findings, strays)
+        spread = to_arrow(flagged.cumsum() - 1, ~flagged)
+        explained = {name: details[name].take(spread) for name in details.column_names}
+        return arrow_table({"score": scores, "p_value": p_values, "flagged": flagged, **explained})
+
+    def _joint_scores(self, block: Block, values: Any) -> Floats:
+        scorer, encoding = self.model.scorer, self.model.density.encoding
+        if self.own is None:
+            return scorer.joint_scores(encoding, values, block.complete)
+        known = slice(*self.own.positions.searchsorted([block.start, block.start + len(values)]))
+        if known.stop - known.start == len(values):
+            return self.own.scores[known]
+        scores = scorer.joint_scores(encoding, values, block.complete)
+        scores[self.own.positions[known] - block.start] = self.own.scores[known]
+        return scores
+
+    def _explain(self, values: Floats, findings: Floats, strays: dict[tuple[int, int], str]) -> Any:
+        model, encoding = self.model, self.model.density.encoding
+        threshold = -math.log(self.alpha)
+        ranks = blame(model.density, model.scorer, values, findings, threshold)
+        rest = np.where(ranks > 0, np.nan, values)
+        cells = forecast(model.density, rest, _LIKELY, median=True)
+        rank = ranks[cells.rows, cells.columns]
+        order = np.lexsort((-rank, cells.rows))
+        cells = Forecasts(*(field[order[rank[order] > 0]] for field in cells))
+        rounding = model.rounding.take(cells.columns)
+        lower, upper = rounding.bounded(cells.lower), rounding.bounded(cells.upper)
+        cells = cells._replace(
+            values=np.where(np.isnan(lower), cells.values, rounding.bounded(cells.values)), lower=lower, upper=upper
+        )
+        shown = [rounding.dressed(each, to_decimals=True) for each in (cells.values, lower, upper)]
+        sentences = reasons(
+            model.schema,
+            model.influence,
+            values,
+            ~np.isnan(rest),
+            cells._replace(values=shown[0], lower=shown[1], upper=shown[2]),
+            strays,
+        )
+
+        groups = np.full(len(values), -1)
+        if self.own is not None and self.own.groups is not None:
+            groups = self.own.groups.of(encoding.encode(values).numbers)
+            for row in np.flatnonzero(groups >= 0):
+                size = self.own.groups.sizes[groups[row]]
+                sentences[row] += f"; one of a group of about {size:,} similar rows, far from the rest"
+
+        worst = Forecasts(*(field[cells.rows.searchsorted(np.arange(len(values)))] for field in cells))
+        category = np.array([column.kind == "category" for column in model.schema.columns])[worst.columns]
+        return arrow_table(
+            {
+                "column": text_array(model.schema.names).take(to_arrow(worst.columns)),
+                "value": to_arrow(values[worst.rows, worst.columns], category),
+                "expected": to_arrow(worst.values, category),
+                "lower": worst.lower,
+                "upper": worst.upper,
+                "reason": sentences,
+                "group": to_arrow(groups + 1, groups < 0),
+            }
+        )
