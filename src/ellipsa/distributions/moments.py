@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Array, Floats, TableLike
+from ellipsa.arrays import Array, Booleans, Floats, TableLike
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.cpu.centring import centre_sums
 from ellipsa.linalg.covariance import require_full_covariance_fits
@@ -66,9 +66,7 @@ class Moments(Frozen):
             scatter = spread * (spread if self.scatter.ndim == 1 else spread[:, None])
             scatter += self.scatter
             scatter += other.scatter
-        finite = np.isfinite(scatter if scatter.ndim == 1 else scatter.diagonal())
-        if not finite.all():
-            raise out_of_range(self.schema.names[finite.argmin()])
+        require_representable(np.isfinite(scatter if scatter.ndim == 1 else scatter.diagonal()), self.schema)
         return Moments(count, self.mu + gap * (other.count / count), scatter, self.schema)
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -131,11 +129,11 @@ def moments_of_values(values: Array, weights: Array | None, schema: Schema, diag
         sums = kernels.on(values).weighted_sums(values, weights, centre[None], diagonal)
         count, shift, scatter = float(sums.counts[0]), sums.first[0], np.ascontiguousarray(sums.second[0])
         offset, lost = centre_sums(count, shift, scatter)
-        centre = centre + shift
-        if offset <= _FARTHEST_CENTRE:
+        centre = centre + shift if lost < 0 else centre
+        if lost >= 0 or offset <= _FARTHEST_CENTRE:
             break
     if lost >= 0:
-        raise out_of_range(schema.names[lost])
+        require_representable(np.arange(width) != lost, schema)
     return Moments(count, centre, scatter, schema)
 
 
@@ -176,8 +174,9 @@ def _require_complete(block: Block, schema: Schema) -> None:
         )
 
 
-def out_of_range(column: str) -> EllipsaError:
-    return EllipsaError(
-        f"The variance of column {column} is beyond the range of floating point, 1e-308 to 1e308. "
-        "Give the column in other units."
-    )
+def require_representable(in_range: Booleans, schema: Schema) -> None:
+    if not in_range.all():
+        raise EllipsaError(
+            f"The variance of column {schema.names[in_range.argmin()]} is beyond the range of floating point, "
+            "1e-308 to 1e308. Give the column in other units."
+        )

@@ -7,7 +7,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
-from ellipsa.distributions.moments import Moments, out_of_range
+from ellipsa.distributions.moments import Moments, require_representable
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError
 from ellipsa.fit import em
@@ -61,8 +61,7 @@ def observed_cells(rows: Rows) -> Observed:
         )
     variances = np.where(observed.lowest < observed.highest, observed.squares / observed.counts, 1)
     in_range = (variances >= np.finfo(np.float64).smallest_normal) & (variances < np.inf)
-    if not in_range.all():
-        raise out_of_range(rows.schema.names[in_range.argmin()])
+    require_representable(in_range, rows.schema)
     return observed
 
 
