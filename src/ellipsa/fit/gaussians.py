@@ -17,6 +17,7 @@ from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit.covariances import Estimator, Sample, Shrunk, Sparse, free_entries
 from ellipsa.fit.incomplete import EXACT_AFTER_EM, Expected, Observed, collapsed, expected_moments, observed_cells
 from ellipsa.linalg.covariance import require_full_covariance_fits, standardised
+from ellipsa.linalg.threading import blas_threads_for
 from ellipsa.progress import Progress, Reporter, reporting, silent
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
@@ -59,7 +60,9 @@ def gaussian(
     """
     require_choice("method", method, METHODS)
     with reporting(progress) as report:
-        return fit_gaussian(open_source(X, weights, ignore, report), method, penalty, rng, report)
+        source = open_source(X, weights, ignore, report)
+        with blas_threads_for(len(source.schema.columns)):
+            return fit_gaussian(source, method, penalty, rng, report)
 
 
 def open_source(X: TableLike | Moments, weights: Any, ignore: Sequence[ColumnKey], report: Reporter) -> Source:

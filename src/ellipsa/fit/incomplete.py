@@ -111,17 +111,21 @@ def collapsed(rows: Rows, moments: Moments) -> bool:
         return False
 
     def seen_together(block: Block) -> Floats:
-        present = np.isnan(kernels.to_host(block.values)) @ involved == 0
-        return present.sum(axis=0) if block.weights is None else kernels.to_host(block.weights) @ present
+        values, weights = weighed_rows(block)
+        return weights @ (np.isnan(values) @ involved == 0)
 
     return bool((rows.reduce(seen_together) <= involved.sum(axis=0)).any())
 
 
-def observed_in(block: Block) -> Observed:
+def weighed_rows(block: Block) -> tuple[Floats, Floats]:
+    """The rows of positive weight and their weights, on the host."""
     values = np.asarray(kernels.to_host(block.values), dtype=np.float64)
     weights = np.ones(len(values)) if block.weights is None else kernels.to_host(block.weights)
-    if not weights.all():
-        values, weights = values[weights > 0], weights[weights > 0]
+    return (values, weights) if weights.all() else (values[weights > 0], weights[weights > 0])
+
+
+def observed_in(block: Block) -> Observed:
+    values, weights = weighed_rows(block)
     present = ~np.isnan(values)
     counts = weights @ present
     lowest, highest = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)

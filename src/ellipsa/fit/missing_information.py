@@ -1,11 +1,11 @@
-"""How many complete rows a table with missing cells is worth, for each partial correlation."""
+"""What a table with missing cells tells about each pair of its columns."""
 
 import numpy as np
 from scipy import linalg
 
-from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.linalg.covariance import covariance_of, standardised
+from ellipsa.fit.incomplete import Observed, weighed_rows
+from ellipsa.linalg.covariance import covariance_of, reciprocal, standardised
 from ellipsa.tables.rows import Block, Rows
 
 # The information matrix has d**4 / 4 entries.
@@ -14,6 +14,9 @@ _MOST_PATTERNS = 4096
 _PATTERNS_AT_ONCE = 256
 # The share of a complete table's information that is added so that a pair never seen together gets a finite variance.
 _FLOOR = 1e-9
+_FEWEST_FOR_A_COPY = 20
+# In its own sds: a column that varies less than this beside another is constant there.
+_LEAST_SPREAD = 1e-3
 
 
 def rows_worth(rows: Rows, correlation: Floats, count: float) -> Floats:
@@ -31,9 +34,29 @@ def seen_together(rows: Rows) -> Floats:
     return rows.reduce(_seen_together)
 
 
+def pairwise_correlation(rows: Rows, observed: Observed) -> Floats:
+    """(d, d): each pair's correlation over the rows that have both cells. Zero where too few do to show a copy."""
+    centre = observed.means
+    scale = reciprocal(np.sqrt(observed.squares / observed.counts) * (observed.lowest < observed.highest))
+
+    def sums(block: Block) -> Floats:
+        values, weights = weighed_rows(block)
+        present, cells = ~np.isnan(values) * weights[:, None], np.nan_to_num((values - centre) * scale)
+        return np.array([cells.T @ present, (cells**2).T @ present, cells.T * weights @ cells])
+
+    together = seen_together(rows)
+    first, squares, products = rows.reduce(sums) * reciprocal(together)
+    sds = np.sqrt((squares - first**2).clip(0))
+    enough = (together >= _FEWEST_FOR_A_COPY) & (np.minimum(sds, sds.T) > _LEAST_SPREAD)
+    correlation = (products - first * first.T) * reciprocal(sds * sds.T * enough)
+    np.fill_diagonal(correlation, scale > 0)
+    return correlation
+
+
 def _seen_together(block: Block) -> Floats:
-    present = (~np.isnan(kernels.to_host(block.values))).astype(np.float64)
-    return (present.T if block.weights is None else present.T * kernels.to_host(block.weights)) @ present
+    values, weights = weighed_rows(block)
+    present = (~np.isnan(values)).astype(np.float64)
+    return present.T * weights @ present
 
 
 def _patterns(rows: Rows) -> tuple[Booleans, Floats]:

@@ -11,10 +11,11 @@ from ellipsa.fit.covariances import Sparse
 from ellipsa.fit.gaussians import Source, likeliest_moments, summarised
 from ellipsa.fit.graphical_lasso import default_penalty, graphical_lasso
 from ellipsa.fit.incomplete import EXACT_AFTER_EM, expected_moments, observed_cells
-from ellipsa.fit.missing_information import rows_worth, seen_together
+from ellipsa.fit.missing_information import pairwise_correlation, rows_worth, seen_together
 from ellipsa.kernels.cpu.neighbourhoods import given_neighbours
 from ellipsa.linalg.covariance import covariance_of, standardised
 from ellipsa.linalg.relations import Relations, duplicates, linear_relations
+from ellipsa.linalg.threading import blas_threads_for
 from ellipsa.progress import Reporter
 from ellipsa.tables.rows import Rows
 
@@ -41,64 +42,68 @@ class PartialCorrelations(NamedTuple):
 def partial_correlations(source: Source, report: Reporter) -> PartialCorrelations:
     """One pass, or repeated passes where cells are missing."""
     source = summarised(source)
-    return _of_complete(source, report) if isinstance(source, Moments) else _of_incomplete(source, report)
+    with blas_threads_for(len(source.schema.columns)):
+        return _of_complete(source, report) if isinstance(source, Moments) else _of_incomplete(source, report)
 
 
 def _of_complete(moments: Moments, report: Reporter) -> PartialCorrelations:
     require_rows(moments.count, _FEWEST_ROWS)
-    plenty = _plenty(moments.count, int(np.count_nonzero(moments.scatter.diagonal())))
+    correlation = standardised(moments.cov())
+    if _plenty(moments.count, int(np.count_nonzero(correlation.diagonal()))):
+        return _beside(
+            linear_relations(correlation, _EXACT),
+            lambda free: (_given_all(correlation[np.ix_(free, free)]), moments.count - len(free)),
+        )
 
-    def among(free: Integers, correlation: Floats) -> PartialCorrelations:
-        if plenty:
-            return PartialCorrelations(_given_all(correlation), np.array(moments.count - len(free)))
-        values, given = given_neighbours(correlation, _neighbours(correlation, moments.count, report))
-        return PartialCorrelations(values, moments.count - given - 2)
+    def given_few(free: Integers) -> tuple[Floats, Floats]:
+        own = correlation[np.ix_(free, free)]
+        values, given = given_neighbours(own, _neighbours(own, moments.count, report))
+        return values, moments.count - given - 2
 
-    return _beside_relations(moments, linear_relations if plenty else duplicates, _EXACT, among)
+    return _beside(duplicates(correlation, _EXACT), given_few)
 
 
 def _of_incomplete(rows: Rows, report: Reporter) -> PartialCorrelations:
     observed = observed_cells(rows)
     count, width = observed.n_rows, len(observed.varying)
     require_rows(count, _FEWEST_ROWS)
+    plenty = _plenty(count * (observed.worth / count) ** min(width, _CELLS_AT_ONCE), width)
+    expected = likeliest_moments(rows, observed, report) if plenty else None
+    if expected is None or not expected.converged:
+        relations = duplicates(pairwise_correlation(rows, observed), EXACT_AFTER_EM)
+        return _beside(relations, lambda free: _of_few_incomplete(rows.select(free.tolist()), report))
+    correlation = standardised(expected.moments.cov())
 
-    def given_all(free: Integers, correlation: Floats) -> PartialCorrelations:
-        worth = rows_worth(rows.select(free.tolist()), correlation, count)
+    def given_all(free: Integers) -> tuple[Floats, Floats]:
+        own = correlation[np.ix_(free, free)]
+        worth = rows_worth(rows.select(free.tolist()), own, count)
         # Missing cells also make each column that is conditioned on cost more than one row.
-        return PartialCorrelations(_given_all(correlation), worth - len(free) * np.sqrt(count / np.maximum(worth, 1)))
+        return _given_all(own), worth - len(free) * np.sqrt(count / np.maximum(worth, 1))
 
-    if _plenty(count * (observed.worth / count) ** min(width, _CELLS_AT_ONCE), width):
-        expected = likeliest_moments(rows, observed, report)
-        if expected is not None and expected.converged:
-            return _beside_relations(expected.moments, linear_relations, EXACT_AFTER_EM, given_all)
+    return _beside(linear_relations(correlation, EXACT_AFTER_EM), given_all)
 
-    sparse = Sparse(observed.worth, width, None)
 
-    def given_few(free: Integers, correlation: Floats) -> PartialCorrelations:
-        neighbours, together = _neighbours(correlation, count, report), seen_together(rows.select(free.tolist()))
-        values, given = given_neighbours(correlation, neighbours)
-        # A row that lacks either cell only echoes the model that filled it in, so its share is taken back out.
-        echo = given_neighbours(sparse.em_step(correlation), neighbours)[0]
-        return PartialCorrelations(echo + (values - echo) * count / np.maximum(together, 1), together - given - 2)
-
+def _of_few_incomplete(rows: Rows, report: Reporter) -> tuple[Floats, Floats]:
+    """Given the neighbours, from the moments that are expected under the graphical lasso."""
+    observed, together = observed_cells(rows), seen_together(rows)
+    sparse = Sparse(observed.worth, len(observed.counts), None)
     moments = expected_moments(rows, observed, sparse.em_step, sparse.em_tolerance, report).moments
-    return _beside_relations(moments, duplicates, EXACT_AFTER_EM, given_few)
-
-
-def _beside_relations(
-    moments: Moments,
-    find: Callable[[Floats, float], Relations],
-    exact: float,
-    among: Callable[[Integers, Floats], PartialCorrelations],
-) -> PartialCorrelations:
-    """Join each determined column to those that determine it, and leave the free columns to `among`."""
     correlation = standardised(moments.cov())
-    free, slopes = find(correlation, exact)
+    neighbours = _neighbours(correlation, moments.count, report)
+    values, given = given_neighbours(correlation, neighbours)
+    # A row that lacks either cell only echoes the model that filled it in, so its share is taken back out.
+    echo = given_neighbours(sparse.em_step(correlation), neighbours)[0]
+    return echo + (values - echo) * moments.count / np.maximum(together, 1), together - given - 2
+
+
+def _beside(relations: Relations, among: Callable[[Integers], tuple[Floats, Floats | float]]) -> PartialCorrelations:
+    """Join each determined column to those that determine it, and leave the free columns to `among`."""
+    free, slopes = relations
     values, freedom = np.sign(slopes), np.where(slopes != 0, np.inf, 0)
     if len(free) > 1:
         pairs = np.ix_(free, free)
-        values[pairs], freedom[pairs] = among(free, correlation[pairs])
-        values[pairs] = values[pairs].clip(-_STRONGEST, _STRONGEST)
+        estimates, freedom[pairs] = among(free)
+        values[pairs] = estimates.clip(-_STRONGEST, _STRONGEST)
     return PartialCorrelations(values, freedom.clip(0))
 
 

@@ -7,11 +7,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import special
 
-from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.distributions.moments import moments_of_values, require_rows
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
-from ellipsa.fit.incomplete import observed_cells
+from ellipsa.fit.incomplete import observed_cells, weighed_rows
 from ellipsa.fit.minimum_determinant import distinct_rows, robust_scales, tightest_subset
 from ellipsa.linalg.covariance import reciprocal
 from ellipsa.progress import Reporter
@@ -57,13 +56,13 @@ class Inliers(NamedTuple):
 def inliers(rows: Rows, fit: Fit, rng: np.random.Generator, report: Reporter) -> Inliers:
     """Needs the rows. `fit` gives a Gaussian of full rank for rows that have missing cells."""
     block = rows.collect()
-    values = np.asarray(kernels.to_host(block.values), dtype=np.float64)
-    weights = np.ones(len(values)) if block.weights is None else kernels.to_host(block.weights)
-    used = (weights > 0) & (block.complete or ~np.isnan(values).all(axis=1))
-    require_rows(weights[used].sum())
+    values, weights = weighed_rows(block)
+    require_rows(weights.sum())
     if not block.complete:
         observed_cells(rows)  # refuses a column with no cell
-    table = _Table(*distinct_rows(*((values, weights) if used.all() else (values[used], weights[used]))), rows.schema)
+        used = ~np.isnan(values).all(axis=1)
+        values, weights = values[used], weights[used]
+    table = _Table(*distinct_rows(values, weights), rows.schema)
     if table.n_rows < _FEWEST_ROWS_PER_COLUMN * table.width + 1:
         return _wide_inliers(table)
 

@@ -13,6 +13,7 @@ from ellipsa.fit import gaussians
 from ellipsa.fit.incomplete import observed_cells
 from ellipsa.linalg.axes import axes_of
 from ellipsa.linalg.covariance import Covariance, covariance_of, reciprocal, standardised
+from ellipsa.linalg.threading import blas_threads_for
 from ellipsa.models.whitening import Whitening
 from ellipsa.progress import Progress, Reporter, reporting
 
@@ -48,12 +49,15 @@ def whitening(
     require_choice("estimator", estimator, ("auto", *gaussians.METHODS))
     if n_components is not None:
         require_count("n_components", n_components)
-    if isinstance(X, MultivariateNormal):
-        gaussian = X
-    else:
-        with reporting(progress) as report:
-            gaussian = _estimate(gaussians.open_source(X, weights, ignore, report), estimator, penalty, rng, report)
+    with reporting(progress) as report:
+        source = X if isinstance(X, MultivariateNormal) else gaussians.open_source(X, weights, ignore, report)
+        with blas_threads_for(len(source.schema.columns)):
+            if not isinstance(source, MultivariateNormal):
+                source = _estimate(source, estimator, penalty, rng, report)
+            return _whitening_of(source, method, n_components)
 
+
+def _whitening_of(gaussian: MultivariateNormal, method: str, n_components: int | None) -> Whitening:
     if gaussian.rank == 0:
         raise EllipsaError("No column varies, so there is nothing to whiten. Give rows that differ.")
     if n_components is not None and n_components != gaussian.dim:

@@ -1,0 +1,166 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import ellipsa as el
+
+MU = np.array([1.0, -2, 0.5, 3])
+ROOT = np.random.default_rng(3).standard_normal((4, 4))
+COV = ROOT @ ROOT.T + np.eye(4)
+FLAT = ROOT[:, :2] @ ROOT[:, :2].T
+every_form = pytest.mark.parametrize("cov", [COV, COV.diagonal(), FLAT], ids=["full", "diagonal", "singular"])
+
+
+@pytest.fixture
+def named():
+    return el.MultivariateNormal(MU, COV, names=["a", "b", "c", "d"])
+
+
+@every_form
+def test_density_distance_and_score_use_the_observed_cells(cov, rng):
+    g = el.MultivariateNormal(MU, cov)
+    X = g.sample(40, rng)
+    X[rng.random(X.shape) < 0.3] = np.nan
+    X[0] = np.nan
+    results = g.logpdf(X), g.mahalanobis(X, squared=True), g.tail_probability(X), g.grad_logpdf(X), g.completed(X)
+    assert [result[0] for result in results[:3]] == pytest.approx([0, 0, 1], abs=1e-12)
+    for row, logpdf, squared, tail, score, filled in list(zip(X, *results, strict=True))[1:]:
+        seen = ~np.isnan(row)
+        part, deviation = g.cov()[np.ix_(seen, seen)], (row - MU)[seen]
+        solved = np.linalg.pinv(part, rcond=1e-12) @ deviation
+        assert logpdf == pytest.approx(stats.multivariate_normal(MU[seen], part, allow_singular=True).logpdf(row[seen]))
+        assert squared == pytest.approx(deviation @ solved)
+        assert tail == pytest.approx(stats.chi2.sf(squared, np.linalg.matrix_rank(part, rtol=1e-12)))
+        assert_allclose(filled, MU + g.cov()[:, seen] @ solved, atol=1e-9)
+        assert np.array_equal(np.isnan(score), ~seen)
+        if g.rank == 4:
+            assert_allclose(score[seen], -solved, atol=1e-10)
+
+
+@every_form
+def test_draws_have_the_right_moments_and_entropy(cov):
+    g = el.MultivariateNormal(MU, cov)
+    X = g.sample(100_000, rng=1)
+    assert_allclose(X.mean(axis=0), g.mean(), atol=0.05)
+    assert_allclose(np.cov(X.T), g.cov(), rtol=0.02, atol=0.08)
+    assert -g.logpdf(X).mean() == pytest.approx(g.entropy(), abs=0.02)
+    assert (g.mahalanobis(X) <= g.ellipsoid(0.9).distance).mean() == pytest.approx(0.9, abs=0.005)
+    assert np.array_equal(g.sample(5, rng=2), pickle.loads(pickle.dumps(g)).sample(5, rng=2))
+    assert not np.array_equal(g.sample(5), g.sample(5))
+
+
+def test_nearer_by_ruler_can_be_farther_by_mahalanobis():
+    g = el.MultivariateNormal([0, 0], [[3, 2.5], [2.5, 3]])
+    assert g.mahalanobis([[1, -1], [2, 2]]) == pytest.approx([2, 1.206045], abs=1e-6)
+    variances, precisions, axes = g.principal_axes()
+    assert_allclose([variances, precisions], [[5.5, 0.5], [1 / 5.5, 2]])
+    assert_allclose(axes, np.array([[1, -1], [1, 1]]) / np.sqrt(2))
+    assert_allclose(g.ellipsoid(0.95).radii, np.sqrt(-2 * np.log(0.05) * variances))
+
+
+def test_columns_of_unlike_scale():
+    g = el.MultivariateNormal([0, 0], [[1e-6, 0.5], [0.5, 1e6]])
+    assert g.logpdf([1e-3, 1e3]) == pytest.approx(-2.360703, abs=1e-6)
+    assert g.partial_correlation()[0, 1] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e-6, 1, 1e8, np.array([1e-8, 1, 1e8, 1e-3])])
+@pytest.mark.parametrize("shift", [0, 1e9])
+def test_a_singular_gaussian_holds_its_own_draws_and_nothing_else(scale, shift):
+    scale = np.broadcast_to(scale, 4)
+    g = el.MultivariateNormal(shift * scale, FLAT * np.outer(scale, scale))
+    X = g.sample(2000, rng=0)
+    assert g.rank == 2
+    assert np.isfinite(g.logpdf(X)).all()
+    X[:, 1] += 1e-4 * scale[1]
+    assert np.isneginf(g.logpdf(X)).all()
+    assert np.isposinf(g.mahalanobis(X)).all()
+
+
+def test_a_point_mass():
+    g = el.MultivariateNormal([1, 2], np.zeros((2, 2)))
+    assert g.logpdf([[1, 2], [1, 2.001]]).tolist() == [0, -np.inf]
+    assert g.sample(2).tolist() == [[1, 2], [1, 2]]
+    assert g.principal_axes().variances.tolist() == [0, 0]
+    assert g.given({0: 1}).mean() == 2
+
+
+@every_form
+def test_a_huge_cell_is_infinitely_far_without_a_warning(cov):
+    assert el.MultivariateNormal(MU, cov).logpdf([1e300, 0, 0, 0]) == -np.inf
+
+
+def test_a_joint_density_is_marginal_times_conditional(named, rng):
+    a, b, c, d = named.sample(1, rng)[0]
+    rest = named.given({"d": d, 1: b})
+    assert rest.names == ("a", "c")
+    assert named.marginal(["d", "b"]).logpdf([d, b]) + rest.logpdf([a, c]) == pytest.approx(named.logpdf([a, b, c, d]))
+    assert named.partial_correlation()[0, 2] == pytest.approx(rest.correlation()[0, 1])
+
+
+def test_conditioning_a_duplicate_fixes_its_twin():
+    g = el.MultivariateNormal([0.3, 0.3, 1], [[2, 2, 1], [2, 2, 1], [1, 1, 3]])
+    rest = g.given({0: 0})
+    assert_allclose(rest.var(), [0, 2.5])
+    assert np.isfinite(rest.logpdf([[0, 1], [0.01, 1]])).tolist() == [True, False]
+    with pytest.raises(el.EllipsaError, match="impossible"):
+        g.given({0: 0, 1: 1})
+
+
+def test_affine_maps(named, rng):
+    A, b = rng.standard_normal((6, 4)), rng.standard_normal(6)
+    image = named.affine(A, b)
+    assert_allclose(image.mean(), A @ MU + b)
+    assert_allclose(image.cov(), A @ COV @ A.T)
+    X = named.sample(9, rng)
+    assert_allclose(image.mahalanobis(X @ A.T + b), named.mahalanobis(X))
+
+
+def test_curvature_is_the_precision(named):
+    precision = np.linalg.inv(COV)
+    assert_allclose([named.precision(), named.fisher_information(), -named.hessian()], [precision] * 3)
+    assert_allclose(el.MultivariateNormal.from_precision(MU, precision).cov(), COV)
+
+
+def test_frames_match_by_name(named, rng):
+    X = named.sample(5, rng)
+    assert_allclose(named.logpdf(pd.DataFrame(X, columns=named.names)[["c", "a", "d", "b"]]), named.logpdf(X))
+
+
+def test_one_column_reads_a_flat_list_as_rows():
+    g = el.MultivariateNormal(1, 4)
+    assert_allclose(g.logpdf([0, 1, 2]), stats.norm(1, 2).logpdf([0, 1, 2]))
+    assert np.ndim(g.logpdf(0.5)) == 0
+
+
+def test_it_keeps_no_link_to_the_callers_arrays():
+    mu, cov = MU.copy(), COV.copy()
+    g = el.MultivariateNormal(mu, cov)
+    mu[0] = cov[0, 0] = g.mean()[0] = g.cov()[0, 0] = 99
+    assert_allclose([g.mean()[0], g.cov()[0, 0]], [MU[0], COV[0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda g: el.MultivariateNormal([0, 0], np.eye(3)), "2 by 2"),
+        (lambda g: el.MultivariateNormal([0, np.nan], np.eye(2)), "NaN"),
+        (lambda g: el.MultivariateNormal([0, 0], np.eye(2), names=["a", "a"]), "different names"),
+        (lambda g: el.MultivariateNormal.from_precision([0, 0], np.ones((2, 2))), "singular"),
+        (lambda g: el.MultivariateNormal(MU, FLAT).partial_correlation(), "singular"),
+        (lambda g: g.marginal(["a", 0]), "twice"),
+        (lambda g: g.marginal("z"), "no column"),
+        (lambda g: g.given(dict.fromkeys("abcd", 0)), "none is left"),
+        (lambda g: g.given({"a": "high"}), "numbers"),
+        (lambda g: g.affine(np.eye(3)), "shape"),
+        (lambda g: g.logpdf(np.zeros((2, 3))), "columns"),
+        (lambda g: g.logpdf([0, np.inf, 0, 0]), "infinite"),
+    ],
+)
+def test_bad_input_is_named(named, call, cause):
+    with pytest.raises(el.EllipsaError, match=cause):
+        call(named)
