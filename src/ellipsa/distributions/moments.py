@@ -163,11 +163,12 @@ def _taken(values: Array, rows: Array) -> Array:
 def _require_complete(block: Block, schema: Schema) -> None:
     if block.complete:
         return
-    missing = np.isnan(kernels.to_host(block.values))
+    xp = kernels.namespace(block.values)
+    missing = xp.isnan(block.values)
     if block.weights is not None:
-        missing &= kernels.to_host(block.weights)[:, None] > 0
+        missing &= block.weights[:, None] > 0
     if missing.any():
-        row, column = np.argwhere(missing)[0]
+        row, column = xp.argwhere(missing)[0].tolist()
         raise MissingCellsError(
             f"Row {block.start + row}, column {schema.names[column]} is missing, and moments need complete rows. "
             "Pass the table to fit.gaussian, which handles missing cells."

@@ -220,17 +220,18 @@ class MultivariateNormal(Distribution):
 
     def completed(self, values: Array) -> Array:
         """A copy of an (n, d) array or tensor in which each missing cell is its mean given the rest of its row."""
-        filled = np.array(kernels.to_host(values), dtype=np.float64)
-        missing = np.isnan(filled)
         if self._alone.components is not None:
-            filled[missing] = kernels.on(filled).missing_cells(filled, self._alone.components)[0][:, 0]
-            return kernels.beside(values, filled)
+            xp = kernels.namespace(values)
+            filled = xp.asarray(values, dtype=xp.float64, copy=True)
+            filled[xp.isnan(filled)] = kernels.on(filled).missing_cells(filled, self._alone.components)[0][:, 0]
+            return filled
+        filled = np.array(kernels.to_host(values), dtype=np.float64)
+        filled[np.isnan(filled).all(axis=1)] = self.mu
         for rows, columns in observed_patterns(filled):
             if len(columns) < self.dim:
                 others, slopes, _ = self.covariance.condition(columns)
                 deviations = filled[np.ix_(rows, columns)] - self.mu[columns]
                 filled[np.ix_(rows, others)] = self.mu[others] + deviations @ slopes.T
-        filled[missing.all(axis=1)] = self.mu
         return kernels.beside(values, filled)
 
     def sample(self, n: int, rng: Seed = None) -> Floats:

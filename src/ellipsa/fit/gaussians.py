@@ -8,19 +8,19 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ellipsa import kernels
 from ellipsa.arrays import ColumnKey, Seed, TableLike
 from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet
 from ellipsa.distributions.moments import MissingCellsError, Moments, moments_of, require_rows
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit.covariances import Estimator, Sample, Shrunk, Sparse, free_entries
+from ellipsa.fit.em import total_loglik
 from ellipsa.fit.incomplete import EXACT_AFTER_EM, Expected, Observed, collapsed, expected_moments, observed_cells
 from ellipsa.linalg.covariance import require_full_covariance_fits, standardised
 from ellipsa.linalg.threading import blas_threads_for
 from ellipsa.progress import Progress, Reporter, reporting, silent
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.rows import Block, Rows
+from ellipsa.tables.rows import Rows
 from ellipsa.values import FitInfo
 
 METHODS = ("mle", "unbiased", "shrunk", "mcd", "glasso")
@@ -174,12 +174,4 @@ def _robust(source: Source, rng: np.random.Generator, report: Reporter) -> Multi
 
 def _loglik(fitted: MultivariateNormal, rows: Rows) -> float:
     alone = GaussianSet([fitted])
-
-    def of_block(block: Block) -> float:
-        log_densities = kernels.to_host(alone.log_joints(block.values))[:, 0]
-        if block.weights is None:
-            return float(log_densities.sum(dtype=np.float64))
-        weights = kernels.to_host(block.weights)
-        return float(weights[weights > 0] @ log_densities[weights > 0])
-
-    return rows.reduce(of_block)
+    return rows.reduce(lambda block: total_loglik(alone.log_joints(block.values)[:, 0], block.weights))

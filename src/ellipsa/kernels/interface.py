@@ -143,6 +143,3 @@ class Primitives(Protocol):
         The profile is 1 at zero: exp(-|u|**2 / 2) for "gaussian", and the product over columns of
         [|u| <= 1] for "box" and of max(0, 1 - u**2) for "epanechnikov".
         """
-
-    def triangle(self, values: Array) -> Floats:
-        """(d, d): an upper triangular R with R'R = values' values, as accurate as a QR factorisation."""

@@ -19,12 +19,14 @@ from ellipsa.kernels.cpu.tiles import (
     read_by_row,
     rows_with_weight,
     scratch,
+    staggered,
     unpad_sums,
 )
+from ellipsa.kernels.cpu.wide import wide_affine, wide_sums
 from ellipsa.kernels.interface import Sums
 
-# Beyond this many columns a tile leaves the cache, and BLAS is faster.
-_WIDEST_TILE = 128
+# Beyond this many columns a tile leaves the cache, and packed panels are faster.
+_WIDEST_TILE = 64
 _NO_WEIGHTS = np.empty((0, 0))
 
 
@@ -41,23 +43,17 @@ def weighted_sums(values: Floats, weights: Floats | None, centres: Floats, diago
         _weighted_sums(values, _NO_WEIGHTS if weights is None else weights, centres, counts, first, second)
         return Sums(counts, first, second[:, 0] if diagonal else second)
     for k, centre in enumerate(centres):
-        if weights is None:
-            roots, scaled = np.ones(len(values)), values - centre
-        else:
-            own = weights[k % len(weights)]
-            roots = np.sqrt(own[own > 0])
-            scaled = (values[own > 0] - centre) * roots[:, None]
-        counts[k], first[k] = len(values) if weights is None else own.sum(), roots @ scaled
-        np.matmul(scaled.T, scaled, out=second[k])
+        own = None if weights is None else weights[k % len(weights)]
+        counts[k] = len(values) if own is None else own.sum()
+        wide_sums(values, own, centre, first[k], second[k])
     return Sums(counts, first, second)
 
 
 def affine(values: Floats, centre: Floats, matrix: Floats, offset: Floats | None = None) -> Floats:
     assert values.shape[1:] == centre.shape == matrix.shape[1:]
-    if len(centre) > _WIDEST_TILE:
-        out = (values - centre) @ matrix.T
-        return out if offset is None else np.add(out, offset, out=out)
     offset = np.zeros(len(matrix)) if offset is None else offset
+    if len(centre) > _WIDEST_TILE:
+        return wide_affine(values, centre, matrix, offset)
     assert offset.shape == (len(matrix),)
     out = np.empty((len(values), len(matrix)))
     _affine(values, np.ascontiguousarray(centre), np.ascontiguousarray(matrix), np.ascontiguousarray(offset), out)
@@ -88,9 +84,9 @@ def non_finite(values: Floats) -> tuple[bool, bool]:
 @kernel
 def _weighted_sums(values: StridedRows, weights: In2, centres: In2, counts: Out1, first: Out2, second: Out3) -> None:
     n_centres, height, width = second.shape
-    pitch = padded(width)
+    pitch, stride = padded(width), staggered(width)
     padded_height = pitch if height > 1 else 1
-    by_row, work, row_weights = scratch(TILE, pitch), scratch(2 * TILE, pitch), scratch(1, TILE)[0]
+    by_row, work, row_weights = scratch(TILE, stride), scratch(2 * TILE, stride), scratch(1, TILE)[0]
     middles, firsts = scratch(n_centres, pitch), scratch(n_centres, pitch)
     seconds, chosen = scratch(n_centres * padded_height, pitch), np.empty(TILE + 1, np.int64)
     read_by_row(centres, 0, n_centres, middles)
@@ -111,7 +107,7 @@ def _weighted_sums(values: StridedRows, weights: In2, centres: In2, counts: Out1
 @kernel
 def _affine(values: StridedRows, centre: In1, matrix: In2, offset: In1, out: Out2) -> None:
     height, width = matrix.shape
-    by_column, results = scratch(width, PITCH), scratch(height + 3, STRIP)
+    by_column, results = scratch(width, PITCH), scratch(height + 3, PITCH)
     for start in range(0, len(values), TILE):
         count = min(TILE, len(values) - start)
         read_by_column(values, start, count, by_column)
@@ -119,10 +115,9 @@ def _affine(values: StridedRows, centre: In1, matrix: In2, offset: In1, out: Out
             for last in range(height - 1, -1, -4):
                 products = four_products(by_column, row, centre, matrix, last, width)
                 for part in range(8):
-                    store(results, (last + part // 2, part % 2 * LANES), products[part])
-            for lane in range(min(STRIP, count - row)):
-                for i in range(height):
-                    put(out, (start + row + lane, i), at(results, (i + 3, lane)) + at(offset, i))
+                    shift = at(offset, max(last - 3 + part // 2, 0))
+                    store(results, (last + part // 2, row + part % 2 * LANES), products[part] + shift)
+        read_by_column(results[3:, :count], 0, height, out[start:])
 
 
 @kernel

@@ -3,7 +3,6 @@
 from ellipsa.kernels.cpu.dense import affine, logsumexp, non_finite, softmax, weighted_sums
 from ellipsa.kernels.cpu.kernel_sums import kernel_sums
 from ellipsa.kernels.cpu.mixtures import expectation, log_joints, log_mixtures, missing_cells, squared_distances
-from ellipsa.kernels.cpu.triangle import triangle
 
 __all__ = [
     "affine",
@@ -16,6 +15,5 @@ __all__ = [
     "non_finite",
     "softmax",
     "squared_distances",
-    "triangle",
     "weighted_sums",
 ]

@@ -122,6 +122,32 @@ def put(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, index, value), generate
 
 
+@intrinsic
+def copy_transposed(_: Any, source: Any, index: Any, target: Any, place: Any) -> Any:
+    """Copy the square of LANES by LANES values at source[index] to target[place], turning rows into columns."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def lines(first: int) -> list[Any]:
+            corner = _address(context, builder, types.void(*signature.args[first:]), values[first:])
+            array = context.make_array(signature.args[first])(context, builder, values[first])
+            stride = builder.extract_value(array.strides, 0)
+            offsets = (builder.mul(stride, stride.type(line)) for line in range(LANES))
+            return [cgutils.pointer_add(builder, corner, offset, _DOUBLES.as_pointer()) for offset in offsets]
+
+        vectors = [builder.load(pointer, align=8, typ=_DOUBLES) for pointer in lines(0)]
+        for size in (1, 2, 4)[: LANES.bit_length() - 1]:  # swap the off-diagonal blocks of each size
+            upper = [lane if not lane & size else LANES + lane - size for lane in range(LANES)]
+            masks = [ir.Constant(ir.VectorType(_INDEX, LANES), [lane + by for lane in upper]) for by in (0, size)]
+            vectors = [
+                builder.shuffle_vector(vectors[line & ~size], vectors[line | size], masks[bool(line & size)])
+                for line in range(LANES)
+            ]
+        for vector, pointer in zip(vectors, lines(2), strict=True):
+            builder.store(vector, pointer, align=8)
+
+    return types.void(source, index, target, place), generate
+
+
 def _sum_of_lanes(builder: Any, vector: Any) -> Any:
     parts = [builder.extract_element(vector, _INDEX(lane)) for lane in range(LANES)]
     while len(parts) > 1:

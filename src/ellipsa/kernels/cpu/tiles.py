@@ -10,7 +10,7 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.elementary import exp, log
 from ellipsa.kernels.cpu.jit import inlined, subroutine
-from ellipsa.kernels.cpu.simd import LANES, Vector, at, load, maximum, put, splat, store, where
+from ellipsa.kernels.cpu.simd import LANES, Vector, at, copy_transposed, load, maximum, put, splat, store, where
 
 TILE = 128
 # A pitch that is a power of two would map every column to the same cache sets.
@@ -40,14 +40,22 @@ def scratch(rows: int, columns: int) -> Floats:
 
 @subroutine
 def read_by_column(values: Floats, start: int, count: int, by_column: Floats) -> None:
-    width = values.shape[1]
-    for row in range(0, count - 3, 4):
+    width, rows = values.shape[1], count - count % LANES
+    if values.strides[0] == 8:
         for j in range(width):
-            put(by_column, (j, row), at(values, (start + row, j)))
-            put(by_column, (j, row + 1), at(values, (start + row + 1, j)))
-            put(by_column, (j, row + 2), at(values, (start + row + 2, j)))
-            put(by_column, (j, row + 3), at(values, (start + row + 3, j)))
-    for row in range(count - count % 4, count):
+            for row in range(0, rows, LANES):
+                store(by_column, (j, row), load(values, (start + row, j)))
+    elif values.strides[1] == 8 and width >= LANES:
+        for row in range(0, rows, LANES):
+            for j in range(0, width, LANES):
+                corner = min(j, width - LANES)  # the last square overlaps the one before
+                copy_transposed(values, (start + row, corner), by_column, (corner, row))
+    else:
+        for row in range(0, rows, LANES):
+            for j in range(width):
+                for lane in range(LANES):
+                    put(by_column, (j, row + lane), at(values, (start + row + lane, j)))
+    for row in range(rows, count):
         for j in range(width):
             put(by_column, (j, row), at(values, (start + row, j)))
 
@@ -55,6 +63,9 @@ def read_by_column(values: Floats, start: int, count: int, by_column: Floats) ->
 @subroutine
 def read_by_row(values: Floats, start: int, count: int, by_row: Floats) -> None:
     width = values.shape[1]
+    if values.strides[0] == 8 and min(width, count) >= LANES:
+        read_by_column(values[start : start + count].T, 0, width, by_row)
+        return
     whole = width - width % LANES if values.strides[1] == 8 else 0
     for row in range(count):
         for j in range(0, whole, LANES):
