@@ -106,6 +106,15 @@ def test_fits_on_a_cluster_equal_those_in_memory(client, points):
         np.testing.assert_allclose(model.logpdf(lazy).compute(), expected.logpdf(points), rtol=1e-7)
 
 
+def test_screening_and_imputing_on_a_cluster_equal_those_in_memory(client, frame):
+    lazy = dd.from_pandas(frame, 3)
+    screened, expected = el.screen(lazy).compute(), el.screen(frame)
+    pd.testing.assert_frame_equal(screened, expected)
+    imputed, expected = el.impute(lazy), el.impute(frame)
+    pd.testing.assert_frame_equal(imputed.table.compute(), expected.table, check_dtype=False)
+    pd.testing.assert_frame_equal(imputed.cells.compute().reset_index(drop=True), expected.cells)
+
+
 @pytest.mark.parametrize("extension", ["csv", "parquet"])
 def test_workers_read_a_file(extension, cluster, frame, tmp_path, streamed):
     path = tmp_path / f"table.{extension}"

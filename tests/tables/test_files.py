@@ -131,6 +131,7 @@ def test_an_option_settles_what_the_column_does_not(save):
         (",x\n0,1.5\n1,2.5\n", ("column_1", "x")),
         ("Title\nx,y\n1,2\n", ("x", "y")),
         ("x\n1\n2\n", ("x",)),
+        ("k,x\r\r\nu,NA\r\r\nu,1\r\r\nv,2\r\r\n", ("k", "x")),
         ("a,b\nu,v\nu,w\n", ("a", "b")),
     ],
 )
@@ -149,6 +150,7 @@ def test_headers(text, names, save):
         ("a,b\n1,2\n\n3,4,5\n", "Line 4 .* too many fields"),
         ("a,b,c\n1,2,3\n4,5\n", "Line 3 .* too few fields"),
         ("a,b,\n" + "1,2,\n" * 200 + "1,2,3\n", "too many fields: '3'"),
+        ("1950,2010\n1960,2020\n", "no header"),
         ("a,b,a\n1,2,3\n", "repeated column names: a"),
         ("a;b\n1.234;1\n2.345;2\n", r"'1.234'.*--decimal.*decimal="),
         ("a;b\n1.234;1,5\n950;2\n", "'1.234'.*--decimal"),

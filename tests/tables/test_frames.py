@@ -1,5 +1,7 @@
 import datetime
 import pickle
+import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -89,8 +91,6 @@ def test_polars_keeps_its_types():
 
 @pytest.mark.parametrize("layout", ["one block", "a block per column", "polars"])
 def test_a_large_frame_of_numbers_is_not_copied(layout, rng):
-    import tracemalloc
-
     values = rng.normal(size=(400_000, 8))
     columns = {f"c{index}": values[:, index].copy() for index in range(8)}
     frame = pl.DataFrame(columns) if layout == "polars" else pd.DataFrame(columns, copy=layout == "one block")
@@ -166,6 +166,14 @@ def test_classes_keep_their_type_and_are_sorted(labels, repeats):
     assert rows.target.levels == tuple(sorted(set(labels)))
     assert {type(level) for level in rows.target.levels} == {type(labels[0])}
     assert [rows.target.levels[int(code)] for code in rows.collect().target] == labels * repeats
+
+
+@pytest.mark.parametrize("target", ["y", ["b", None, "a"]])
+def test_a_target_of_any_kind_may_have_gaps(target, rng):
+    rows = open_rows({"x": [1, 2, 3], "y": ["b", None, "a"]}, mixed=True, target=target, target_kind="auto")
+    assert_same(rows.collect().target, [1, NAN, 0])
+    labelled = rows.transformed(lambda block: replace(block, weights=np.isfinite(block.target) * 1.0))
+    assert labelled.sample(9, rng).cells()["x"].to_pylist() == [1, 3]
 
 
 def test_weights_and_target_by_name():

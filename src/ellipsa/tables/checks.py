@@ -35,9 +35,9 @@ def check_weights(weights: Floats, place: Place) -> Floats:
     return weights
 
 
-def check_classes(target: Floats, column: Column, place: Place) -> Floats:
+def check_target(target: Floats, column: Column, place: Place, keep_unlabelled: bool) -> Floats:
     """A class label may not be missing, and a number may not be infinite."""
-    bad = np.isnan(target) if column.kind == "category" else np.isinf(target)
+    bad = np.isnan(target) if column.kind == "category" and not keep_unlabelled else np.isinf(target)
     if bad.any():
         fault = "has no class label" if column.kind == "category" else "is infinite"
         raise EllipsaError(f"{place(int(bad.argmax()))} {fault} in {column.name}. Correct it, or leave the row out.")

@@ -106,7 +106,7 @@ def _below_title(rows: dict[int, list[str]], figures: set[int], header: bool | N
     data = next((index for index in wide if _is_data(rows[index], figures, [])), None)
     if data is None:
         return next((index for index in wide if len(rows[index]) >= usual), min(rows))
-    above = [index for index in wide if index < data]
+    above = [index for index in wide if index < data and _cells_in(rows[index], figures)]
     if header or not above:
         above.append(data)
     if above == [data] and not header:
@@ -127,12 +127,20 @@ def _figure_columns(rows: list[list[str]]) -> set[int]:
     return {position for position, vote in votes.items() if vote > 0}
 
 
+def _cells_in(row: list[str], columns: set[int]) -> list[str]:
+    return [cell for position, cell in enumerate(row) if position in columns and cell.lower() not in MISSING_NUMBERS]
+
+
 def _is_data(row: list[str], figures: set[int], body: list[list[str]]) -> bool:
-    cells = [cell for position, cell in enumerate(row) if position in figures and cell.lower() not in MISSING_NUMBERS]
+    """Whether a row has figures where the body has, other than years in order or the numbers 0, 1, 2 as names."""
+    cells = _cells_in(row, figures)
     found = [cell for cell in cells if _FIGURE.fullmatch(cell)]
-    years = len(found) > 1 and all(map(_YEAR.fullmatch, found)) and found == sorted(set(found))
-    numbered = found == list(map(str, range(len(found)))) and any("." in cell for row in body for cell in row)
-    return 2 * len(found) > len(cells) and not (years or (numbered and len(found) > 1))
+    if 2 * len(found) <= len(cells):
+        return False
+    below = [cell for other in body[:5] for cell in _cells_in(other, figures)]
+    years = all(map(_YEAR.fullmatch, found)) and found == sorted(set(found)) and not any(map(_YEAR.fullmatch, below))
+    numbered = found == list(map(str, range(len(found)))) and any("." in cell for cell in below)
+    return len(found) == 1 or not (years or numbered)
 
 
 def _repeats_below(titles: list[str], body: list[list[str]]) -> bool:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ellipsa.arrays import Floats, Integers
+from ellipsa import kernels
+from ellipsa.arrays import Array, Integers
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import plain, to_arrow
-from ellipsa.tables.checks import check_classes, check_weights, is_complete
+from ellipsa.tables.checks import check_target, check_weights, is_complete
 from ellipsa.tables.file import file_option, option
 from ellipsa.tables.reading import Reading
 from ellipsa.tables.request import Origin
@@ -31,6 +32,7 @@ class Layout:
     keep_strays: bool = False
     decimal: str = "."
     """The decimal mark for numbers that are written beside these cells."""
+    keep_unlabelled: bool = False
 
     @classmethod
     def of_numbers(cls, schema: Schema) -> "Layout":
@@ -86,15 +88,16 @@ class Layout:
                     weights = check_weights(encoded, place)
                 else:
                     assert reading.column is not None
-                    target = check_classes(encoded, reading.column, place)
+                    target = check_target(encoded, reading.column, place, self.keep_unlabelled)
         complete = is_complete(values, self.schema, place)
         return Block(values, weights, target, start, complete, Strays.of(sorted(found)), lambda: cells)
 
-    def fill(self, block: Block, values: Floats) -> pa.Table:
+    def fill(self, block: Block, values: Array) -> pa.Table:
         """The block's cells as written, with missing ones taken from `values` (n, d) and spelled like their column."""
         assert block.cells is not None
         cells = block.cells()
-        gaps = np.isnan(block.values) & ~np.isnan(values)
+        values = kernels.to_host(values)
+        gaps = np.isnan(kernels.to_host(block.values)) & ~np.isnan(values)
         if block.strays is not None:
             gaps[block.strays.rows, block.strays.columns] = False
         columns = cells.columns

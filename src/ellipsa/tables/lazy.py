@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 
 import dask
@@ -16,7 +15,7 @@ from ellipsa.tables.frames import array_cells, frame_cells, pandas_names
 from ellipsa.tables.layout import Layout
 from ellipsa.tables.libraries import Library
 from ellipsa.tables.memory import ArrayRows, LocalRows
-from ellipsa.tables.partitions import PartitionRows, call, constant, merge_in_tree
+from ellipsa.tables.partitions import PartitionRows
 from ellipsa.tables.planning import Plan
 from ellipsa.tables.request import Origin, Request, is_key
 from ellipsa.tables.rows import Rows
@@ -24,6 +23,7 @@ from ellipsa.tables.schema import Column, Schema
 from ellipsa.tables.sides import as_array, read_sides
 from ellipsa.tables.source import Loader
 from ellipsa.tables.survey import Census
+from ellipsa.tables.tasks import for_each, gather, merge_in_tree
 
 
 def open_collection(table: Any, request: Request) -> Rows:
@@ -34,7 +34,7 @@ def open_collection(table: Any, request: Request) -> Rows:
 
 def _open_frame(frame: Any, request: Request) -> PartitionRows:
     parts = frame.to_delayed()
-    counts, schemas = zip(*dask.compute(*(dask.delayed(_measure)(part) for part in parts)), strict=True)
+    counts, schemas = zip(*gather(for_each(_measure, zip(parts))), strict=True)
     fields = _common_fields(schemas)
     plan = Plan(fields, Origin(named=pandas_names(frame) is not None), request)
     layout = plan.layout(_census(parts, fields, plan))
@@ -45,10 +45,9 @@ def _open_frame(frame: Any, request: Request) -> PartitionRows:
 
 def open_parts(loaders: Sequence[Loader], plan: Plan) -> tuple[Rows, Census]:
     """A file whose parts the workers read."""
-    parts = [call(constant(load)) for load in loaders]
-    counts = [dask.delayed(len)(part) for part in parts]
-    taker = constant(plan.census_taker)
-    counts, census = dask.compute(counts, merge_in_tree([call(taker, part) for part in parts], operator.add))
+    parts, taker = for_each(operator.call, zip(loaders)), plan.census_taker
+    surveys = for_each(lambda cells: ([len(cells)], taker(cells)), zip(parts))
+    counts, census = merge_in_tree(surveys, lambda first, second: tuple(map(operator.add, first, second)))
     return _rows(parts, counts, _Opener(plan.layout(census), plan.fields), plan.request, None), census
 
 
@@ -62,7 +61,7 @@ def _open_array(array: Any, request: Request) -> PartitionRows:
     if request.takes_as_it_is(array.dtype, width):
         opener = _Opener(Layout.of_numbers(request.like or Schema.of_numbers(width)), None)
     else:
-        fields = _common_fields([dask.delayed(_measure)(parts[0]).compute()[1]])
+        fields = _common_fields([gather(for_each(_measure, [parts[:1]]))[0][1]])
         plan = Plan(fields, Origin(named=False), request)
         opener = _Opener(plan.layout(_census(parts, fields, plan)), fields)
     return _rows(parts, array.chunks[0], opener, request, "array")
@@ -75,9 +74,11 @@ class _Opener:
     layout: Layout
     fields: pa.Schema | None
     target: Column | None = None
+    keep_unlabelled: bool = False
 
     def __call__(self, part: Any, weights: Any, target: Any, first_row: int) -> LocalRows:
         request = Request(weights=weights, target=target, target_kind=self.target or "number")
+        request.keep_unlabelled = self.keep_unlabelled
         sides = read_sides(request, len(part), first_row)
         rows: LocalRows
         if self.fields is None:
@@ -102,7 +103,8 @@ def _rows(
 ) -> PartitionRows:
     weights, targets = _split(request.weights, "weights", counts), _split(request.target, "The target", counts)
     if targets[0] is not None:
-        opener = replace(opener, target=_target_column(request, targets, counts))
+        column = _target_column(request, targets, counts)
+        opener = replace(opener, target=column, keep_unlabelled=request.keep_unlabelled)
     rows = PartitionRows(opener, list(zip(parts, weights, targets, strict=True)), counts, form, divisions)
     layout = rows.layout = opener.layout
     rows.schema, rows.notes, rows.target = layout.schema, layout.notes, opener.target or layout.target
@@ -144,10 +146,11 @@ def _target_column(request: Request, targets: list[Any], counts: Sequence[int]) 
         return Column(name)
 
     def of_part(target: Any, first_row: int) -> Column | None:
-        return read_sides(Request(target=target, target_kind=kind), len(target), first_row).target
+        return read_sides(
+            Request(target=target, target_kind=kind, keep_unlabelled=kind == "auto"), len(target), first_row
+        ).target
 
-    starts, find = np.cumsum([0, *counts]).tolist(), constant(of_part)
-    columns = dask.compute(*(call(find, *each) for each in zip(targets, starts, strict=False)))
+    columns = gather(for_each(of_part, zip(targets, np.cumsum([0, *counts]).tolist(), strict=False)))
     levels = sorted({level for column in columns for level in column.levels})
     return Column(name, "category", tuple(levels)) if levels else Column(name)
 
@@ -177,6 +180,5 @@ def _common_fields(schemas: Sequence[pa.Schema]) -> pa.Schema:
 def _census(parts: Sequence[Any], fields: pa.Schema, plan: Plan) -> Census:
     if not plan.surveyed:
         return Census({})
-    taker, cells = plan.census_taker, partial(_cells, fields=fields)
-    survey = constant(lambda part: taker(cells(part)))
-    return merge_in_tree([call(survey, part) for part in parts], operator.add).compute()
+    taker = plan.census_taker
+    return merge_in_tree(for_each(lambda part: taker(_cells(part, fields)), zip(parts)), operator.add)

@@ -41,6 +41,7 @@ def open_rows(
         weights: One frequency weight per row, or the name of the column that holds them.
         target: One value per row, or the name of the column that holds them.
         target_kind: How to encode the target. Levels are sorted and keep their type; a `Column` gives them.
+            A missing class label is an error, except that under "auto" it is NaN, as a missing number is.
         ignore: Columns to carry without modelling them.
         categorical: Number columns to treat as categories.
         keep_strays: List cells that their column cannot hold in `Block.strays`. Otherwise the first is an error.
@@ -49,15 +50,17 @@ def open_rows(
         return table
     ignore, categorical = _keys(ignore), _keys(categorical)
     request = Request(like, mixed, weights, target, target_kind, ignore, categorical, keep_strays, report)
+    request.keep_unlabelled = target_kind == "auto"
     if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
         table = {name: [row.get(name) for row in table] for name in {name: None for row in table for name in row}}
     if isinstance(table, np.ndarray | list | tuple | float | int):
         return _open_array(table, request)
     # Each kind of table brings its own libraries, which the others should not wait for.
     if isinstance(table, str | os.PathLike):
+        from ellipsa.tables.devices import placed
         from ellipsa.tables.files import open_file
 
-        return open_file(table, request)
+        return placed(open_file(table, request))
     if kernels.is_tensor(table):
         from ellipsa.tables.tensor import open_tensor
 

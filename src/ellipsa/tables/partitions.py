@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -11,16 +10,17 @@ import dask
 import numpy as np
 
 from ellipsa.arrays import Array, Integers
+from ellipsa.tables.libraries import Library
 from ellipsa.tables.memory import LocalRows, Outputs
 from ellipsa.tables.rows import Block, Rows, Summary, choose_rows, join_blocks, split_ranks
+from ellipsa.tables.tasks import for_each, gather, merge_in_tree
 
-_FAN_IN = 8
 # `stream` asks for this many cells' worth of partitions at a time, which bounds what the client holds.
 _WINDOW_CELLS = 2**24
 
 
 class PartitionRows(Rows):
-    """`open_part(*parts[i])` gives the `counts[i]` rows of a partition. `parts` may hold delayed values.
+    """`parts[i]` is a partition of `counts[i]` rows with its weights and target, which `open_part` opens as rows.
 
     `form` is the kind of Dask collection that the caller gave, whose results are lazy, or None for a file.
     """
@@ -46,13 +46,13 @@ class PartitionRows(Rows):
         tasks = self._tasks(lambda rows: list(rows.stream(compute)), skip_empty=True)
         step = max(1, _WINDOW_CELLS // max(1, max(self._counts) * len(self.layout.readings)))
         for start in range(0, len(tasks), step):
-            for results in dask.compute(*tasks[start : start + step]):
+            for results in gather(tasks[start : start + step]):
                 yield from results
 
     def reduce(
         self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary] = operator.add
     ) -> Summary:
-        return merge_in_tree(self._tasks(lambda rows: rows.reduce(summarise, merge), skip_empty=True), merge).compute()
+        return merge_in_tree(self._tasks(lambda rows: rows.reduce(summarise, merge), skip_empty=True), merge)
 
     def map(self, compute: Callable[[Block], Any]) -> Any:
         if self._form is not None:
@@ -72,36 +72,41 @@ class PartitionRows(Rows):
 
         return self._lazy_frame(of_part)
 
+    def listing(self, compute: Callable[[Block], Any]) -> Any:
+        if self._form is None:
+            return super().listing(compute)
+        return self._lazy_frame(lambda rows: Library("pandas").frame(rows.joined(compute)), aligned=False)
+
     def filled(self, compute: Callable[[Block], Array]) -> Any:
         if self._form is None:
             return super().filled(compute)
         return (self._lazy_arrays if self._form == "array" else self._lazy_frame)(lambda rows: rows.filled(compute))
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
-        counts = dask.compute(*self._tasks(lambda rows: rows.n_eligible)) if self.weighted else self._counts
+        counts = gather(self._tasks(lambda rows: rows.n_eligible)) if self.weighted else self._counts
         shares = split_ranks(choose_rows(sum(counts), size, rng), counts)
         tasks = self._tasks(_take, shares)
         wanted = [task for task, share in zip(tasks, shares, strict=True) if len(share)]
-        return join_blocks(dask.compute(*wanted or tasks[:1]))
+        return join_blocks(gather(wanted or tasks[:1]))
 
     def collect(self) -> Block:
         tasks = self._tasks(lambda rows: replace(rows.collect(), cells=None), skip_empty=True)
-        return join_blocks(dask.compute(*tasks))
+        return join_blocks(gather(tasks))
 
     def _tasks(self, work: Callable[..., Any], *extras: Sequence[Any], skip_empty: bool = False) -> list[Any]:
         """`work(rows, *extras[i])` for each partition. An empty table keeps one partition."""
         open_part = self._open_part
-        job = constant(lambda part, start, *extra: work(open_part(*part, start), *extra))
         starts = np.cumsum([0, *self._counts]).tolist()
-        tasks = [
-            call(job, part, start, *extra) for part, start, *extra in zip(self._parts, starts, *extras, strict=False)
-        ]
+        calls = [(*part, *rest) for part, *rest in zip(self._parts, starts, *extras, strict=False)]
+        tasks = for_each(
+            lambda part, weights, target, start, *extra: work(open_part(part, weights, target, start), *extra), calls
+        )
         return [task for task, count in zip(tasks, self._counts, strict=True) if count or not skip_empty] or tasks[:1]
 
     def _shape_of(self, tasks: list[Any]) -> Any:
         """The first result without its rows. Dask must know the types beforehand, so one partition is computed."""
         first = tasks[next((index for index, count in enumerate(self._counts) if count), 0)]
-        return dask.delayed(_without_rows)(first).compute()
+        return for_each(_without_rows, [[first]])[0].compute()
 
     def _lazy_arrays(self, work: Callable[[LocalRows], Any]) -> Any:
         import dask.array as da
@@ -117,35 +122,15 @@ class PartitionRows(Rows):
             return tuple(join(each, operator.itemgetter(index)) for index, each in enumerate(like))
         return join(like, lambda task: task)
 
-    def _lazy_frame(self, work: Callable[[LocalRows], Any]) -> Any:
+    def _lazy_frame(self, work: Callable[[LocalRows], Any], aligned: bool = True) -> Any:
         import dask.dataframe as dd
 
         tasks = self._tasks(work)
         # The types are already right, and pandas makes floats of integers only where a partition has gaps.
         with dask.config.set({"dataframe.convert-string": False}):
-            return dd.from_delayed(tasks, self._shape_of(tasks), self._divisions, verify_meta=False)
-
-
-def constant(value: Any) -> Any:
-    """One node of a graph, so that a value which every partition needs is sent once, and never searched or hashed."""
-    return dask.delayed([value], name=f"ellipsa-{uuid.uuid4().hex}", traverse=False)
-
-
-def call(function: Any, *arguments: Any) -> Any:
-    """A delayed call of a `constant` function."""
-    return dask.delayed(_call, pure=False)(function, *arguments)
-
-
-def merge_in_tree(tasks: list[Any], merge: Callable[[Summary, Summary], Summary]) -> Any:
-    """The delayed result. The order is fixed by the partitions alone, so a lost worker changes no answer."""
-    merge_all = constant(lambda *summaries: functools.reduce(merge, summaries))
-    while len(tasks) > 1:
-        tasks = [call(merge_all, *tasks[start : start + _FAN_IN]) for start in range(0, len(tasks), _FAN_IN)]
-    return tasks[0]
-
-
-def _call(function: list[Callable[..., Any]], *arguments: Any) -> Any:
-    return function[0](*arguments)
+            return dd.from_delayed(
+                tasks, self._shape_of(tasks), self._divisions if aligned else None, verify_meta=False
+            )
 
 
 def _take(rows: LocalRows, ranks: Integers) -> Block:

@@ -71,7 +71,8 @@ class Plan:
                 reasons = "; ".join(f"{reading.name} is {reading}" for reading in readings[:5]) or "it has none"
                 raise EllipsaError(f"No column of {self.origin.title} can be modelled: {reasons}.")
             schema = Schema(columns, self.origin.named, self.names if len(columns) < len(self.names) else ())
-        return Layout(tuple(readings), schema, tuple(sources), self.origin, self.request.keep_strays, settler.decimal)
+        strays, unlabelled = self.request.keep_strays, self.request.keep_unlabelled
+        return Layout(tuple(readings), schema, tuple(sources), self.origin, strays, settler.decimal, unlabelled)
 
     def _positions(self, keys: Iterable[ColumnKey]) -> list[int]:
         return [position_of(key, self.names) for key in keys]

@@ -25,6 +25,8 @@ class Request:
     categorical: Sequence[ColumnKey] = ()
     keep_strays: bool = False
     report: Reporter = silent
+    keep_unlabelled: bool = False
+    """Whether a missing class label is NaN, and not an error."""
 
     @property
     def takes_numbers_as_they_are(self) -> bool:

@@ -111,7 +111,11 @@ class Rows(ABC):
 
     def frame(self, compute: Callable[[Block], Any]) -> Any:
         """Join a `pyarrow.Table` per block into a frame of the caller's library: Arrow for a path or an array."""
-        return self.library.frame(self._join(compute), aligned=True)
+        return self.library.frame(self.joined(compute), aligned=True)
+
+    def listing(self, compute: Callable[[Block], Any]) -> Any:
+        """Like `frame`, for results whose lines are not the table's rows, and so do not take its index."""
+        return self.library.frame(self.joined(compute))
 
     def filled(self, compute: Callable[[Block], Array]) -> Any:
         """The table in the form in which it came, with its missing cells taken from `compute`, which gives (n, d).
@@ -119,9 +123,10 @@ class Rows(ABC):
         Observed cells and carried columns stay as they are. A file gives an Arrow table of numbers, dates and labels.
         """
         layout = self.layout
-        return self.library.restore(self._join(lambda block: layout.typed(layout.fill(block, compute(block)))))
+        return self.library.restore(self.joined(lambda block: layout.typed(layout.fill(block, compute(block)))))
 
-    def _join(self, compute: Callable[[Block], Any]) -> Any:
+    def joined(self, compute: Callable[[Block], Any]) -> Any:
+        """A `pyarrow.Table` per block, as one in memory."""
         import pyarrow as pa
 
         return pa.concat_tables(self.stream(compute), promote_options="permissive")

@@ -8,7 +8,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats
 from ellipsa.errors import EllipsaError
-from ellipsa.tables.checks import check_classes, check_weights
+from ellipsa.tables.checks import check_target, check_weights
 from ellipsa.tables.request import Request, is_key
 from ellipsa.tables.schema import Column
 
@@ -51,7 +51,7 @@ def read_sides(request: Request, n_rows: int, first_row: int | None = None) -> S
             sides.targets, sides.target = _known_classes(values, kind), kind
         else:
             sides.targets, sides.target = _numbers(values, name), kind if isinstance(kind, Column) else Column(name)
-        check_classes(sides.targets, sides.target, place)
+        check_target(sides.targets, sides.target, place, request.keep_unlabelled)
     return sides
 
 

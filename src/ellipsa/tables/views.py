@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Array, ColumnKey
+from ellipsa.arrays import Array, ColumnKey, Integers
 from ellipsa.tables.rows import Block, Rows, Summary
 from ellipsa.tables.schema import Schema
 
@@ -39,13 +39,17 @@ class View(Rows):
     def frame(self, compute: Callable[[Block], Any]) -> Any:
         return self._rows.frame(self._after_change(compute))
 
+    def listing(self, compute: Callable[[Block], Any]) -> Any:
+        return self._rows.listing(self._after_change(compute))
+
     def filled(self, compute: Callable[[Block], Array]) -> Any:
         assert self.schema is self._rows.schema, "only a view of the table's own columns can fill its cells"
         fill = self._after_change(compute)
         return self._rows.filled(lambda block: kernels.to_host(fill(block)))
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
-        return self._change(self._rows.sample(size, rng))
+        block = self._change(self._rows.sample(size, rng))
+        return block if block.weights is None or block.weights.all() else _only(block, np.flatnonzero(block.weights))
 
     def collect(self) -> Block:
         return self._change(self._rows.collect())
@@ -60,6 +64,15 @@ def select_columns(rows: Rows, columns: Sequence[ColumnKey]) -> Rows:
     if positions == list(range(len(rows.schema.columns))):
         return rows
     return View(rows, partial(_select, positions), rows.schema.select(positions))
+
+
+def _only(block: Block, rows: Integers) -> Block:
+    from ellipsa.tables.arrow import to_arrow
+
+    weights, target = (None if each is None else each[rows] for each in (block.weights, block.target))
+    values, cells = block.values[rows], block.cells
+    complete, strays = not np.isnan(values).any(), block.strays and block.strays.among(rows)
+    return Block(values, weights, target, 0, complete, strays, cells and (lambda: cells().take(to_arrow(rows))))
 
 
 def _select(positions: list[int], block: Block) -> Block:
