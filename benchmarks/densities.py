@@ -46,7 +46,8 @@ def speed_kde_grid():
         work = f"Kernel density on a grid, {count:,} x {width}"
         race(work, lambda X=X, nodes=nodes: el.fit.kde(X, 0.1).grid(nodes), peers, target)
         if target == 2:
-            race("The same, choosing the bandwidth", lambda X=X, nodes=nodes: el.fit.kde(X).grid(nodes), peers, target)
+            peers = {"KDEpy": lambda X=X, nodes=nodes: fft_kde(bw="silverman").fit(X).evaluate(nodes)}
+            race("The same, each choosing a bandwidth", lambda X=X, n=nodes: el.fit.kde(X).grid(n), peers, target)
 
 
 def large_kde():

@@ -84,11 +84,10 @@ class KernelDensity(Distribution):
         sums = kernels.on(values).kernel_sums(self._whitened(values), self._white_points, self.kernel)
         sums -= self._log_volumes.sum()
         if not complete:
-            gaps = np.isnan(kernels.to_host(values))
-            sums += kernels.beside(values, gaps @ self._log_volumes)
+            sums += (kernels.namespace(values).isnan(values) * kernels.beside(values, self._log_volumes)).sum(1)
         if not self.bandwidth.all():
-            moved = np.abs(kernels.to_host(values) - self.points[0])[:, self.bandwidth == 0] > 0
-            sums[kernels.beside(values, moved.any(axis=1))] = -math.inf
+            constant = np.flatnonzero(self.bandwidth == 0).tolist()
+            sums[(abs(values[:, constant] - kernels.beside(values, self.points[0, constant])) > 0).any(1)] = -math.inf
         return sums
 
     @cached_property

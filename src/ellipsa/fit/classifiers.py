@@ -15,9 +15,10 @@ from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit.classification.folds import Family, Folds, dealt, merged
 from ellipsa.fit.classification.gaussians import Gaussians, cautious, plain
 from ellipsa.fit.classification.mixtures import Mixtures
+from ellipsa.fit.classification.passes import numbers_view
 from ellipsa.fit.classification.pooling import Evidence, Pool
 from ellipsa.fit.classification.refitted import Refitted
-from ellipsa.fit.classification.summary import Summary, expected, loglik, numbers_view, summarise
+from ellipsa.fit.classification.summary import Summary, expected, loglik, summarise
 from ellipsa.fit.classification.windows import Windows
 from ellipsa.fit.gaussians import METHODS
 from ellipsa.linalg.checks import finite_array
@@ -119,7 +120,7 @@ def _fit(rows: Rows, choices: _Choices, priors: Any) -> Classifier:
     values, labels, weights, worth = merged(sample)
 
     shapes = _shapes(choices, n_labels, sum(column.kind != "category" for column in rows.schema.columns))
-    summary, inputs, present = summarise(rows, shapes == ["diagonal"] and not choices.refits, worth)
+    summary, inputs, present = summarise(rows, values, labels, shapes == ["diagonal"] and not choices.refits, worth)
     target = rows.target._replace(levels=tuple(rows.target.levels[position] for position in present))
     class_priors = _checked_priors(priors, target.levels, summary.counts / summary.counts.sum())
     numbers = numbers_view(rows, inputs)

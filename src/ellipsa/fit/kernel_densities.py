@@ -29,7 +29,7 @@ from ellipsa.tables.schema import Schema
 from ellipsa.values import FitInfo
 
 _RULES = ("auto", "scott", "silverman", "sj", "cv")
-_AUTO_SJ_ROWS = 2**16
+_AUTO_SJ_ROWS = 2**14
 _AUTO_CV_ROWS = 2**10
 _CV_ROWS = 2**13
 _COMPLETIONS = 2**14
@@ -142,9 +142,14 @@ def _by_rule(
         weights = relative * max(weights.max(), relative.sum() / (relative @ relative))
     size, width = values.shape
     tilted = may_tilt and rule != "sj" and 1 < width <= MAX_COLUMNS
+    count, generator = size if weights is None else float(weights.sum()), parameters.generator(rng)
+    if rule == "auto" and width == 1 and size > _AUTO_SJ_ROWS:
+        # The sample is all that this rule looks at, so a pass for the moments is spared.
+        sample = _Weighted(values, weights).taken(choose_rows(size, _AUTO_SJ_ROWS, generator))
+        if np.ptp(sample.values) > 0:
+            values, weights = sample
     moments = moments_of(ArrayRows(values, schema, weights), diagonal=not tilted)
-    count = moments.count
-    if count <= 1 or not moments.scatter.any():
+    if moments.count <= 1 or not moments.scatter.any():
         raise EllipsaError("The rows are all the same, so no rule can choose a bandwidth. Give it as a number.")
     covariance = moments.cov(unbiased=True)
     sds = np.sqrt(covariance.diagonal() if tilted else covariance)
@@ -162,8 +167,7 @@ def _by_rule(
 
     by_column = rule == "sj" or (rule == "auto" and dimension == 1)
     most = {"sj": size, "cv": _CV_ROWS, "auto": _AUTO_SJ_ROWS if by_column else _AUTO_CV_ROWS}[rule]
-    generator = parameters.generator(rng)
-    sample = _Weighted(values, weights).taken(choose_rows(size, most if by_column else 8 * most, generator))
+    sample = _Weighted(values, weights).taken(choose_rows(len(values), most if by_column else 8 * most, generator))
     sampled = len(sample.values) < size
     if not by_column:
         firsts, merged = distinct_rows(*sample)

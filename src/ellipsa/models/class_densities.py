@@ -1,5 +1,6 @@
 """What a classifier knows of each class: a density over its numbers, times the shares of its categories."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -11,6 +12,7 @@ from ellipsa.distributions.gaussian_mixture import GaussianMixture
 from ellipsa.distributions.kernel_density import KernelDensity
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.distributions.stack import MixtureStack
+from ellipsa.kernels.interface import Components
 from ellipsa.tables.schema import Schema
 from ellipsa.values import Frozen
 
@@ -85,6 +87,30 @@ def log_densities(member: Member, cells: Cells) -> Array:
         for column in levels.T:
             result += logs[column]
     return result
+
+
+class Discriminants:
+    """log prior + sharpness * log-density, up to a constant per row, for a Gaussian per class, in one primitive."""
+
+    def __init__(self, gaussians: Components, log_priors: Floats, sharpness: float) -> None:
+        means, log_levels = gaussians.means, gaussians.log_levels
+        whiteners = gaussians.whiteners * math.sqrt(sharpness)
+        heights = log_priors + (sharpness - 1) * gaussians.log_constants
+        self._gaussians = Components(
+            heights, means, whiteners, None, None if log_levels is None else log_levels * sharpness
+        )
+        self._linear = None
+        if not gaussians.diagonal and log_levels is None and (whiteners == whiteners[0]).all():
+            # Under a shared covariance the squares cancel. What is left loses digits if the classes lie far apart.
+            white = (means - means[0]) @ whiteners[0].T
+            if np.abs(white).max() < 100:
+                self._linear = means[0], white @ whiteners[0], log_priors - 0.5 * np.square(white).sum(axis=1)
+
+    def scores(self, cells: Cells) -> Array:
+        """(n, K)"""
+        if self._linear is not None and cells.complete:
+            return kernels.on(cells.numbers).affine(cells.numbers, *self._linear)
+        return kernels.on(cells.numbers).log_joints(cells.numbers, self._gaussians, cells.levels)
 
 
 def bent(logs: Array, knee: float) -> Array:

@@ -9,8 +9,9 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Array, Floats, TableLike
 from ellipsa.distributions.gaussian_set import per_row
+from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError
-from ellipsa.models.class_densities import Inputs, Member, bent, blended_density, log_densities
+from ellipsa.models.class_densities import Discriminants, Inputs, Member, bent, blended_density, log_densities
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema, listing
 from ellipsa.values import Fitted
@@ -114,10 +115,22 @@ class Classifier(Fitted):
         with np.errstate(divide="ignore"):
             return np.log(self.priors)
 
+    @cached_property
+    def _shortcut(self) -> Discriminants | None:
+        member = self.members[0]
+        alone = len(self.members) == 1 and self.knee is None and self.priors.all()
+        if alone and isinstance(member, MixtureStack) and len(member.weights) == len(member):
+            return Discriminants(member.components, self._log_priors, self.sharpness)
+        return None
+
     def _scores(self, block: Block) -> Array:
         """(n, K): log-probabilities, apart from a constant for each row."""
         cells, xp = self.inputs.cells(block.values, block.complete), kernels.namespace(block.values)
-        scores: Array = None
+        if self._shortcut is not None and len(block.values):
+            scores = self._shortcut.scores(cells)
+            if math.isfinite(scores.min()) and math.isfinite(scores.max()):
+                return scores
+        scores = None
         for member, power in zip(self.members, (self._weights * self.sharpness).tolist(), strict=True):
             logs = log_densities(member, cells)
             if len(logs) and not logs.min() > -math.inf:
