@@ -7,13 +7,12 @@ import pyarrow as pa
 import pytest
 
 import ellipsa as el
-from ellipsa.analyses.prediction import predictor
 
 
 def test_curves_and_uneven_noise_are_found_and_the_scores_hold_on_new_rows(rng):
     x = rng.uniform(0, 3, 6000)
     table = pd.DataFrame({"x": x, "y": np.sin(3 * x) + (0.1 + 0.3 * x) * rng.normal(size=6000)})
-    chosen, new = predictor(table[:1000], "y", level=0.9), table[1000:]
+    chosen, new = el.predictor(table[:1000], "y", level=0.9), table[1000:]
     result = chosen.predict(new)
     assert chosen.name == "curved mean, varying noise"
     assert list(result.columns) == ["prediction", "lower", "upper", "sd_noise", "sd_model"]
@@ -26,7 +25,7 @@ def test_curves_and_uneven_noise_are_found_and_the_scores_hold_on_new_rows(rng):
 
 def test_classes_of_a_real_table(penguins_path):
     table = pd.read_csv(penguins_path)
-    chosen = predictor(table[::2], "species")
+    chosen = el.predictor(table[::2], "species")
     result = pickle.loads(pickle.dumps(chosen)).predict(table[1::2].drop(columns="species"))
     assert list(result.columns) == ["prediction", "p_Adelie", "p_Chinstrap", "p_Gentoo"]
     np.testing.assert_allclose(result.iloc[:, 1:].sum(axis=1), 1)
@@ -37,7 +36,7 @@ def test_classes_of_a_real_table(penguins_path):
 
 def test_rows_with_no_class_are_left_out_and_counted(penguins_path):
     table = pd.read_csv(penguins_path)
-    chosen = predictor(table, "sex")
+    chosen = el.predictor(table, "sex")
     assert "Left out 11 rows with no sex" in str(chosen)
     assert chosen.fit_info.n_rows == 333
     assert (chosen.predict(table).prediction == table.sex).mean() > 0.85
@@ -74,14 +73,14 @@ def test_dates_are_predicted_as_dates(rng):
 
 def test_rare_categories_and_classes_do_not_break_the_folds(rng):
     table = pd.DataFrame({"x": rng.normal(size=41), "kind": ["a", "b"] * 20 + ["c"], "y": rng.normal(size=41)})
-    assert np.isfinite(predictor(table, "y").held_out.log_loss)
-    assert predictor(table, "kind").held_out.n_rows == 40
+    assert np.isfinite(el.predictor(table, "y").held_out.log_loss)
+    assert el.predictor(table, "kind").held_out.n_rows == 40
 
 
 def test_copies_of_a_row_are_held_out_together_as_a_weighted_row_is(rng):
     X, y = rng.normal(size=(50, 2)), rng.normal(size=50)
-    repeated = predictor(np.tile(X, (3, 1)), np.tile(y, 3))
-    assert repeated.scores == pytest.approx(predictor(X, y, weights=np.full(50, 3)).scores)
+    repeated = el.predictor(np.tile(X, (3, 1)), np.tile(y, 3))
+    assert repeated.scores == pytest.approx(el.predictor(X, y, weights=np.full(50, 3)).scores)
 
 
 def test_bad_input(rng):

@@ -66,10 +66,10 @@ def cross_validate(fit: Callable[[Rows], Any], rows: Rows, sample: Block, folds:
 
     losses, covered, errors = np.concatenate(scores, axis=1)
     counts = np.concatenate(weights)
-    common = (len(counts), *np.average([losses, covered], axis=1, weights=counts).tolist())
+    log_loss, coverage = np.average([losses, covered], axis=1, weights=counts).tolist()
     if isinstance(model, Regression):
-        return HeldOut(*common, rmse=math.hypot(*(errors * np.sqrt(counts / counts.sum()))))
-    return HeldOut(*common, accuracy=1 - float(np.average(errors, weights=counts)))
+        return HeldOut(len(counts), log_loss, coverage, rmse=math.hypot(*(errors * np.sqrt(counts / counts.sum()))))
+    return HeldOut(len(counts), log_loss, coverage, accuracy=1 - float(np.average(errors, weights=counts)))
 
 
 def _without_new_levels(values: Floats, held: Booleans, rows: Rows) -> Floats:

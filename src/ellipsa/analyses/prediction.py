@@ -15,15 +15,16 @@ from ellipsa.errors import EllipsaError, require_share
 from ellipsa.fit.classifiers import classifier
 from ellipsa.fit.regression.bayesian import bayesian
 from ellipsa.fit.regression.heteroscedastic import heteroscedastic
+from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.models.classifier import Classifier
 from ellipsa.models.regression.base import Regression
-from ellipsa.models.regression.passes import on_host, usable
+from ellipsa.models.regression.passes import on_host, usable_sample
 from ellipsa.models.regression.printing import counted, printable
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.arrow import arrow_table
 from ellipsa.tables.coding import decode_rows
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.rows import Block, Rows
+from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema
 from ellipsa.values import Fitted
 
@@ -145,14 +146,16 @@ def predictor(
         rng: Decides the sample and the folds.
     """
     require_share("level", level)
-    with reporting(progress) as report:
+    with reporting(progress) as report, one_blas_thread():
         sides = {"target": target, "weights": weights, "ignore": ignore, "categorical": categorical}
         rows = open_rows(train, mixed=True, target_kind="auto", report=report, **sides)
         if rows.target is None:
             raise EllipsaError("There is no target. Name the column to predict.")
         n_targets, n_negative, n_without_target = rows.reduce(_count_targets).tolist()
         generator = parameters.generator(rng)
-        sample = _labelled_sample(rows, n_targets, generator)
+        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(rows.schema.columns)))
+        sample = usable_sample(rows, size, n_targets, n_without_target, generator)
+        _require_learnable(sample, rows.target)
         distinct = with_copies_merged(sample)
         folds = generator.permutation(len(distinct.values)) % N_FOLDS
 
@@ -202,16 +205,11 @@ def _without_unlabelled(block: Block) -> Block:
     return replace(block, weights=weights, target=xp.nan_to_num(block.target))
 
 
-def _labelled_sample(rows: Rows, n_targets: int, rng: np.random.Generator) -> Block:
-    assert rows.target is not None
-    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(rows.schema.columns)))
-    # Rows with no target take up places in the sample.
-    sample = usable(rows.sample(round(size * min(10, rows.n_rows / max(1, n_targets))), rng))
+def _require_learnable(sample: Block, target: Column) -> None:
     if len(sample.values) < N_FOLDS:
         raise EllipsaError(
-            f"Only {counted(len(sample.values))} with a value of {rows.target.name} could be found, and checking a "
-            f"model takes at least {N_FOLDS}. Give more rows that have one."
+            f"Only {counted(len(sample.values))} with a value of {target.name} could be found, and checking a model "
+            f"takes at least {N_FOLDS}. Give more rows that have one."
         )
-    if rows.target.kind == "category" and len(np.unique(np.asarray(sample.target))) == len(sample.values):
-        raise EllipsaError(f"No class of {rows.target.name} occurs twice, so none can be learnt. Give more rows.")
-    return sample
+    if target.kind == "category" and len(np.unique(np.asarray(sample.target))) == len(sample.values):
+        raise EllipsaError(f"No class of {target.name} occurs twice, so none can be learnt. Give more rows.")

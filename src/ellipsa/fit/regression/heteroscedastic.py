@@ -11,12 +11,13 @@ from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit.regression.scoring import Scores, State, assess, converge
 from ellipsa.fit.regression.smoothing import Smoothing
 from ellipsa.fit.regression.training import Training
+from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Design
 from ellipsa.models.regression.heteroscedastic import HeteroscedasticRegression, Link, linked
 from ellipsa.models.regression.inputs import NUMBER
 from ellipsa.models.regression.least_squares import LeastSquares
-from ellipsa.models.regression.passes import gather
+from ellipsa.models.regression.passes import Passes, gather
 from ellipsa.models.regression.printing import counted
 from ellipsa.models.regression.splines import Spline
 from ellipsa.progress import Progress, reporting
@@ -61,7 +62,7 @@ def heteroscedastic(
     require_choice("mean", mean, ("linear", "spline"))
     require_choice("noise", noise, ("linear", "spline", "constant"))
     require_choice("link", link, ("log", "softplus"))
-    with reporting(progress) as report:
+    with reporting(progress) as report, one_blas_thread():
         training = Training.open(X, y, weights, report)
         straight, scaling = Design(training.inputs), training.scaling()
         for_mean = _with_splines(straight, training, _MEAN_KNOTS) if mean == "spline" else straight
@@ -83,10 +84,8 @@ def heteroscedastic(
             notes = (*notes, f"Placed the splines' knots on a sample of {counted(len(training.sample.values))}.")
 
         if mean == noise == "linear":
-            if training.count >= _ROWS_PER_PARAMETER * 2 * len(terms) and start.typical_sd > _SMALLEST_SD:
-                state = converge(start, passes, report)
-                if state.converged and not (assessed := assess(state, passes))[1].n_collapsed:
-                    return _model(*assessed, training, scaling, notes)
+            if found := _maximum_likelihood(start, passes, training):
+                return _model(*found, training, scaling, notes)
             notes = (*notes, "Maximum likelihood would let the noise collapse onto a few rows, so it was restrained.")
         state = converge(_restrained(start, training, scaling), passes, report)
         return _model(*assess(state, passes), training, scaling, notes)
@@ -117,6 +116,18 @@ def _constant_noise(squares: LeastSquares, for_mean: Design, for_noise: Design, 
     noise = Curve(for_noise, coefficients, np.zeros((for_noise.width, for_noise.width)))
     free = Smoothing.of(for_noise, terms if for_noise.degree else terms[:1], False, 1.0, _WEAKEST_NOISE_PRIOR)
     return State(smoothing.solve(squares, variance), noise, smoothing, free, link, math.sqrt(variance), floor=None)
+
+
+def _maximum_likelihood(start: State, passes: Passes, training: Training) -> tuple[State, Scores] | None:
+    """None where the noise collapses."""
+    n_parameters = len(start.mean_smoothing.kept) + len(start.noise_smoothing.kept)
+    if training.count < _ROWS_PER_PARAMETER * n_parameters or start.typical_sd <= _SMALLEST_SD:
+        return None
+    state = converge(start, passes, training.report)
+    if not state.converged:
+        return None
+    state, scores = assess(state, passes)
+    return None if scores.n_collapsed else (state, scores)
 
 
 def _restrained(start: State, training: Training, scaling: Scaling) -> State:

@@ -19,7 +19,7 @@ from ellipsa.models.regression.design import Design, pieces
 from ellipsa.models.regression.inputs import NUMBER, Encoding, Inputs
 from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE
 from ellipsa.models.regression.linear import LinearRegression
-from ellipsa.models.regression.passes import Gathered, Passes, gather, usable
+from ellipsa.models.regression.passes import Gathered, Passes, gather, usable, usable_sample
 from ellipsa.models.regression.printing import counted, listed
 from ellipsa.progress import Reporter
 from ellipsa.tables.opening import open_rows
@@ -31,6 +31,7 @@ ConstantNoise = TypeVar("ConstantNoise", LinearRegression, BayesianRegression)
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 2**22
 _MOST_REWEIGHTINGS = 30
+_REWEIGHTINGS_FOR_GIVEN_NOISE = 2
 _NOISE_TOLERANCE = 1e-4
 
 
@@ -73,6 +74,8 @@ class Training:
         survey = rows.reduce(partial(_survey, encoding=every, names=names, target=Schema((rows.target,), True)))
         if not survey.n_rows:
             raise EllipsaError(f"No row has both a value of {rows.target.name} and a positive weight. Give some.")
+        if not survey.seen.any():
+            raise EllipsaError(f"No row with a value of {rows.target.name} has any predictor. Give some.")
         encoding = Encoding(rows.schema, every.sources[survey.seen], every.levels[survey.seen])
         return cls(rows, rows.target, every if survey.seen.all() else encoding, survey, report)
 
@@ -89,9 +92,8 @@ class Training:
     def sample(self) -> Block:
         """A bounded sample of the usable rows, with the values encoded as inputs."""
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(self.encoding.sources)))
-        # Rows with no target take up places in the sample.
-        size = math.ceil(size * min(10, 1 + self.survey.n_without_target / self.survey.n_rows))
-        block = usable(self.rows.sample(size, np.random.default_rng(0)))
+        counts = (self.survey.n_rows, self.survey.n_without_target)
+        block = usable_sample(self.rows, size, *counts, np.random.default_rng(0))
         return Block(self.encoding.encode(block.values), block.weights, block.target, complete=block.complete)
 
     @cached_property
@@ -122,12 +124,15 @@ class Training:
             self.report("Weighing rows with missing cells", iteration, None)
             gathered = passes.reduce(partial(gather, mean=model.curve, noise=noise))
             model = solve(gathered)
+            if model.df == math.inf:  # the noise was given, so the weights follow the coefficients alone
+                if iteration == _REWEIGHTINGS_FOR_GIVEN_NOISE:
+                    break
+                continue
             # The solution moves the noise only by the share of its information that the gaps have left.
             change = (model.noise_variance - noise) * self.count / max(self.count - gathered.lost, 1.0)
-            if abs(change) <= _NOISE_TOLERANCE * noise + SMALLEST_VARIANCE or (model.df == math.inf and iteration > 1):
+            if abs(change) <= _NOISE_TOLERANCE * noise + SMALLEST_VARIANCE:
                 break
-            if model.df < math.inf:
-                noise = min(max(noise + change, noise / 10), noise * 10)
+            noise = min(max(noise + change, noise / 10), noise * 10)
         return model
 
     def notes(self, design: Design, independent: Integers, outcome: str = "Left out") -> tuple[str, ...]:

@@ -45,6 +45,11 @@ def usable(block: Block) -> Block:
     return Block(values, weights, block.target[~unused], complete=block.complete or not np.isnan(values).any())
 
 
+def usable_sample(rows: Rows, size: int, n_usable: int, n_without_target: int, rng: np.random.Generator) -> Block:
+    """About `size` usable rows, or fewer where nearly all rows lack a target, since those take up places too."""
+    return usable(rows.sample(math.ceil(size * min(10, 1 + n_without_target / max(1, n_usable))), rng))
+
+
 class Batch(NamedTuple):
     """Usable rows, with the target standardised."""
 
