@@ -27,6 +27,7 @@ _DELIMITERS = ",;\t|"
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp949"]
 _LONGEST_LINE = 2**25
 _HEAD_CHARACTERS = 2**19
+_SAMPLE_CHARACTERS = 2**14
 # Text is parsed in pieces of some thousands of rows, which is what makes a call per column cheap.
 _PIECE_CHARACTERS = (2**21, 2**23)
 
@@ -175,7 +176,7 @@ class _Reader:
                 raise EllipsaError(
                     f"Line {line} of {self.text.path} has too {'few' if len(row) < needed else 'many'} fields: "
                     f"{len(row)} where the header has {needed}, in {self.delimiter.join(row)[:60]!r}. {remedy}, "
-                    f"or if the file is misread, give {file_option('skip_rows')} or --delimiter."
+                    f"or if the file is misread, give {file_option('skip_rows')}, --delimiter or --decimal."
                 )
             rows.append(row[:width] + [""] * (width - len(row)))
         return [text_array([row[position] or None for row in rows]) for position in range(width)]
@@ -228,18 +229,22 @@ def _detect_encoding(path: str, gzipped: bool) -> str:
 
 
 def _detect_delimiter(lines: list[str], file: File) -> str:
-    sample = "".join(lines[:40])[: 2**14]
-    candidates = [
-        mark for mark in _DELIMITERS if mark in sample and (mark != "," or file.decimal != "," or '"' in sample)
-    ]
+    sample = "".join(lines[:40])[:_SAMPLE_CHARACTERS]
+    rows = [re.sub('"[^"]*"', "", line) for line in lines[:40] if line.strip()]
+    # A mark that most lines lack is part of the text, and so is an unquoted decimal comma.
+    candidates = [mark for mark in _DELIMITERS if 2 * sum(mark in row for row in rows) >= max(1, len(rows))]
+    candidates = [mark for mark in candidates if mark != "," or file.decimal != "," or '"' in sample]
+    # Commas can look just as regular as these, where they are decimal marks and the names have some too.
+    for mark in (mark for mark in "\t;" if mark in candidates):
+        first = next(index for index, row in enumerate(rows) if mark in row)
+        header_above = first > 0 and rows[first - 1].count(",") == rows[-1].count(",") > 0
+        if len({row.count(mark) for row in rows[first:]}) == 1 and not header_above:
+            return mark
     if len(candidates) > 1:
         from clevercsv import Detector
 
         dialect = Detector().detect(sample, delimiters=candidates)
         candidates = [dialect.delimiter] if dialect and dialect.delimiter else candidates
-    # A mark that most lines lack is part of the text of a single column.
-    if candidates and 2 * sum(candidates[0] in line for line in lines[:40]) >= sum(
-        map(bool, map(str.strip, lines[:40]))
-    ):
+    if candidates:
         return candidates[0]
-    return ";" if file.decimal == "," else ","
+    return ";" if file.decimal == "," else max(_DELIMITERS, key=lambda mark: bool(rows) and mark in rows[0])

@@ -70,7 +70,8 @@ def find_header(head: Sequence[Sequence[str]], file: File) -> Header:
         )
     figures = _figure_columns(list(rows.values()))
     told = file.skip_rows is not None or file.header is False
-    at = min(rows) if told else _below_title(rows, figures, file.header)
+    prose = {index for index in rows if all(cell.startswith(" ") for cell in head[index][1:] if cell)}
+    at = min(rows) if told else _below_title(rows, figures, prose, file.header)
     body = [row for index, row in rows.items() if index > at]
     notes = (f"Skipped {at} line{'s' * (at > 1)} above the header.",) if at > min(rows) else ()
     if file.header is False:
@@ -94,8 +95,8 @@ def find_header(head: Sequence[Sequence[str]], file: File) -> Header:
     return Header(at + 1, width, used, names, True, notes)
 
 
-def _below_title(rows: dict[int, list[str]], figures: set[int], header: bool | None) -> int:
-    """The header is the fullest row above the data. A title is far narrower than the rows are."""
+def _below_title(rows: dict[int, list[str]], figures: set[int], prose: set[int], header: bool | None) -> int:
+    """The header is the fullest row above the data. A title is far narrower, or is `prose`, cut at its commas."""
     left = min(_filled_columns(list(rows.values())))
     # The column of a saved index has no name.
     fullness = {
@@ -114,7 +115,7 @@ def _below_title(rows: dict[int, list[str]], figures: set[int], header: bool | N
         before = max((index for index in rows if index < data), default=data)
         return before if fullness[before] > 1 or usual <= 2 else data
     gap = max((index for index in range(above[-1]) if index not in rows), default=-1)
-    return max((index for index in above if index > gap), key=fullness.__getitem__)
+    return max((index for index in above if index > gap), key=lambda index: (index not in prose, fullness[index]))
 
 
 def _figure_columns(rows: list[list[str]]) -> set[int]:
