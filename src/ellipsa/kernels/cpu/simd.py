@@ -123,6 +123,20 @@ def put(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing the cache line of `array[index]` in from memory. The index may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INDEX, _INDEX, _INDEX])
+        read, second_level, data = _INDEX(0), _INDEX(2), _INDEX(1)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, read, second_level, data])
+
+    return types.void(array, index), generate
+
+
+@intrinsic
 def copy_transposed(_: Any, source: Any, index: Any, target: Any, place: Any) -> Any:
     """Copy the square of LANES by LANES values at source[index] to target[place], turning rows into columns."""
 

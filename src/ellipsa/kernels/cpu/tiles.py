@@ -10,7 +10,19 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.elementary import exp, log
 from ellipsa.kernels.cpu.jit import inlined, subroutine
-from ellipsa.kernels.cpu.simd import LANES, Vector, at, copy_transposed, load, maximum, put, splat, store, where
+from ellipsa.kernels.cpu.simd import (
+    LANES,
+    Vector,
+    at,
+    copy_transposed,
+    load,
+    maximum,
+    prefetch,
+    put,
+    splat,
+    store,
+    where,
+)
 
 TILE = 128
 # A pitch that is a power of two would map every column to the same cache sets.
@@ -45,11 +57,14 @@ def read_by_column(values: Floats, start: int, count: int, by_column: Floats) ->
         for j in range(width):
             for row in range(0, rows, LANES):
                 store(by_column, (j, row), load(values, (start + row, j)))
+                prefetch(values, (start + row + TILE, j))
     elif values.strides[1] == 8 and width >= LANES:
         for row in range(0, rows, LANES):
             for j in range(0, width, LANES):
                 corner = min(j, width - LANES)  # the last square overlaps the one before
                 copy_transposed(values, (start + row, corner), by_column, (corner, row))
+                for line in range(LANES):
+                    prefetch(values, (start + row + line + TILE, j))
     else:
         for row in range(0, rows, LANES):
             for j in range(width):
@@ -70,6 +85,7 @@ def read_by_row(values: Floats, start: int, count: int, by_row: Floats) -> None:
     for row in range(count):
         for j in range(0, whole, LANES):
             store(by_row, (row, j), load(values, (start + row, j)))
+            prefetch(values, (start + row + TILE, j))
         for j in range(whole, width):
             put(by_row, (row, j), at(values, (start + row, j)))
 
