@@ -245,6 +245,16 @@ def test_a_long_sorted_table_is_searched_on_a_sample_and_finished_on_all(rng):
     assert "sample of 10,000 rows" in fitted.fit_info.notes[0]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_many_clusters_of_unequal_size_are_all_found(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.repeat(np.arange(18), np.geomspace(25, 900, 18).astype(int))
+    centres = 10.0 * np.indices((3, 3, 2)).reshape(3, -1).T
+    rows = rng.normal(size=(len(labels), 3)) * rng.uniform(0.5, 1.3, 18)[labels, None] + centres[labels]
+    from_the_truth = el.fit.mixture(rows, init=unit_start(centres))
+    assert el.fit.mixture(rows, 18).fit_info.loglik == pytest.approx(from_the_truth.fit_info.loglik)
+
+
 def test_a_column_that_only_the_sample_sees_as_constant_is_modelled(rng):
     rows = np.column_stack([rng.normal(size=30_000), np.arange(30_000) == 17])
     fitted = el.fit.mixture(rows, init=unit_start([[0, 0]]))

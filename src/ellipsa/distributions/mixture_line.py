@@ -1,12 +1,13 @@
 """A mixture of one column, as a distribution on the number line."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ellipsa.arrays import Floats
 from ellipsa.distributions.normal import Normal
-from ellipsa.distributions.univariate import Continuous
+from ellipsa.distributions.univariate import Continuous, from_smaller_tail
 
 
 class MixtureLine(Continuous):
@@ -33,12 +34,13 @@ class MixtureLine(Continuous):
         return self._mixed(self.normals.logpdf(x[..., None]))
 
     def _log_tails(self, x: Floats) -> tuple[Floats, Floats]:
-        below, above = self._mixed(self.normals.logcdf(x[..., None])), self._mixed(self.normals.logsf(x[..., None]))
-        # The larger tail is known best as what the smaller leaves.
-        return (
-            np.where(below > above, np.log1p(-np.exp(above)), below),
-            np.where(below > above, above, np.log1p(-np.exp(below))),
-        )
+        points = x[..., None]
+        return from_smaller_tail(self._mixed(self.normals.logcdf(points)), self._mixed(self.normals.logsf(points)))
+
+    def _expect(self, f: Callable[[Floats], Floats], batch_axes: int) -> Floats:
+        """Component by component, since their quantiles are cheap and the mixture's are not."""
+        parts = zip(self.weights, self.normals.mean(), self.normals.std(), strict=True)
+        return np.sum([weight * Normal(mu, sd)._expect(f, batch_axes) for weight, mu, sd in parts if weight], axis=0)
 
     def _log_probability(self, a: Floats, b: Floats) -> Floats:
         return self._mixed(self.normals.log_probability(a[..., None], b[..., None]))

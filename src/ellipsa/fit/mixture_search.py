@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.distributions.stack import MixtureStack
+from ellipsa.distributions.stack import MixtureStack, joined
 from ellipsa.fit.convergence import Ascent, converge
+from ellipsa.fit.mixture_moves import moved
 from ellipsa.fit.mixture_steps import MixtureStep, is_diagonal, n_parameters, shaped
 from ellipsa.fit.resolution import Resolution, resolution_of
 from ellipsa.fit.starts import Seeder
@@ -27,6 +28,8 @@ _HEATS = ((4, 1 / 2), (10, 1 / 4), (22, 1 / 8), (61, 0))
 _RACE_TOLERANCE = 1e-6
 # A start drops out when this many cycles at its present pace would leave it behind the leader.
 _OPTIMISM = 20
+# Random starts place fewer components than this well enough. Moves go on while each lowers BIC by this much.
+_FEWEST_MOVED, _WORTH_A_MOVE = 5, 6
 
 
 class Candidate(NamedTuple):
@@ -74,7 +77,7 @@ class Search:
             own: list[Candidate] = []
             for count in range(1, min(MOST_COMPONENTS, len(self._values)) + 1) if k is None else [k]:
                 report(f"Trying {count} {shape} components", len(found) + len(own), None)
-                own.append(self._race(shape, count, rng, compared=k is None or len(shapes) > 1))
+                own.append(self._best_of(shape, count, rng, compared=k is None or len(shapes) > 1))
                 if len(own) - 1 - np.argmin([each.criterion for each in own]) >= _PATIENCE:
                     break
             found += own
@@ -82,12 +85,25 @@ class Search:
         lowest = min(each.criterion for each in found)
         return next(each for each in found if each.criterion <= lowest + 1e-3)
 
-    def _race(self, shape: str, k: int, rng: np.random.Generator, compared: bool) -> Candidate:
+    def _best_of(self, shape: str, k: int, rng: np.random.Generator, compared: bool) -> Candidate:
+        """The winner among random starts, and then among moves from it for as long as they improve on it."""
         n_rows, width = self._values.shape
         work = n_rows * k * (16 + width * (2 if is_diagonal(shape) else width))
         n_starts = 1 if k == 1 else int(np.clip(_WORK / work, _FEWEST_STARTS, _MOST_STARTS))
+        n_rounds = k // 2 if k >= _FEWEST_MOVED else 0
+        best = self._race(self._seeder.starts(k, n_starts, rng, is_diagonal(shape)), shape, compared or n_rounds > 0)
+        for _ in range(n_rounds):
+            starts = moved(best.stack, self._values, self._seeder, rng)
+            rival = self._race(joined(starts), shape, compared=True) if starts else best
+            if rival.criterion > best.criterion - _WORTH_A_MOVE:
+                return min(best, rival, key=lambda each: each.criterion)
+            best = rival
+        return best
+
+    def _race(self, starts: MixtureStack, shape: str, compared: bool) -> Candidate:
+        n_starts, k = len(starts), int(starts.bounds[1])
         step = MixtureStep(self._rows, shape, self.resolution(shape), self.fewest_rows(shape, k))
-        stack = shaped(self._seeder.starts(k, n_starts, rng, is_diagonal(shape)), shape)
+        stack = shaped(starts, shape)
         for n_steps, share in _HEATS:
             ascent = converge(step, stack, _RACE_TOLERANCE, n_steps)
             scores = step.scores(ascent.stack, ascent.objectives)

@@ -19,16 +19,17 @@ class Seeder:
     Args:
         values: (n, d), in which every column has an observed cell.
         weights: (n,) positive frequency weights.
+        scales: (d,) what counts as one unit of each column, by default its sd.
     """
 
-    def __init__(self, values: Floats, weights: Floats | None = None) -> None:
+    def __init__(self, values: Floats, weights: Floats | None = None, scales: Floats | None = None) -> None:
         self.weights = np.ones(len(values)) if weights is None else weights
         observed = ~np.isnan(values)
         totals = self.weights @ observed
         self.centre = self.weights @ np.where(observed, values, 0) / totals
         deviations = np.where(observed, values - self.centre, 0)
         sds = np.sqrt(self.weights / self.weights.sum() @ np.square(deviations) * (self.weights.sum() / totals))
-        self.scales = np.where(sds > 0, sds, 1)
+        self.scales = np.where(sds > 0, sds, 1) if scales is None else scales
         self.rows = deviations / self.scales
         self._observed = observed
         # With these, one product gives squared distances over each row's observed cells.
@@ -51,13 +52,16 @@ class Seeder:
         prior_rows = _PRIOR_ROWS * min(1, self.weights.mean())
         counts = counts + prior_rows
         identity = np.ones(len(self.scales)) if diagonal else np.eye(len(self.scales))
-        units = self.scales**2 if diagonal else np.outer(self.scales, self.scales)
-        return MixtureStack(
-            np.arange(n_starts + 1) * k,
+        shares, covariances = (
             counts / (self.weights.sum() + k * prior_rows),
-            self.centre + means * self.scales,
-            ((squares + prior_rows * identity).T / counts).T * units,
+            ((squares + prior_rows * identity).T / counts).T,
         )
+        return self.unstandardised(MixtureStack(np.arange(n_starts + 1) * k, shares, means, covariances))
+
+    def unstandardised(self, stack: MixtureStack) -> MixtureStack:
+        """Mixtures of the standardised `rows`, in the data's units."""
+        units = self.scales**2 if stack.covariances.ndim == 2 else np.outer(self.scales, self.scales)
+        return stack._replace(means=self.centre + stack.means * self.scales, covariances=stack.covariances * units)
 
     def _seeds(self, k: int, n_starts: int, rng: np.random.Generator) -> Floats:
         """(n_starts, k, d): each seed is the best of a few rows drawn in proportion to their squared distance."""
