@@ -1,12 +1,11 @@
 """How finely a table's columns can be told apart, which bounds how narrow a component may honestly be."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Booleans, Floats
+from ellipsa.arrays import Array, Booleans, Floats
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.tables.rows import Block, Rows
@@ -51,12 +50,16 @@ def _require(fine: Booleans, rows: Rows, fault: str) -> None:
 
 
 def _extremes(block: Block) -> tuple[Floats, Floats]:
-    values = block.values if block.weights is None else block.values[block.weights > 0]
+    return extremes_of(block.values if block.weights is None else block.values[block.weights > 0])
+
+
+def extremes_of(values: Array) -> tuple[Floats, Floats]:
+    """The lowest and highest observed cell of each column, on any device: infinity and minus infinity if none."""
     if not len(values):
         return np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf)
     xp = kernels.namespace(values)
-    filled = (lambda nan: values) if block.complete else partial(xp.nan_to_num, values)
-    lows, highs = xp.amin(filled(nan=np.inf), 0), xp.amax(filled(nan=-np.inf), 0)
+    missing = xp.isnan(values)
+    lows, highs = xp.amin(xp.where(missing, np.inf, values), 0), xp.amax(xp.where(missing, -np.inf, values), 0)
     return kernels.to_host(lows).astype(np.float64), kernels.to_host(highs).astype(np.float64)
 
 
