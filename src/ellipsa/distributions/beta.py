@@ -9,11 +9,10 @@ from ellipsa.distributions import parameters
 from ellipsa.distributions.bernoulli import Bernoulli
 from ellipsa.distributions.categorical import Categorical
 from ellipsa.distributions.dirichlet import Dirichlet
-from ellipsa.distributions.gamma_functions import SLOW_SPAN, log_beta_tails, log_beta_term
+from ellipsa.distributions.gamma_functions import guess_beta_odds, log_beta_tails, log_beta_term
 from ellipsa.distributions.parameters import MAX_CELLS
 from ellipsa.distributions.univariate import Continuous
 from ellipsa.errors import EllipsaError, require_count
-from ellipsa.kernels.cpu.lanes import elementwise
 
 _PLAIN_FORMULA = 100  # up to this a + b, the terms of the textbook log-density are too small to cancel
 
@@ -80,9 +79,8 @@ class Beta(Continuous):
         return log_beta_tails(self.a, self.b, x, 1 - x)
 
     def _guess_quantile(self, q: Floats, from_above: bool) -> Floats:
-        from scipy.special import betainccinv, betaincinv
-
-        return elementwise(betainccinv if from_above else betaincinv, self.a, self.b, q, span=SLOW_SPAN)
+        odds = guess_beta_odds(self.a, self.b, *((1 - q, q) if from_above else (q, 1 - q)))
+        return np.where(odds < 1, odds / (1 + odds), 1 - 1 / (1 + odds))
 
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         return rng.beta(self.a, self.b, shape)

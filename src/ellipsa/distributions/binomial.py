@@ -89,11 +89,11 @@ class Binomial(Discrete):
     def _narrow_log_probability(self, start: Floats, count: Floats) -> Floats:
         """The log-mass of `count` values after `start`, over which the mass barely changes."""
         steps = np.arange(1.0, min(count.max(), _SUMMED_WIDTH) + 2)[:, None]
-        summed = np.logaddexp.reduce(np.where(steps <= count, self._logpmf(start + steps), -np.inf))
+        summed: Any = np.logaddexp.reduce(np.where(steps <= count, self._logpmf(start + steps), -np.inf))
         # A longer run is count times the mean of a smooth function: Gauss's rule, narrowed to the run's variance.
         nodes, weights = gauss_rule(4)
         points = start + (count + 1) / 2 + np.sqrt(count**2 - 1) * (nodes[:, None] - 0.5)
-        smooth = np.logaddexp.reduce(self._smooth_logpmf(points) + np.log(weights[:, None] * count))
+        smooth: Any = np.logaddexp.reduce(self._smooth_logpmf(points) + np.log(weights[:, None] * count))
         return np.where(count <= _SUMMED_WIDTH, summed, smooth)
 
     def _quantile(self, q: Floats, from_above: bool) -> Floats:

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats
+from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions import labels as labelling
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.bernoulli import Bernoulli
-from ellipsa.distributions.univariate import Discrete
+from ellipsa.distributions.univariate import Discrete, from_smaller_tail
 from ellipsa.errors import EllipsaError
+from ellipsa.kernels.cpu import one_variable
+from ellipsa.kernels.threads import for_each_span
+
+_SPAN_CELLS = 2**17
 
 
 class Categorical(Discrete):
@@ -38,21 +42,7 @@ class Categorical(Discrete):
     def from_logits(logits: Any, labels: Iterable[Any] | None = None) -> "Categorical":
         """The softmax of `logits`. Its log-probabilities stay right however far apart the logits are."""
         values, labels = labelling.split(logits, labels)
-        logs = parameters.checked("logits", values, lambda x: x < np.inf, "give finite numbers, or -inf for never")
-        if logs.ndim == 0 or logs.shape[-1] == 0:
-            raise EllipsaError(f"logits is {logits!r:.60}; give a logit for each outcome.")
-        top = logs.argmax(axis=-1)[..., None]
-        peak = np.take_along_axis(logs, top, axis=-1)
-        if np.isinf(peak).any():
-            raise EllipsaError("logits are all -inf; at least one outcome must be possible.")
-        with np.errstate(over="ignore"):
-            logs -= peak
-        odds = np.exp(logs)
-        np.put_along_axis(odds, top, 0.0, axis=-1)
-        others = np.einsum("...k->...", odds)[..., None]
-        np.put_along_axis(odds, top, 1.0, axis=-1)
-        odds /= 1 + others
-        logs -= np.log1p(others)
+        logs, odds = _softmax(parameters.numbers("logits", values))
         result = object.__new__(Categorical)
         result._set(probabilities=odds, labels=labelling.checked(labels, logs.shape[-1]), exact_logs=logs)
         return result
@@ -64,8 +54,7 @@ class Categorical(Discrete):
     @property
     def log_probabilities(self) -> Floats:
         """(*batch, K), in the order of `labels`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.probabilities) if self.exact_logs is None else self.exact_logs
+        return log_shares(self.probabilities) if self.exact_logs is None else self.exact_logs
 
     def pmf(self, x: Any) -> Any:
         """The probability of each label in `x`: 0 for one that is not among `labels`."""
@@ -98,15 +87,14 @@ class Categorical(Discrete):
     def _look_up(self, table: Floats, x: Any, absent: float) -> Any:
         found = labelling.positions(self.labels, x)
         shape = parameters.common_shape(parameters=self.batch_shape, x=found.shape)
-        table = np.broadcast_to(table, (*shape, len(self.labels)))
-        values = np.take_along_axis(table, np.broadcast_to(np.maximum(found, 0), shape)[..., None], axis=-1)[..., 0]
-        result = np.where(found >= 0, values, np.where(found == labelling.MISSING, np.nan, absent))
+        result = _pick(table, found)
+        if found.min(initial=0) < 0:
+            result = np.where(found >= 0, result, np.where(found == labelling.MISSING, np.nan, absent))
         return kernels.beside(x, result).reshape(shape)[()]
 
-    def _logpmf(self, x: Floats) -> Floats:
-        return self.logpmf(x)
-
-    def _atoms(self) -> tuple[Floats, Floats]:
+    @cached_property
+    def _order(self) -> tuple[Floats, Integers]:
+        """The labels as rising numbers, and where each of those stands in `labels`."""
         values = labelling.as_array(self.labels)
         if values.dtype.kind not in "fiub":
             raise EllipsaError(
@@ -114,7 +102,35 @@ class Categorical(Discrete):
                 "Use pmf, mode or expect."
             )
         order = np.argsort(values)
-        return values[order].astype(np.float64), self.probabilities[..., order]
+        return values[order].astype(np.float64), order
+
+    def _evaluate(self, function: Callable[..., Any], dtype: Any = np.float64, **arguments: Any) -> Any:
+        self._order  # noqa: B018 (text labels are the cause to name, rather than a text argument)
+        return super()._evaluate(function, dtype, **arguments)
+
+    def _atoms(self) -> tuple[Floats, Floats]:
+        values, order = self._order
+        return values, self.probabilities[..., order]
+
+    def _running(self, x: Floats, terms: Floats, add: np.ufunc) -> Any:
+        """The totals of `terms` over the labels up to x, and over those past it."""
+        values, order = self._order
+        places, padded = (
+            np.searchsorted(values, x, side="right"),
+            np.insert(terms[..., order], [0, len(order)], add.identity, axis=-1),
+        )
+        below, above = add.accumulate(padded, axis=-1), add.accumulate(padded[..., ::-1], axis=-1)[..., ::-1]
+        return np.where(np.isnan(x), np.nan, [_pick(below, places), _pick(above, places + 1)])
+
+    def _tails(self, x: Floats) -> tuple[Floats, Floats]:
+        below, above = np.minimum(self._running(x, self.probabilities, np.add), 1)
+        return np.where(above == 0, 1.0, below), np.where(below == 0, 1.0, above)
+
+    def _log_tails(self, x: Floats) -> tuple[Floats, Floats]:
+        return from_smaller_tail(*self._running(x, self.log_probabilities, np.logaddexp))
+
+    def _logpmf(self, x: Floats) -> Floats:
+        return self.logpmf(x)
 
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
         edges = np.cumsum(self.probabilities, axis=-1)
@@ -131,6 +147,39 @@ class Categorical(Discrete):
             return f"Categorical({len(self.labels)} labels, batch_shape={self.batch_shape})"
         pairs = zip(self.labels, self.probabilities, strict=True)
         return f"Categorical({{{', '.join(f'{label!r}: {p:.6g}' for label, p in pairs)}}})"
+
+
+def _pick(table: Floats, places: Any) -> Floats:
+    """The entry at `places` along each member's last axis."""
+    starts = np.arange(0, table.size, table.shape[-1]).reshape(table.shape[:-1])
+    return np.asarray(table.take(starts + places, mode="clip"))
+
+
+def log_shares(shares: Floats) -> Floats:
+    """The logs of shares that sum to one along the last axis. One near 1 is known best as what the others leave."""
+    with np.errstate(divide="ignore"):
+        logs, dominant = np.log(shares), shares > 0.999
+    if dominant.any():
+        rows = dominant.any(axis=-1)
+        logs[dominant] = np.log1p(-np.where(dominant[rows], 0, shares[rows]).sum(axis=-1))
+    return logs
+
+
+def _softmax(logits: Any) -> tuple[Floats, Floats]:
+    """Log-probabilities and probabilities along the last axis."""
+    if logits.ndim == 0 or logits.shape[-1] == 0:
+        raise EllipsaError(f"logits has shape {logits.shape}; give a logit for each outcome.")
+    rows = logits.reshape(-1, logits.shape[-1])
+    logs, odds = np.empty(rows.shape), np.empty(rows.shape)
+
+    def fill(span: slice) -> None:
+        if not one_variable.subtract_peaks(np.ascontiguousarray(rows[span], np.float64), logs[span]):
+            parameters.checked("logits", logits, lambda x: x < np.inf, "give finite numbers, or -inf for never")
+            raise EllipsaError("logits are all -inf; at least one outcome must be possible.")
+        one_variable.normalise_odds(logs[span], np.exp(logs[span], out=odds[span]))
+
+    for_each_span(fill, len(rows), 1 + _SPAN_CELLS // rows.shape[1])
+    return logs.reshape(logits.shape), odds.reshape(logits.shape)
 
 
 def as_categorical(value: Any, name: str) -> Categorical:

@@ -13,7 +13,7 @@ from ellipsa.distributions import labels as labelling
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.bernoulli import Bernoulli
-from ellipsa.distributions.categorical import Categorical, as_categorical
+from ellipsa.distributions.categorical import Categorical, as_categorical, log_shares
 from ellipsa.distributions.dirac import Dirac
 from ellipsa.distributions.dirichlet import Dirichlet
 from ellipsa.distributions.joint_table import JointTable, require_table_fits
@@ -32,8 +32,7 @@ class Masses:
 
     @cached_property
     def logs(self) -> Floats:
-        with np.errstate(divide="ignore"):
-            return self.take_logs()
+        return self.take_logs()
 
 
 def paired(p: Any, q: Any) -> tuple[Any, Any]:
@@ -109,7 +108,7 @@ def _by_cell(p: JointTable, q: JointTable) -> tuple[Masses, Masses]:
         table = joint.probabilities.transpose(order)
         for axis, source in enumerate(order):
             table = labelling.spread(table, joint.labels[source], unions[axis], axis=axis)
-        return Masses(table.reshape(-1), lambda: np.log(table.reshape(-1)))
+        return Masses(table.reshape(-1), lambda: log_shares(table.reshape(-1)))
 
     return masses(p), masses(q)
 

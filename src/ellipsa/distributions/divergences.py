@@ -53,7 +53,7 @@ def _gaussians(p: MultivariateNormal, q: MultivariateNormal) -> float:
     if isinstance(p.covariance, Diagonal) and isinstance(q.covariance, Diagonal):
         return shift + _of_scales(p.std(), q.std()).sum()
     factor = q.covariance.whiten(p.covariance.factor().T)
-    triangle = factor if q.covariance.full_rank else np.linalg.qr(factor, mode="r")
+    triangle: Any = factor if q.covariance.full_rank else np.linalg.qr(factor, mode="r")
     return shift + _of_scales(abs(triangle.diagonal()), 1.0).sum() + 0.5 * np.square(np.triu(triangle, 1)).sum()
 
 

@@ -10,7 +10,7 @@ from ellipsa.kernels.cpu import beta
 from ellipsa.kernels.cpu.lanes import elementwise
 
 LOG_2_PI = math.log(2 * math.pi)
-SLOW_SPAN = 2**14
+_SPAN = 2**14
 
 
 def stirling_error(a: Any) -> Floats:
@@ -34,12 +34,12 @@ def deviance(p: Any, q: Any) -> Floats:
 
 def log_beta_term(a: Any, b: Any, x: Any, y: Any) -> Floats:
     """log(x**a y**b / B(a, b)), for y = 1 - x."""
-    return elementwise(beta.log_term, a, b, x, y, span=SLOW_SPAN)
+    return elementwise(beta.log_term, a, b, x, y, span=_SPAN)
 
 
 def log_beta_tails(a: Any, b: Any, x: Any, y: Any) -> tuple[Floats, Floats]:
     """The logs of Beta(a, b)'s mass below and above x, for y = 1 - x."""
-    tails = elementwise(beta.log_tails, a, b, x, y, outputs=2, span=SLOW_SPAN)
+    tails = elementwise(beta.log_tails, a, b, x, y, outputs=2, span=_SPAN)
     below, above = tails[0, ...], tails[1, ...]
     # A tiny parameter puts nearly all mass at its end, and then the kernel's 1 - mass has few digits.
     for near, far, operands in ((below, above, (a, b, x, y)), (above, below, (b, a, y, x))):
@@ -53,3 +53,8 @@ def log_beta_tails(a: Any, b: Any, x: Any, y: Any) -> tuple[Floats, Floats]:
             near[piled] = np.where(usable, np.log1p(-mass), near[piled])
             far[piled] = np.where(usable, np.log(mass), far[piled])
     return below, above
+
+
+def guess_beta_odds(a: Any, b: Any, below: Any, above: Any) -> Floats:
+    """x / (1 - x) where Beta(a, b) has these masses below and above x. It may fail in extreme cases."""
+    return elementwise(beta.quantile_odds, a, b, below, above, span=_SPAN)

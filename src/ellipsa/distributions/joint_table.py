@@ -11,7 +11,7 @@ from ellipsa.arrays import ColumnKey, Floats, Seed
 from ellipsa.distributions import labels as labelling
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
-from ellipsa.distributions.categorical import Categorical, as_categorical
+from ellipsa.distributions.categorical import Categorical, as_categorical, log_shares
 from ellipsa.distributions.gamma_functions import deviance
 from ellipsa.distributions.parameters import MAX_CELLS
 from ellipsa.errors import EllipsaError, require_count
@@ -86,10 +86,9 @@ class JointTable(Distribution):
         for place, key in enumerate(keys):
             if key in rows:
                 factor[place] = labelling.spread(rows[key].probabilities, rows[key].labels, labels)
-        count = len(self.names)
-        product = np.einsum(
-            self.probabilities, range(count), factor.reshape(*causes.shape, -1), [*parents, count], range(count + 1)
-        )
+        shape = [len(own) if axis in parents else 1 for axis, own in enumerate(self.labels)]
+        in_our_order = factor.reshape(*causes.shape, -1).transpose(*np.argsort(parents), -1)
+        product = self.probabilities[..., None] * in_our_order.reshape(*shape, -1)
         return JointTable(product, names, [*self.labels, labels])
 
     def marginal(self, *variables: Variables) -> Any:
@@ -165,7 +164,7 @@ class JointTable(Distribution):
 
     def entropy(self) -> float:
         masses = self.probabilities[self.probabilities > 0]
-        return float(0 - masses @ np.log(masses))
+        return float(0 - masses @ log_shares(masses))
 
     def mean(self) -> Floats:
         """The mean of each variable, whose values must be numbers."""
@@ -199,7 +198,8 @@ class JointTable(Distribution):
 
     def _summed(self, axes: Sequence[int]) -> Floats:
         """The table of these axes, in this order."""
-        return np.einsum(self.probabilities, range(len(self.names)), axes)
+        others = tuple(axis for axis in range(len(self.names)) if axis not in axes)
+        return self.probabilities.transpose([*axes, *others]).sum(axis=tuple(range(len(axes), len(self.names))))
 
     def _grouped(self, *groups: Variables) -> Floats:
         """The table with one axis for each group of variables."""
@@ -231,7 +231,7 @@ class JointTable(Distribution):
             if several:
                 table = table * np.reshape([label in value for label in labels], (-1,) + (1,) * (table.ndim - axis - 1))
             else:
-                table = table.take(labels.index(value), axis)
+                table = np.asarray(table.take(labels.index(value), axis))
                 axes.remove(axis)
         return axes, table
 

@@ -42,19 +42,19 @@ def as_array(labels: tuple[Any, ...]) -> Any:
 
 def positions(labels: tuple[Any, ...], x: Any) -> Integers:
     """Where each of `x` stands among `labels`: UNKNOWN if nowhere, and MISSING for NaN or None."""
-    index = {label: position for position, label in enumerate(labels)}
-    if isinstance(x, tuple) and x in index:
-        return np.array(index[x])
+    if isinstance(x, tuple) and x in labels:
+        return np.array(labels.index(x))
     # NumPy would turn a list of numbers and words into words.
     values = np.asarray(kernels.to_host(x), object if isinstance(x, list | tuple) else None)
-    known = as_array(labels)
     if values.dtype.kind in "iu" and labels == tuple(range(len(labels))):
         return np.where((values >= 0) & (values < len(labels)), values.astype(np.int64), UNKNOWN)
+    known = as_array(labels)
     kinds = {values.dtype.kind, known.dtype.kind}
     if kinds == {"U"} or kinds <= set("fiub"):
         order = np.argsort(known)
         nearest = order.take(np.searchsorted(known[order], values), mode="clip")
         return np.where(known[nearest] == values, nearest, np.where(values != values, MISSING, UNKNOWN))
+    index = {label: position for position, label in enumerate(labels)}
     found = [index.get(value, MISSING if _is_missing(value) else UNKNOWN) for value in values.ravel().tolist()]
     return np.array(found, np.int64).reshape(values.shape)
 

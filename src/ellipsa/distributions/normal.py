@@ -127,9 +127,12 @@ class Normal(Affine, Continuous):
     def _invert(self, q: Any, sigma: Any) -> Any:
         if type(q) in PLAIN_NUMBERS and not self.batch_shape and 0 <= q <= 1:
             return np.float64(normal.ppf_at(float(q), self.mu, sigma))
-        return self._evaluate(
-            lambda q: elementwise(normal.ppf, require_probabilities("q", q), self.mu, sigma), dtype=None, q=q
-        )
+
+        def fill(*operands: Floats) -> None:
+            if not normal.ppf(*operands):
+                require_probabilities("q", parameters.numbers("q", q))
+
+        return self._evaluate(lambda q: elementwise(fill, q, self.mu, sigma), dtype=None, q=q)
 
     def _logpdf(self, x: Floats) -> Floats:
         return self.logpdf(x)
@@ -142,10 +145,10 @@ class Normal(Affine, Continuous):
 
     def _probability(self, a: Floats, b: Floats) -> Floats:
         mass = elementwise(truncated.relative_mass, a, b, self.mu, self.sigma)
-        # The sd goes inside the density, which would otherwise underflow sooner than the probability.
-        mantissa, exponent = np.frexp(self.sigma)
-        peak, mu = np.ldexp(np.clip(self.mu, a, b), -exponent), np.ldexp(self.mu, -exponent)
-        return np.where(a == b, 0.0, np.minimum(mass * mantissa * elementwise(normal.pdf, peak, mu, mantissa), 1))
+        # A large sd is scaled away exactly, or the density would underflow sooner than the probability.
+        shrink = np.ldexp(1.0, -np.maximum(np.frexp(self.sigma)[1], 0))
+        peak, mu, sigma = np.clip(self.mu, a, b) * shrink, self.mu * shrink, self.sigma * shrink
+        return np.where(a == b, 0.0, np.minimum(elementwise(normal.pdf, peak, mu, sigma) * sigma * mass, 1))
 
     def _log_probability(self, a: Floats, b: Floats) -> Floats:
         mass = elementwise(truncated.relative_mass, a, b, self.mu, self.sigma)

@@ -18,7 +18,7 @@ def numbers(name: str, value: Any) -> Any:
     """`value` as a NumPy array of real numbers, in their own type where they have one. None becomes NaN."""
     try:
         if isinstance(value, np.ma.MaskedArray):
-            value = value.astype(np.float64).filled(np.nan)
+            value = np.ma.filled(value.astype(np.float64), np.nan)
         array = np.asarray(kernels.to_host(value))
         if array.dtype.kind in "fiub":
             return array

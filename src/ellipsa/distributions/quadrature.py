@@ -23,7 +23,8 @@ def integrate_tail(integrand: Callable[[Floats], Floats], batch_axes: int) -> Fl
     nodes, weights = _lobatto_rule()
 
     def panels(starts: Floats, widths: Floats) -> Floats:
-        q = 0.5 * np.exp(-(starts[:, None] + widths[:, None] * nodes))
+        # Just off the median, where an integrand may be singular.
+        q = 0.5 * np.exp(-np.maximum(starts[:, None] + widths[:, None] * nodes, 1e-15))
         values = integrand(q.reshape(-1, *(1,) * batch_axes))
         return np.einsum("pn,pn...->p...", q * widths[:, None] * weights, values.reshape(*q.shape, *values.shape[1:]))
 
@@ -49,8 +50,7 @@ def _lobatto_rule() -> tuple[Floats, Floats]:
     legendre = np.polynomial.Legendre.basis(10)
     nodes = np.concatenate([[-1.0], legendre.deriv().roots(), [1.0]])
     weights = 1 / legendre(nodes) ** 2
-    # Just inside, since an integrand may be singular at the median.
-    return np.clip((nodes + 1) / 2, 1e-15, 1), weights / weights.sum()
+    return (nodes + 1) / 2, weights / weights.sum()
 
 
 @functools.cache

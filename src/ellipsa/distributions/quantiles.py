@@ -21,7 +21,8 @@ def invert_tails(log_tails: LogTails, target: Floats, lower: Any, upper: Any, wh
 
     It bisects the floats in order of their bits, or the whole numbers, so it needs no scale and at most 64 steps.
     """
-    to_rank, from_rank = (np.int64, np.float64) if whole else (_rank, _unrank)
+    ranking: Any = (np.int64, np.float64) if whole else (_rank, _unrank)
+    to_rank, from_rank = ranking
     low = to_rank(np.broadcast_to(lower, target.shape)) - 1
     high = to_rank(np.broadcast_to(upper, target.shape))
     with np.errstate(all="ignore"):

@@ -9,10 +9,9 @@ from ellipsa.arrays import Floats
 from ellipsa.distributions import parameters
 from ellipsa.distributions.arithmetic import Affine
 from ellipsa.distributions.dirac import Dirac
-from ellipsa.distributions.gamma_functions import LOG_2_PI, SLOW_SPAN, digamma_gap, log_beta_tails, stirling_error
+from ellipsa.distributions.gamma_functions import LOG_2_PI, digamma_gap, guess_beta_odds, log_beta_tails, stirling_error
 from ellipsa.distributions.univariate import Continuous
 from ellipsa.errors import EllipsaError
-from ellipsa.kernels.cpu.lanes import elementwise
 
 _POWER_LAW = 1e100  # from this many sqrt(df) out, the tail is a pure power and squares would soon overflow
 
@@ -100,16 +99,9 @@ class StudentT(Affine, Continuous):
         rest = np.log1p(-np.exp(tail))
         return np.where(x < self.mu, tail, rest), np.where(x < self.mu, rest, tail)
 
-    def _quantile(self, q: Floats, from_above: bool) -> Floats:
-        if np.any(self.mu) or np.any(self.sigma != 1):  # a shift would coarsen the check of the guess
-            return self.mu + self.sigma * StudentT(self.df)._quantile(q, from_above)
-        return super()._quantile(q, from_above)
-
     def _guess_quantile(self, q: Floats, from_above: bool) -> Floats:
-        from scipy.special import stdtrit
-
-        t = elementwise(stdtrit, self._df, q, span=SLOW_SPAN)
-        return self.mu - t if from_above else self.mu + t
+        odds = guess_beta_odds(self._df / 2, 0.5, 2 * np.minimum(q, 1 - q), abs(1 - 2 * q))
+        return self.mu + self.sigma * np.copysign(np.sqrt(self._df / odds), 0.5 - q if from_above else q - 0.5)
 
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         return self.mu + self.sigma * rng.standard_t(self._df, shape)

@@ -9,7 +9,7 @@ from ellipsa.arrays import Floats
 from ellipsa.distributions import parameters
 from ellipsa.distributions.arithmetic import Affine
 from ellipsa.distributions.dirac import Dirac
-from ellipsa.distributions.univariate import Continuous
+from ellipsa.distributions.univariate import Continuous, from_smaller_tail
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.cpu import truncated
 from ellipsa.kernels.cpu.lanes import elementwise
@@ -106,9 +106,7 @@ class TruncatedNormal(Affine, Continuous):
 
     def _log_tails(self, x: Floats) -> tuple[Floats, Floats]:
         x = np.clip(x, self.lower, self.upper)
-        below, above = self._log_share(self.lower, x), self._log_share(x, self.upper)
-        larger = np.log1p(-np.exp(np.minimum(below, above)))
-        return np.where(below < above, below, larger), np.where(below < above, larger, above)
+        return from_smaller_tail(self._log_share(self.lower, x), self._log_share(x, self.upper))
 
     def _log_probability(self, a: Floats, b: Floats) -> Floats:
         a, b = np.clip(a, self.lower, self.upper), np.clip(b, self.lower, self.upper)

@@ -107,7 +107,7 @@ class Univariate(Distribution):
 
     def _log_tails(self, x: Floats) -> tuple[Floats, Floats]:
         below, above = self._tails(x)
-        return np.where(below < above, [np.log(below), np.log1p(-below)], [np.log1p(-above), np.log(above)])  # type: ignore[return-value]
+        return from_smaller_tail(np.log(below), np.log(above))
 
     def _probability(self, a: Floats, b: Floats) -> Floats:
         return np.exp(self._log_probability(a, b))
@@ -200,8 +200,12 @@ class Continuous(Univariate):
         guess = self._guess_quantile(q, from_above)
         if guess is None:
             return self._searched(target, np.nan, True)
-        close = abs(np.subtract(*self._log_tails(guess)) - target) < 1e-13 * (10 + abs(target))
-        return self._searched(target, guess, ~close)
+        miss, allowed = abs(np.subtract(*self._log_tails(guess)) - target), 1e-13 * (10 + abs(target))
+        if (miss < allowed).all():
+            return guess
+        # The floats about the guess may be too coarse for a closer one.
+        slack = 4 * np.exp(self._logpdf(guess) + np.log(np.spacing(abs(guess)) / np.minimum(q, 1 - q)))
+        return self._searched(target, guess, ~(miss < allowed + np.where(slack < 0.1, slack, 0)))
 
     def _log_probability(self, a: Floats, b: Floats) -> Floats:
         difference, tail = self._tail_difference(a, b)
@@ -269,8 +273,15 @@ class Discrete(Univariate):
         below = np.cumsum(masses, axis=-1)
         above = np.zeros_like(below)
         above[..., :-1] = np.cumsum(masses[..., :0:-1], axis=-1)[..., ::-1]
-        reached = (np.log(below) - np.log(above) >= forgiving_log_odds(q, from_above)[..., None]) & (masses > 0)
-        return np.where(np.isnan(q), np.nan, np.where(reached, values, np.inf).min(axis=-1))
+        odds, target = np.log(below) - np.log(above), np.maximum(forgiving_log_odds(q, from_above), -1e300)
+        if self.batch_shape:
+            places = (odds < target[..., None]).sum(axis=-1, keepdims=True)
+            found = np.take_along_axis(np.broadcast_to(values, (*places.shape[:-1], odds.shape[-1])), places, -1)[
+                ..., 0
+            ]
+        else:
+            found = values.take(np.searchsorted(odds, target), mode="clip")
+        return np.where(np.isnan(q), np.nan, found)
 
     def _expect(self, f: Callable[[Floats], Floats], batch_axes: int) -> Floats:
         values, masses = (np.moveaxis(np.array(each, ndmin=batch_axes + 1, copy=None), -1, 0) for each in self._atoms())
@@ -278,6 +289,12 @@ class Discrete(Univariate):
 
     def support(self) -> tuple[Any, Any]:
         return self.ppf(0.0), self.ppf(1.0)
+
+
+def from_smaller_tail(below: Floats, above: Floats) -> tuple[Floats, Floats]:
+    """Both log-tails, with the larger taken as what the smaller leaves, which keeps its digits near zero."""
+    larger = np.log1p(-np.exp(np.minimum(below, above)))
+    return np.where(below < above, below, larger), np.where(below < above, larger, above)
 
 
 def forgiving_log_odds(q: Floats, from_above: bool) -> Floats:

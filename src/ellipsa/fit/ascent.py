@@ -5,8 +5,10 @@ offsets change nothing.
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from ellipsa.progress import Reporter
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _MOST_STEPS = 1000
-_PROBE = 4e-3  # the change in a row's log-likelihood that balances rounding against the stencil's own error
+_PROBE = 2e-3  # the change in a row's log-likelihood that balances rounding against the stencil's own error
 _FLAT = 1e-7  # an eigenvalue of the curvature, on the correlation scale, that cannot be told from zero
 
 
@@ -33,7 +35,7 @@ class Shape:
     flat: Booleans
     """Axes along which the curvature cannot be told from zero."""
     cramped: bool
-    """Whether impossible points lie too near to measure the shape: an edge that no bound declares."""
+    """Whether there was no room to measure the shape, as at a spike or at an edge that no bound declares."""
 
     def move(self, lengths: Floats) -> Floats:
         """The change in the parameters for these lengths along the axes."""
@@ -54,7 +56,8 @@ class Ascent:
         upper: Floats,
     ) -> None:
         self._row_logliks, self._shares, self._lower, self._upper = row_logliks, weights / weights.sum(), lower, upper
-        self.point, self.rows = start, row_logliks(start)
+        self.point = start
+        self.rows: Any = row_logliks(start)
         self._steps = 1e-3 * np.where(start == 0, 1, abs(start))
         self.n_iter = 0
 
@@ -66,7 +69,8 @@ class Ascent:
             shape = self._shape()
             if shape is None:
                 return None
-            sizes = np.maximum(abs(shape.curvatures), _FLAT)
+            # Damping by the slope keeps the steps from wandering along a ridge, and vanishes at the top.
+            sizes = np.maximum(abs(shape.curvatures), _FLAT) + min(math.hypot(*shape.slopes), 0.1)
             promised = shape.slopes**2 @ (1 / sizes)
             saddle = shape.curvatures < -1e-3
             # At a saddle there may be no slope to follow, but the way up is along the axis that curves upwards.
@@ -99,8 +103,8 @@ class Ascent:
         """The nearest point about which a stencil fits within the bounds."""
         return np.clip(self.point, self._lower + 1.5 * steps, self._upper - 1.5 * steps)
 
-    def _tune_step(self, index: int, wanted: float) -> bool:
-        """Fit one parameter's step to the `wanted` change. False if impossible points leave no room for that."""
+    def _tune_step(self, index: int, wanted: float) -> float:
+        """Fit one parameter's step to the `wanted` change. Gives the change, or NaN if there is no room for one."""
         own = np.arange(len(self.point)) == index
         widest = min((self._upper[index] - self._lower[index]) / 4, 1e290)
         least, most = 4 * np.spacing(abs(self.point[index])), widest
@@ -114,10 +118,11 @@ class Ascent:
                 continue
             moved = max(abs(before - self.rows).max(), abs(after - self.rows).max())
             if wanted / 3 < moved < 3 * wanted or (step >= most if moved < wanted else step <= least):
-                return most == widest or not 0 < moved < wanted / 1000
+                walled = most < widest and 0 < moved < wanted / 1000
+                return math.nan if walled or moved > 100 * wanted else moved
             # Where the change is second order, a full correction would overshoot for ever.
             step *= np.clip(wanted / moved, 1e-12, 1e12) ** 0.7
-        return most == widest
+        return 0.0 if most == widest else math.nan
 
     def _differences(self, centre: Floats, steps: Floats) -> tuple[Floats, Floats] | None:
         """The slope and the second derivative of the mean log-likelihood at `centre`, per step."""
@@ -136,12 +141,14 @@ class Ascent:
         return slopes[: len(steps)], second
 
     def _shape(self) -> Shape | None:
-        assert self.rows is not None
         size = max(1.0, float(self._shares @ abs(self.rows)))
         wanted = _PROBE * max(1.0, abs(self.rows).max() / 1000)
-        roomy = [self._tune_step(index, wanted) for index in range(len(self.point))]
+        moved = np.array([self._tune_step(index, wanted) for index in range(len(self.point))])
+        # Near a bound, a shorter step is better than a stencil that is not about the point.
+        room = np.minimum(self.point - self._lower, self._upper - self.point) / 2
+        reach = np.where(room > self._steps / 30, np.minimum(room, self._steps), self._steps)
         for shrink in 8.0 ** -np.arange(6):  # a step in two parameters at once may be the first to be impossible
-            steps = 2 * ((abs(self.point) + shrink * self._steps / 2) - abs(self.point))  # exact, and so is its half
+            steps = 2 * ((abs(self.point) + shrink * reach / 2) - abs(self.point))  # exact, and so is its half
             centre = self._centre(steps)
             coarse, fine = self._differences(centre, steps), self._differences(centre, steps / 2)
             if coarse and fine and steps.all():
@@ -156,11 +163,13 @@ class Ascent:
         diagonal = abs(curvature.diagonal())
         firm = abs(slope) > 1e-5 * np.sqrt(diagonal) + noise
         free = ~(firm & np.where(slope < 0, self.point <= self._lower, self.point >= self._upper))
-        scales = np.sqrt(np.maximum(diagonal, noise))[free]
+        # A parameter that hardly matters across its whole range must not be magnified until it seems to.
+        scales = np.sqrt(np.maximum(diagonal, np.where(moved < wanted / 3, wanted**2, noise)))[free]
         scaled = np.where(abs(curvature) > noise, curvature, 0)[np.ix_(free, free)] / scales[:, None] / scales
         curvatures, axes = np.linalg.eigh(scaled)
         slopes = axes.T @ (np.where(abs(slope) > noise, slope, 0)[free] / scales)
         # Just off a curved ridge, the slope that is left over shows up as curvature along it.
         doubt = noise + abs(slope[free]).max(initial=0)
-        flat = curvatures < _FLAT + doubt * (axes.T**2 @ scales**-2.0)
-        return Shape(free, steps[free] / scales, curvatures, axes, slopes, flat, cramped=not all(roomy))
+        least = _FLAT if (centre == self.point)[free].all() else 10 * _PROBE
+        flat = curvatures < least + doubt * (axes.T**2 @ scales**-2.0)
+        return Shape(free, steps[free] / scales, curvatures, axes, slopes, flat, cramped=bool(np.isnan(moved).any()))

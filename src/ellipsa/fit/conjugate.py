@@ -11,11 +11,10 @@ from ellipsa.arrays import Floats, TableLike
 from ellipsa.distributions import parameters
 from ellipsa.distributions.beta import Beta
 from ellipsa.distributions.dirichlet import Dirichlet
-from ellipsa.distributions.moments import Moments
 from ellipsa.distributions.normal import Normal, NormalMeanPosterior
 from ellipsa.distributions.normal_inverse_gamma import NormalInverseGamma
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.observations import column_moments, label_counts, observed, open_column, refuse_any
+from ellipsa.fit.observations import Spread, label_counts, observed, open_column, refuse_any, spread_of
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.values import FitInfo
@@ -54,30 +53,30 @@ def posterior(
             counts = counts_under(prior, label_counts(x, weights, report))
             count, belief = counts.sum(), Dirichlet(prior.alpha + counts, prior.labels)
         else:
-            moments = column_moments(open_column(x, weights, report))
-            count = moments.count
-            belief = update_mean(prior, moments, sigma) if isinstance(prior, Normal) else update_both(prior, moments)
+            data = spread_of(x, weights, report)
+            count = data.weight
+            belief = update_mean(prior, data, sigma) if isinstance(prior, Normal) else update_both(prior, data)
     return belief.with_fit_info(FitInfo(n_rows=float(count), converged=True))
 
 
-def update_mean(prior: Normal, moments: Moments, sigma: float | None) -> NormalMeanPosterior:
+def update_mean(prior: Normal, data: Spread, sigma: float | None) -> NormalMeanPosterior:
     sigma = getattr(prior, "noise_sigma", None) if sigma is None else sigma
     if sigma is None:
         raise EllipsaError("A Normal prior needs the observations' sd. Pass sigma=, or use a NormalInverseGamma prior.")
     noise = parameters.positive("sigma", sigma)
-    if not moments.count:
+    if not data.weight:
         return NormalMeanPosterior(prior.mu, prior.sigma, noise)
-    error = noise / np.sqrt(moments.count)
+    error = noise / np.sqrt(data.weight)
     both = np.hypot(prior.sigma, error)
-    mu = _blend(prior.mu, (error / both) ** 2, moments.mu[0], (prior.sigma / both) ** 2)
+    mu = _blend(prior.mu, (error / both) ** 2, data.mean, (prior.sigma / both) ** 2)
     return NormalMeanPosterior(mu, prior.sigma / both * error, noise)
 
 
-def update_both(prior: NormalInverseGamma, moments: Moments) -> NormalInverseGamma:
-    count, mean, kappa = moments.count, moments.mu[0], prior.kappa + moments.count
+def update_both(prior: NormalInverseGamma, data: Spread) -> NormalInverseGamma:
+    count, mean, kappa = data.weight, data.mean, prior.kappa + data.weight
     surprise = (np.sqrt(prior.kappa / kappa * count) * (mean - prior.mu)) ** 2
     mu = _blend(prior.mu, prior.kappa / kappa, mean, count / kappa)
-    return NormalInverseGamma(mu, kappa, prior.alpha + count / 2, prior.beta + (moments.scatter[0] + surprise) / 2)
+    return NormalInverseGamma(mu, kappa, prior.alpha + count / 2, prior.beta + (data.scatter + surprise) / 2)
 
 
 def _blend(a: Any, share_of_a: Any, b: Any, share_of_b: Any) -> Floats:

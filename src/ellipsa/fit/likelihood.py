@@ -143,7 +143,7 @@ def _observations(dist: Any, x: TableLike, weights: Any, report: Reporter) -> tu
         if dist.batch_shape:
             return values, row_weights
         distinct, places = np.unique(values, return_inverse=True)
-        return distinct, np.bincount(places, row_weights)
+        return distinct, np.bincount(places, row_weights).astype(np.float64)
     if hasattr(dist, "dim"):
         block = open_rows(x, like=dist.schema, weights=weights, report=report).collect()  # type: ignore[attr-defined]
         x, weights = kernels.to_host(block.values), kernels.to_host(block.weights)

@@ -8,16 +8,15 @@ import numpy as np
 from ellipsa.arrays import TableLike
 from ellipsa.distributions import parameters
 from ellipsa.distributions.dirac import Dirac
-from ellipsa.distributions.moments import Moments
 from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.normal_inverse_gamma import NormalInverseGamma
 from ellipsa.distributions.truncated_normal import TruncatedNormal
 from ellipsa.errors import EllipsaError
 from ellipsa.fit.conjugate import update_both, update_mean
-from ellipsa.fit.observations import column_moments, open_column, require_prior, require_values
+from ellipsa.fit.observations import Spread, require_prior, require_values, spread_of
 from ellipsa.kernels.cpu import truncated
 from ellipsa.kernels.cpu.lanes import elementwise
-from ellipsa.progress import Progress, reporting
+from ellipsa.progress import Progress
 from ellipsa.values import FitInfo
 
 _NO_BOUND = 1000.0  # a log-concave density has nothing this many sds from its mean
@@ -47,30 +46,33 @@ def normal(
         raise EllipsaError("unbiased applies only without prior and sigma. Leave it or them out.")
     if prior is not None:
         require_prior(prior, Normal, *([NormalInverseGamma] if sigma is None else []))
-    with reporting(progress) as report:
-        moments = column_moments(open_column(x, weights, report))
-    count = moments.count
+    data = spread_of(x, weights, progress)
+    count = data.weight
     if isinstance(prior, NormalInverseGamma):
-        mu, variance = update_both(prior, moments).mode()
+        mu, variance = update_both(prior, data).mode()
         sd = math.sqrt(variance)
     else:
         require_values(count)
-        sd = math.sqrt(moments.cov(unbiased)[0]) if sigma is None else parameters.positive("sigma", sigma)
+        if unbiased and count <= 1:
+            raise EllipsaError(f"x has {count:g} values, counted by weight, and unbiased needs over 1. Give more.")
+        sd = math.sqrt(data.scatter / (count - unbiased)) if sigma is None else parameters.positive("sigma", sigma)
         if prior is not None and sigma is None and sd:
-            sd = _sd_under_prior_on_mean(moments, prior)
-        mu = moments.mu[0] if prior is None or not sd else update_mean(prior, moments, sd).mu
+            sd = _sd_under_prior_on_mean(data, prior)
+        mu = data.mean if prior is None or not sd else update_mean(prior, data, sd).mu
     if not sd:
         note = "Every value is the same, so the fit is the limit of a normal: a Dirac."
         return Dirac(mu).with_fit_info(FitInfo(None, count, 1, converged=True, notes=(note,)))
-    squares = (math.sqrt(moments.scatter[0]) / sd) ** 2 + (math.sqrt(count) * (moments.mu[0] - mu) / sd) ** 2
+    squares = (math.sqrt(data.scatter) / sd) ** 2 + (math.sqrt(count) * (data.mean - mu) / sd) ** 2
     loglik = -float(count * math.log(sd * math.sqrt(2 * math.pi)) + squares / 2)
-    return Normal(mu, sd).with_fit_info(FitInfo(loglik, count, 2 if sigma is None else 1, converged=True))
+    fitted = Normal(mu, sd)
+    fitted._set(fit_info=FitInfo(loglik, count, 2 if sigma is None else 1, converged=True))  # spares a copy
+    return fitted
 
 
-def _sd_under_prior_on_mean(moments: Moments, prior: Normal) -> float:
+def _sd_under_prior_on_mean(data: Spread, prior: Normal) -> float:
     """The sd at the joint mode, whose mean is a root of a cubic. In units of the data's sd, about their mean."""
-    unit, count = math.sqrt(moments.cov()[0]), moments.count
-    centre, spread = (prior.mu - moments.mu[0]) / unit, prior.sigma / unit
+    unit, count = math.sqrt(data.scatter / data.weight), data.weight
+    centre, spread = (prior.mu - data.mean) / unit, prior.sigma / unit
     with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
         roots = np.roots([1, -centre, 1 + min(count * spread**2, 1e300), -centre]).real
         heights = count * np.log1p(roots**2) + np.nan_to_num(((roots - centre) / spread) ** 2)
@@ -88,10 +90,9 @@ def truncated_normal(
     bounds = TruncatedNormal(lower=lower, upper=upper)
     if bounds.batch_shape:
         raise EllipsaError("lower and upper must be single numbers. For bounds by row, use fit.maximum_likelihood.")
-    with reporting(progress) as report:
-        moments = column_moments(open_column(x, weights, report), bounds.lower, bounds.upper)
-    require_values(moments.count)
-    mean, sd = moments.mu[0], math.sqrt(moments.cov()[0])
+    data = spread_of(x, weights, progress, (bounds.lower, bounds.upper))
+    require_values(data.weight)
+    mean, sd = data.mean, math.sqrt(data.scatter / data.weight)
     if not sd:
         raise EllipsaError("Every value of x is the same, so the likelihood has no maximum. Use a Dirac.")
     with np.errstate(over="ignore"):
@@ -99,7 +100,7 @@ def truncated_normal(
     mu, sigma, n_iter = _with_standard_moments(a, b)
     fitted = TruncatedNormal(mean + sd * mu, sd * sigma, lower, upper)
     # The log-density is quadratic, so its mean over the data is its expectation.
-    return fitted.with_fit_info(FitInfo(-moments.count * float(fitted.entropy()), moments.count, 2, n_iter, True))
+    return fitted.with_fit_info(FitInfo(-data.weight * float(fitted.entropy()), data.weight, 2, n_iter, True))
 
 
 def _with_standard_moments(a: float, b: float) -> tuple[float, float, int]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from ellipsa.arrays import Floats, Integers, TableLike
 from ellipsa.distributions.joint_table import require_table_fits
 from ellipsa.distributions.moments import Moments, moments_of_values
 from ellipsa.errors import EllipsaError
-from ellipsa.progress import Reporter
+from ellipsa.kernels.cpu.one_variable import mean_and_scatter
+from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Column, Schema, default_names, listing
@@ -56,14 +57,32 @@ def refuse_any(block: Block, wrong: Any, remedy: str) -> None:
             raise EllipsaError(f"Row {block.start + rows[0]} of x is {values[rows[0]]:.15g}; {remedy}.")
 
 
-def column_moments(rows: Rows, lower: float = -np.inf, upper: float = np.inf) -> Moments:
-    """One pass over the values that are present, which must lie within the bounds."""
-    return rows.reduce(partial(_block_moments, schema=rows.schema, lower=lower, upper=upper))
+class Spread(NamedTuple):
+    """The weight of the values that are present, their mean, and the sum of their squared deviations from it."""
+
+    weight: float
+    mean: float
+    scatter: float
 
 
-def _block_moments(block: Block, schema: Schema, lower: float, upper: float) -> Moments:
-    if math.isfinite(lower) or math.isfinite(upper):
-        values = observed(block)[0]
+def spread_of(x: TableLike, weights: Any, progress: Progress, bounds: tuple[float, float] | None = None) -> Spread:
+    """One pass over one column, whose values must lie within `bounds`."""
+    values = x.values if type(x).__name__ == "Series" and hasattr(x, "iloc") else x
+    plain = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiu" and len(values)
+    if plain and weights is None and bounds is None:
+        # Plain numbers need none of a table's set-up, unless the result shows a gap, an infinity or an extreme.
+        mean, scatter = mean_and_scatter(np.ascontiguousarray(values, np.float64))
+        if 1e-290 < scatter < math.inf:
+            return Spread(float(len(values)), mean, scatter)
+    with reporting(progress) as report:
+        rows = open_column(x, weights, report)
+        moments = rows.reduce(partial(_block_moments, schema=rows.schema, bounds=bounds))
+    return Spread(float(moments.count), float(moments.mu[0]), float(moments.scatter[0]))
+
+
+def _block_moments(block: Block, schema: Schema, bounds: tuple[float, float] | None) -> Moments:
+    if bounds is not None:
+        values, (lower, upper) = observed(block)[0], bounds
         refuse_any(block, (values < lower) | (values > upper), f"leave out what is not from {lower:g} to {upper:g}")
     weights = block.weights if block.complete else kernels.beside(block.values, observed(block)[1])
     return moments_of_values(block.values, weights, schema, diagonal=True)

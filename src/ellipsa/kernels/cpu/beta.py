@@ -15,6 +15,7 @@ from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, copysign, fma, max
 
 _ATANH_SERIES = tuple(1 / k for k in range(27, 1, -2))
 _NEARLY_NORMAL = 1e12
+_MOST_STEPS = 24
 
 
 @subroutine
@@ -55,7 +56,7 @@ def _saddle_point(a: Vector, b: Vector, x: Vector, y: Vector) -> tuple[Vector, V
 @inlined
 def _continued_fraction(a: Vector, b: Vector, x: Vector, y: Vector, excess: Vector, active: Vector) -> Vector:
     """x**a y**b / B(a, b) over the integral up to x, by Lentz's method. It converges fast below the mean."""
-    value = (excess + 1.0) * (a / (a + 1.0))
+    value = maximum(1e-30, excess + 1.0) * (a / (a + 1.0))  # Lentz's method cannot start from zero
     upper, lower = value, splat(0.0)
     after = 1.0 / (a + 1.0)
     m = 0.0
@@ -80,27 +81,68 @@ def _log_complement(log_p: Vector) -> Vector:
     return log(rest) - ((rest - 1.0) + p)
 
 
+@subroutine
+def _log_tails(a: Vector, b: Vector, x: Vector, y: Vector) -> tuple[Vector, Vector, Vector]:
+    """Both log-tails and the log-term. The tail that lies beyond x, seen from the mean, is computed directly."""
+    log_term, deviance, excess = _saddle_point(a, b, x, y)
+    mirror = excess < x - y
+    a, b, x, y = where(mirror, b, a), where(mirror, a, b), where(mirror, y, x), where(mirror, x, y)
+    excess = where(mirror, -excess, excess)
+    # At the centre of a huge distribution the fraction crawls, and a skewed normal is exact to rounding.
+    central = (minimum(a, b) > _NEARLY_NORMAL) & (deviance < 2.0)
+    direct = log_term - log(_continued_fraction(a, b, x, y, excess, where(central, 1.0, 0.0) == 0.0))
+    if any_lane(central):
+        z = copysign(sqrt(2.0 * deviance), excess) + (a - b) / (a + b) * sqrt(1.0 / a + 1.0 / b) / 3.0
+        tail = PEAK * exp(-0.5 * z * z) * mills_ratio(abs(z))
+        direct = where(central, log(where(z > 0.0, tail, 1.0 - tail)), direct)
+    direct = minimum(0.0, direct)
+    other = _log_complement(direct)
+    return where(mirror, other, direct), where(mirror, direct, other), log_term
+
+
 @kernel
-def log_tails(first: In1, second: In1, points: In1, complements: In1, below: Out1, above: Out1) -> None:
-    """The logs of Beta(a, b)'s mass below and above x. The one that starts nearer to x is computed directly."""
+def log_tails(a: In1, b: In1, x: In1, y: In1, below: Out1, above: Out1) -> None:
+    """The logs of Beta(a, b)'s mass below and above x."""
     for i in range(0, len(below), LANES):
-        a, b, x, y = read(first, i), read(second, i), read(points, i), read(complements, i)
-        log_term, deviance, excess = _saddle_point(a, b, x, y)
-        mirror = excess < x - y
-        a, b, x, y = where(mirror, b, a), where(mirror, a, b), where(mirror, y, x), where(mirror, x, y)
-        excess = where(mirror, -excess, excess)
-        # At the centre of a huge distribution the fraction crawls, and a skewed normal is exact to rounding.
-        central = (minimum(a, b) > _NEARLY_NORMAL) & (deviance < 2.0)
-        slow = where(central, 1.0, 0.0)
-        direct = log_term - log(_continued_fraction(a, b, x, y, excess, slow == 0.0))
-        if any_lane(central):
-            z = copysign(sqrt(2.0 * deviance), excess) + (a - b) / (a + b) * sqrt(1.0 / a + 1.0 / b) / 3.0
-            tail = PEAK * exp(-0.5 * z * z) * mills_ratio(abs(z))
-            direct = where(central, log(where(z > 0.0, tail, 1.0 - tail)), direct)
-        direct = minimum(0.0, direct)
-        other = _log_complement(direct)
-        write(below, i, where(mirror, other, direct))
-        write(above, i, where(mirror, direct, other))
+        lower, upper, _ = _log_tails(read(a, i), read(b, i), read(x, i), read(y, i))
+        write(below, i, lower)
+        write(above, i, upper)
+
+
+@inlined
+def _first_odds(a: Vector, b: Vector, log_mass: Vector) -> Vector:
+    """The higher of two guesses, each of which errs low where it fails: a normal in the log-odds, and a power law."""
+    n = a + b
+    z = sqrt(-2.0 * log_mass) - 2.0 / (0.52 + sqrt(-2.0 * log_mass))
+    log_share = log(a / n)
+    log_beta = a * log_share + b * log(b / n) - _saddle_point(a, b, a / n, b / n)[0]
+    power = exp((log_mass + log(a) + log_beta) / a)
+    return maximum(where(power < a / n, power / (1.0 - power), 0.0), a / b * exp(-z * sqrt(1.0 / a + 1.0 / b)))
+
+
+@kernel
+def quantile_odds(first: In1, second: In1, below: In1, above: In1, out: Out1) -> None:
+    """x / y where Beta(a, b) has these masses below and above x. Extreme cases may fail, so check the result.
+
+    The log of a tail is concave in the log-odds, which lets Halley's method converge from afar.
+    """
+    for i in range(0, len(out), LANES):
+        mirror = read(above, i) < read(below, i)
+        a, b = where(mirror, read(second, i), read(first, i)), where(mirror, read(first, i), read(second, i))
+        target = log(minimum(read(above, i), read(below, i)))
+        odds = _first_odds(a, b, target)
+        active = odds > 0.0
+        for _ in range(_MOST_STEPS):
+            x, y = odds / (1.0 + odds), 1.0 / (1.0 + odds)
+            log_mass, _, log_term = _log_tails(a, b, x, y)
+            slope = exp(log_term - log_mass)
+            step = (target - log_mass) / slope
+            step /= maximum(0.5, 1.0 + 0.5 * step * (a * y - b * x - slope))
+            odds = where(active, odds * exp(step), odds)
+            active = active & (abs(target - log_mass) > 1e-5)
+            if not any_lane(active):
+                break
+        write(out, i, where(mirror, 1.0 / odds, odds))
 
 
 @kernel

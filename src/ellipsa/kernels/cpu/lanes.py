@@ -13,6 +13,8 @@ from ellipsa.kernels.cpu.jit import In1, Out1, inlined
 from ellipsa.kernels.cpu.simd import LANES, Vector, at, load, splat, store, total, where
 from ellipsa.kernels.threads import for_each_span
 
+# A long chain of dependent steps runs faster in stages over this many values, where neighbours can overlap.
+TILE = 256
 _SPAN = 2**18  # an output span is then a huge page, which one thread faults in alone
 _LANE_NUMBERS = np.arange(float(LANES))
 

@@ -6,6 +6,8 @@ distribution, which turns the CDF into the survival function and the quantile in
 
 import math
 
+import numpy as np
+
 from ellipsa.kernels.cpu.coefficients import (
     MILLS_DENOMINATOR,
     MILLS_NUMERATOR,
@@ -14,8 +16,8 @@ from ellipsa.kernels.cpu.coefficients import (
 )
 from ellipsa.kernels.cpu.elementary import exp, log
 from ellipsa.kernels.cpu.jit import In1, Out1, inlined, kernel
-from ellipsa.kernels.cpu.lanes import first, polynomial, read, write
-from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, copysign, fma, minimum, splat, sqrt, where
+from ellipsa.kernels.cpu.lanes import TILE, first, polynomial, read, write
+from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, copysign, fma, load, minimum, splat, sqrt, store, where
 
 PEAK = 1 / math.sqrt(2 * math.pi)
 _MILLS_IS_RECIPROCAL = 1e9
@@ -49,6 +51,12 @@ def _bell(z: Vector, square_error: Vector, height: Vector) -> Vector:
 
 
 @inlined
+def _tail_height(z: Vector) -> Vector:
+    """P(Z > |z|) / exp(-z**2 / 2). Rounding would put it just over 1/2 at the centre."""
+    return minimum(0.5, PEAK * mills_ratio(abs(z)))
+
+
+@inlined
 def _pdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
     z, square_error = _standardised(x, mu, sigma)
     return _bell(z, square_error, PEAK / sigma)
@@ -63,14 +71,14 @@ def _logpdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
 @inlined
 def _cdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
     z, square_error = _standardised(x, mu, sigma)
-    tail = _bell(z, square_error, PEAK * mills_ratio(abs(z)))
-    return where(z < 0.0, tail, where(z == 0.0, 0.5, 1.0 - tail))
+    tail = _bell(z, square_error, _tail_height(z))
+    return where(z < 0.0, tail, 1.0 - tail)
 
 
 @inlined
 def _logcdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
     z, square_error = _standardised(x, mu, sigma)
-    height = PEAK * mills_ratio(abs(z))
+    height = _tail_height(z)
     tail = _bell(z, square_error, height)
     rest = 1.0 - tail
     # One logarithm serves both signs. Above the mean, the last term restores what 1 - tail rounded away.
@@ -78,8 +86,12 @@ def _logcdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
 
 
 @inlined
-def _ppf(q: Vector, mu: Vector, sigma: Vector) -> Vector:
-    depth = -log(2.0 * minimum(1.0 - q, q))
+def _depth(q: Vector) -> Vector:
+    return -log(2.0 * minimum(1.0 - q, q))
+
+
+@inlined
+def _ppf(q: Vector, depth: Vector, mu: Vector, sigma: Vector) -> Vector:
     root = sqrt(depth + 1.0) - 1.0
     z = depth * polynomial(root, QUANTILE_NUMERATOR) / polynomial(root, QUANTILE_DENOMINATOR)
     return mu + sigma * copysign(where(depth == math.inf, depth, z), q - 0.5)
@@ -130,11 +142,20 @@ def logcdf_at(x: float, mu: float, sigma: float) -> float:
 
 
 @kernel
-def ppf(q: In1, mu: In1, sigma: In1, out: Out1) -> None:
-    for i in range(0, len(out), LANES):
-        write(out, i, _ppf(read(q, i), read(mu, i), read(sigma, i)))
+def ppf(q: In1, mu: In1, sigma: In1, out: Out1) -> bool:
+    """Also says whether every q is a probability or NaN."""
+    depths, least = np.empty(TILE), splat(0.0)
+    for start in range(0, len(out), TILE):
+        stop = min(start + TILE, len(out))
+        for i in range(start, stop, LANES):
+            share = read(q, i)
+            least = minimum(minimum(1.0 - share, share), least)
+            store(depths, i - start, _depth(share))
+        for i in range(start, stop, LANES):
+            write(out, i, _ppf(read(q, i), load(depths, i - start), read(mu, i), read(sigma, i)))
+    return not any_lane(least < 0.0)
 
 
 @kernel
 def ppf_at(q: float, mu: float, sigma: float) -> float:
-    return first(_ppf(splat(q), splat(mu), splat(sigma)))
+    return first(_ppf(splat(q), _depth(splat(q)), splat(mu), splat(sigma)))

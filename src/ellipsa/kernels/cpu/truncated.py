@@ -4,18 +4,20 @@ Everything is measured from the interval's peak, its point nearest to mu. On eit
 relative to the peak's, is exp(-s t - t**2 / 2) at t sds away, where the peak itself is s >= 0 sds from mu.
 """
 
+import math
+
 import numpy as np
 
 from ellipsa.kernels.cpu.elementary import exp, log
 from ellipsa.kernels.cpu.jit import In1, Out1, inlined, kernel, subroutine
-from ellipsa.kernels.cpu.lanes import read, write
+from ellipsa.kernels.cpu.lanes import TILE, read, write
 from ellipsa.kernels.cpu.normal import mills_ratio
-from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, maximum, minimum, splat, sqrt, where
+from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, load, maximum, minimum, splat, sqrt, store, where
 
 _SHALLOW = 0.25  # a fall in log-density under which a difference of tails would cancel
 _NEGLIGIBLE = 46.0  # a fall beyond which the rest adds nothing to the first two moments
 _NEAR_BOUND = 1e-3
-_RECIPROCALS = 1 / np.arange(1.0, 27.0)
+_ODD_FACTORIALS = np.array([1 / math.factorial(n) for n in range(3, 23, 2)])
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 
 
@@ -23,7 +25,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 def _sides(lower: Vector, upper: Vector, mu: Vector, sigma: Vector) -> tuple[Vector, Vector, Vector, Vector]:
     """The peak, its s, and the widths in sds below and above it."""
     peak = minimum(upper, maximum(lower, mu))
-    return peak, abs(peak - mu) / sigma, (peak - lower) / sigma, (upper - peak) / sigma
+    return peak, minimum(1e300, abs(peak - mu) / sigma), (peak - lower) / sigma, (upper - peak) / sigma
 
 
 @inlined
@@ -31,23 +33,30 @@ def _fall(s: Vector, t: Vector) -> Vector:
     return t * (s + 0.5 * t)
 
 
-@subroutine
-def _side(s: Vector, width: Vector, tail: Vector) -> tuple[Vector, Vector, Vector]:
-    """The mass of one side, the mass cut off beyond it, and the density at its bound. `tail` is s's Mills ratio."""
-    fall = _fall(s, width)
-    edge = exp(-fall)
-    cut = edge * mills_ratio(s + width)
-    mass = where(width == 0.0, 0.0, tail - cut)
-    shallow = (fall < _SHALLOW) & (width > 0.0)
-    if any_lane(shallow):
-        # The density's Taylor series, integrated term by term.
-        slope, curvature = -s * width, -width * width
-        previous, term, series = splat(0.0), splat(1.0), splat(1.0)
-        for k in range(len(_RECIPROCALS) - 1):
-            previous, term = term, (slope * _RECIPROCALS[k]) * term + (curvature * _RECIPROCALS[k]) * previous
-            series += term * _RECIPROCALS[k + 1]
-        mass = where(shallow, width * series, mass)
-    return mass, cut, edge
+@inlined
+def _beyond(s: Vector, width: Vector) -> tuple[Vector, Vector]:
+    """The density at one side's bound, and the mass that the bound cuts off."""
+    edge = exp(-_fall(s, width))
+    return edge, edge * mills_ratio(s + width)
+
+
+@inlined
+def _mass(s: Vector, below: Vector, above: Vector, by_tails: Vector) -> Vector:
+    """The interval's mass: `by_tails`, except where it is so shallow that a difference of tails has cancelled."""
+    width = below + above
+    shallow = _fall(s, width) < _SHALLOW
+    if not any_lane(shallow):
+        return by_tails
+    # The Taylor series about the midpoint, integrated. Its odd terms vanish, and the even are Hermite polynomials.
+    offset, half = 0.5 * abs(above - below), 0.5 * width
+    slope, curvature = (s + offset) * half, half * half
+    previous, term, series = splat(0.0), splat(1.0), splat(1.0)
+    for j in range(len(_ODD_FACTORIALS)):
+        n = 2.0 * j
+        factor = slope * slope - (2.0 * n + 1.0) * curvature
+        previous, term = term, factor * term - (n * (n - 1.0)) * (curvature * curvature) * previous
+        series += term * _ODD_FACTORIALS[j]
+    return where(shallow, width * series * exp(-_fall(s, offset)), by_tails)
 
 
 @kernel
@@ -56,7 +65,7 @@ def relative_mass(lower: In1, upper: In1, mu: In1, sigma: In1, out: Out1) -> Non
     for i in range(0, len(out), LANES):
         _, s, below, above = _sides(read(lower, i), read(upper, i), read(mu, i), read(sigma, i))
         tail = mills_ratio(s)
-        write(out, i, _side(s, below, tail)[0] + _side(s, above, tail)[0])
+        write(out, i, _mass(s, below, above, (tail - _beyond(s, below)[1]) + (tail - _beyond(s, above)[1])))
 
 
 @inlined
@@ -75,31 +84,54 @@ def _step_to_tail(s: Vector, mills: Vector, excess: Vector) -> Vector:
     return 2.0 * linear / (1.0 + sqrt(1.0 + 2.0 * bend * linear))
 
 
+@subroutine
+def _refine(starts: In1, tails: In1, targets: In1, walks: Out1, mills: Out1, excesses: Out1, count: int) -> None:
+    for j in range(0, count, LANES):
+        store(mills, j, mills_ratio(load(starts, j) + load(walks, j)))
+    for j in range(0, count, LANES):
+        fallen = log(load(mills, j) / load(tails, j)) - _fall(load(starts, j), load(walks, j))
+        store(excesses, j, fallen - load(targets, j))
+    for j in range(0, count, LANES):
+        walk = load(walks, j)
+        store(walks, j, walk + _step_to_tail(load(starts, j) + walk, load(mills, j), load(excesses, j)))
+
+
 @kernel
 def quantile(q: In1, lower: In1, upper: In1, mu: In1, sigma: In1, out: Out1) -> None:
-    for i in range(0, len(out), LANES):
-        share, low, high, centre, scale = read(q, i), read(lower, i), read(upper, i), read(mu, i), read(sigma, i)
-        peak, s, below, above = _sides(low, high, centre, scale)
-        tail = mills_ratio(s)
-        mass_below, cut_below, edge_below = _side(s, below, tail)
-        mass_above, cut_above, edge_above = _side(s, above, tail)
-        mass = mass_below + mass_above
-        leftwards = (share * mass < mass_below) | (above == 0.0)
-        outer = where(leftwards, share, 1.0 - share) * (mass / tail) + where(leftwards, cut_below, cut_above) / tail
-
-        t = _step_to_tail(s, tail, -log(outer))
-        for _ in range(3):  # the error falls from 0.1 through 1e-4 and 1e-12 to nothing
-            mills = mills_ratio(s + t)
-            t += _step_to_tail(s + t, mills, log(mills / tail) - log(outer) - _fall(s, t))
-        x = peak + scale * where(leftwards, -t, t)
-
-        # Close to a bound, the distance from it is what must be right.
-        rising = share < 0.5
-        bound, inwards = where(rising, low, high), where(rising, scale, -scale)
-        part = where(rising, share, 1.0 - share) * mass / where(rising, edge_below, edge_above)
-        slope = (bound - centre) / inwards
-        x = where(part * (abs(slope) + 1.0) < _NEAR_BOUND, bound + inwards * _step_from_bound(part, slope), x)
-        write(out, i, minimum(high, maximum(low, where((share == 0.0) | (share == 1.0), bound, x))))
+    """Walks out from the peak until the untruncated tail has fallen to the share of it that q leaves."""
+    starts, tails, targets, walks = np.empty(TILE), np.empty(TILE), np.empty(TILE), np.empty(TILE)
+    directions, fringes, mills, excesses = np.empty(TILE), np.empty(TILE), np.empty(TILE), np.empty(TILE)
+    for start in range(0, len(out), TILE):
+        stop = min(start + TILE, len(out))
+        for i in range(start, stop, LANES):
+            share, j = read(q, i), i - start
+            _, s, below, above = _sides(read(lower, i), read(upper, i), read(mu, i), read(sigma, i))
+            tail = mills_ratio(s)
+            (edge_below, cut_below), (edge_above, cut_above) = _beyond(s, below), _beyond(s, above)
+            mass = _mass(s, below, above, (tail - cut_below) + (tail - cut_above))
+            leftwards = ((share * mass < tail - cut_below) & (below > 0.0)) | (above == 0.0)
+            kept, cut = where(leftwards, share, 1.0 - share), where(leftwards, cut_below, cut_above)
+            store(starts, j, s)
+            store(tails, j, tail)
+            store(targets, j, kept * (mass / tail) + cut / tail)
+            store(directions, j, where(leftwards, -1.0, 1.0))
+            store(fringes, j, minimum(share, 1.0 - share) * mass / where(share < 0.5, edge_below, edge_above))
+        for j in range(0, stop - start, LANES):
+            store(targets, j, log(load(targets, j)))
+        for j in range(0, stop - start, LANES):
+            store(walks, j, _step_to_tail(load(starts, j), load(tails, j), -load(targets, j)))
+        for _ in range(2):  # the error falls from 0.1 through 1e-5 to nothing
+            _refine(starts, tails, targets, walks, mills, excesses, stop - start)
+        for i in range(start, stop, LANES):
+            share, low, high, centre, scale = read(q, i), read(lower, i), read(upper, i), read(mu, i), read(sigma, i)
+            j = i - start
+            x = minimum(high, maximum(low, centre)) + scale * (load(directions, j) * load(walks, j))
+            # Close to a bound, the distance from it is what must be right.
+            bound, inwards = where(share < 0.5, low, high), where(share < 0.5, scale, -scale)
+            fringe, slope = load(fringes, j), (bound - centre) / inwards
+            near = fringe * (abs(slope) + 1.0) < _NEAR_BOUND
+            x = where(near, bound + inwards * _step_from_bound(fringe, slope), x)
+            write(out, i, minimum(high, maximum(low, where((share == 0.0) | (share == 1.0), bound, x))))
 
 
 @subroutine
