@@ -1,0 +1,89 @@
+"""What must hold of a stored table model and its parts. Letters are those of the fields' own docstrings."""
+
+from typing import Any
+
+import numpy as np
+
+from ellipsa.storage.checks import (
+    covers,
+    finite,
+    level_table,
+    non_negative,
+    positive,
+    require,
+    same_count,
+    shaped,
+    sums_to_one,
+)
+
+
+def scales(it: Any) -> None:
+    p = (it.centres.size,)
+    finite(it, centres=p, origins=p)
+    positive(it, spreads=p)
+    non_negative(it, widths=p)
+
+
+def encoding(it: Any) -> None:
+    shaped(it, number_columns=it.scales.centres.shape, constants=(it.constants.size,))
+    shaped(it, level_starts=(it.category_columns.size + 1,))
+
+
+def density(it: Any) -> None:
+    p, k = len(it.encoding.number_columns), len(it.mixture.weights)
+    width = _covers(it.mixture, it.encoding)
+    same_count("mixtures", len(it.mixture), 1)
+    sums_to_one("weights", it.mixture.weights.sum())
+    finite(it, floor=(width, width))
+    shaped(it, spikes=(p,))
+    non_negative(it, spike_shares=(p, k))
+
+
+def rounding(it: Any) -> None:
+    shaped(it, **dict.fromkeys(it.__getstate__(), (it.steps.size,)))
+
+
+def panel(it: Any) -> None:
+    finite(it, votes=(len(it.members),), offset=())
+
+
+def yardstick(it: Any) -> None:
+    finite(it, pooled=(len(it.pooled),) * 2, costs=(len(it.costs), 2), centres=(2,))
+    positive(it, spreads=(2,))
+
+
+def tail(it: Any) -> None:
+    points = (max(2, it.knots.size),)
+    finite(it, knots=points, scores=points)
+    positive(it, freedom=())
+
+
+def table_model(it: Any) -> None:
+    d, coding, scorer = len(it.schema.columns), it.density.encoding, it.scorer
+    level_table(it.schema, coding.number_columns, coding.category_columns, coding.level_starts)
+    same_count("columns", d, len(coding.constants), len(it.rounding.steps))
+    shaped(it, influence=(d, d), conditions=(d,))
+    positive(it, n_reference_rows=())
+    width = _covers(scorer.panel.members, coding)
+    shaped(scorer.yardstick, pooled=(width, width), costs=(len(coding.modelled) + 1, 2))
+    shaped(scorer.rarities, levels=(coding.level_starts[-1],), novelties=(d,))
+    for column, given, constant in zip(it.schema.columns, it.conditions, coding.constants, strict=True):
+        for value in (given, constant):
+            valid = value in range(len(column.levels)) if column.kind == "category" else np.isfinite(value)
+            require(np.isnan(value) or valid, "a given or constant cell is not a value of its column")
+
+
+def column_distribution(it: Any) -> None:
+    k = (it.weights.size,)
+    positive(it, weights=k, sds=k)
+    finite(it, means=k)
+    sums_to_one("weights", it.weights.sum())
+    shaped(it.scales, centres=(1,))
+
+
+def _covers(stack: Any, coding: Any) -> int:
+    """The Gaussians' width, which is 1 for a table without numbers."""
+    width = max(1, len(coding.number_columns))
+    covers(stack, width, coding.level_starts[-1])
+    require(stack.covariances.ndim == 3, "the covariances are not full")
+    return width
