@@ -117,9 +117,9 @@ def test_units_and_shifts_change_no_probability(rng, density, estimator, missing
 
 
 @every_setting
-def test_column_order_changes_no_probability(rng, density, estimator):
-    X, y = blobs(rng)
-    expected = el.fit.classifier(X, y, density, estimator).predict_proba(X)
+def test_column_order_and_label_names_change_no_probability(rng, density, estimator):
+    X, y = blobs(rng, 149)
+    expected = el.fit.classifier(X, -y, density, estimator).predict_proba(X)[:, ::-1]
     np.testing.assert_allclose(
         el.fit.classifier(X[:, ::-1], y, density, estimator).predict_proba(X[:, ::-1]), expected, atol=1e-7
     )
@@ -285,6 +285,8 @@ def test_few_gappy_digits_are_rarely_wrong_when_sure(rng):
         ({"priors": [1.0]}, "one for each class"),
         ({"priors": {0: 0.5, 2: 0.5}}, "one for each class"),
         ({"X": np.empty((0, 2)), "y": []}, "no rows"),
+        ({"X": np.arange(200.0), "y": np.arange(200) / 7}, "does not hold classes"),
+        ({"X": 1e-200 * np.eye(4)}, "other units"),
         ({"X": np.eye(4, 5000), "density": "full"}, "limited to 4,096"),
     ],
 )

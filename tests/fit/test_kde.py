@@ -100,6 +100,10 @@ def test_ties_do_not_collapse_the_bandwidth(rng, rule):
     assert 0 < el.fit.kde([0.0, 1.0], rule).bandwidth[0] < 2
 
 
+def test_a_long_rounded_column_is_not_a_comb(rng):
+    assert el.fit.kde(np.round(1.5 * rng.normal(size=200_000))).bandwidth[0] == pytest.approx(0.5)
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_constant_duplicated_and_wide_tables_fit(cloud, rng, rule):
     X = np.column_stack([cloud, cloud[:, 0], np.full(len(cloud), 7.0)])

@@ -126,7 +126,7 @@ class KernelDensity(Distribution):
 
         The points are (n,) for one column, and otherwise (n ** d, d) with the last column changing fastest. They
         cover all the mass unless `lower` or `upper` is given. A long table of one or two columns is binned and
-        convolved, which moves a smooth kernel's density by under 4e-5 or 4e-3 of that kernel's own peak.
+        convolved, which moves a Gaussian kernel's density by under 4e-5 or 4e-3 of one kernel's peak.
         """
         self._require_spread("grid")
         reach = SHAPES[self.kernel].reach * self._units

@@ -26,15 +26,15 @@ def silverman(count: float, width: int) -> float:
     return scott(count * (width + 2) / 4, width)
 
 
-def sheather_jones(values: Floats, weights: Floats) -> float:
+def sheather_jones(values: Floats, weights: Floats, shrink: float = 1) -> float:
     """The kernel sd that solves the equation of Sheather and Jones (1991), for (n,) values of sd about 1.
 
-    It is never under half the usual gap between distinct values, or rounded data would give a comb.
+    It is multiplied by `shrink`, but never under half the usual gap between values, or rounded data give a comb.
     """
     distinct, copies = np.unique(values, return_inverse=True)
     if len(distinct) < 2:
-        return silverman(weights.sum(), 1)
-    weights = np.bincount(copies, weights)
+        return shrink * silverman(weights.sum(), 1)
+    weights = np.bincount(copies, weights).astype(np.float64, copy=False)
     count, gaps = weights.sum(), np.diff(distinct)
     mean = weights @ distinct / count
     sd = math.sqrt(weights @ (distinct - mean) ** 2 / (count - 1))
@@ -53,7 +53,7 @@ def sheather_jones(values: Floats, weights: Floats) -> float:
         previous, bandwidth = bandwidth, max(least, (2 * math.sqrt(math.pi) * count * curvature) ** -0.2)
         if abs(bandwidth - previous) < 1e-9 * bandwidth:
             break
-    return bandwidth * scale
+    return max(least, shrink * bandwidth) * scale
 
 
 def _quartiles(ascending: Floats, weights: Floats) -> Floats:

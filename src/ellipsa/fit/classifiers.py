@@ -27,7 +27,7 @@ from ellipsa.models.classifier import Classifier
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
-from ellipsa.tables.schema import Schema, listing
+from ellipsa.tables.schema import MAX_LEVELS, Schema, listing
 from ellipsa.values import FitInfo
 
 _SHAPES = ("full", "tied", "diagonal")
@@ -35,7 +35,8 @@ _DENSITIES = ("auto", *_SHAPES, "mixture", "parzen")
 _MIXTURE_SIZES = (2, 3, 5, 8)
 # Sample sizes: for a few amounts of one shape, and for densities that are fitted to the sample itself.
 _FEW_ROWS, _MANY_ROWS = 2048, 8192
-_HELD_OUT_CELLS = 2**17
+# With many classes the sample is smaller, to bound rows * classes.
+_HELD_OUT_CELLS, _FEWEST_ROWS = 2**18, 256
 # Bounds on classes * columns**2, past which the default leaves out mixtures, then full, and then tied covariances.
 _MIXTURE_ENTRIES, _FULL_ENTRIES, _TIED_ENTRIES = 2**17, 2**20, 2**23
 
@@ -112,7 +113,12 @@ def classifier(
 def _fit(rows: Rows, choices: _Choices, priors: Any) -> Classifier:
     assert rows.target is not None
     n_labels = len(rows.target.levels)
-    size = int(np.clip(0 if choices.one_shape else _HELD_OUT_CELLS // max(1, n_labels), _FEW_ROWS, _MANY_ROWS))
+    if n_labels > max(MAX_LEVELS, rows.n_rows / 1.5):
+        raise EllipsaError(
+            f"{rows.target.name} has {n_labels:,} different labels in {rows.n_rows:,} rows, so it does not hold "
+            "classes. For a quantity, fit a regression."
+        )
+    size = min(_FEW_ROWS if choices.one_shape else _MANY_ROWS, max(_FEWEST_ROWS, _HELD_OUT_CELLS // max(1, n_labels)))
     sample = rows.sample(size, choices.rng)
     if not len(sample.values):
         raise EllipsaError("The table has no rows of positive weight. Give some.")
@@ -135,7 +141,9 @@ def _fit(rows: Rows, choices: _Choices, priors: Any) -> Classifier:
 
     # Rows outside the sample are never held out, so with enough of them two folds lose as little as five.
     n_folds = 2 if choices.one_shape and sampled and rows.n_rows > 4 * size else 5
-    folds = Folds(inputs.cells(values, sample.complete), labels, weights, dealt(labels, n_folds))
+    folds = Folds(
+        inputs.cells(values, sample.complete), labels, weights, dealt(labels, weights, summary.counts, n_folds)
+    )
     chosen = _chosen(_families(numbers, summary, folds, shapes, choices), summary, folds, choices)
 
     notes = [*rows.notes, *_unused_note(rows.schema, inputs)]
@@ -153,6 +161,8 @@ def _shapes(choices: _Choices, n_classes: int, width: int) -> list[str]:
     if choices.one_shape:
         return [choices.density]
     entries = n_classes * width**2
+    if width < 2:
+        return ["diagonal"]
     if choices.density != "auto":
         return ["full" if entries <= _MIXTURE_ENTRIES else "diagonal"]
     return ["full"] * (entries <= _FULL_ENTRIES) + ["tied"] * (entries <= _TIED_ENTRIES) + ["diagonal"]
@@ -166,7 +176,7 @@ def _families(numbers: Rows, summary: Summary, folds: Folds, shapes: list[str], 
     if choices.refits:
         return [Refitted(numbers, summary, shapes, choices.estimator)]
     families: list[Family] = [Gaussians(summary, shape, choices.estimator) for shape in shapes]
-    if choices.density == choices.estimator == "auto" and "full" in shapes and summary.squares.size <= _MIXTURE_ENTRIES:
+    if choices.density == choices.estimator == "auto" and summary.means.size * len(summary.spread) <= _MIXTURE_ENTRIES:
         families.append(Mixtures(summary, folds, _MIXTURE_SIZES, choices.rng))
     return families
 
@@ -189,10 +199,10 @@ def _chosen(families: list[Family], summary: Summary, folds: Folds, choices: _Ch
 
     member_weights = pool.powers / pool.powers.sum()
     sharpness = float(pool.powers.sum()) if choices.calibrate else 1.0
-    kept = [(*candidates[pool.chosen[each]], float(member_weights[each])) for each in np.argsort(-member_weights)]
+    kept = [(candidates[pool.chosen[each]], float(member_weights[each])) for each in np.argsort(-member_weights)]
     return _Chosen(
-        tuple(family.member(index) for family, index, _ in kept),
-        {family.names[index]: weight for family, index, weight in kept},
+        tuple(family.member(index) for (family, index), _ in kept),
+        {family.names[index]: weight for (family, index), weight in kept},
         sharpness,
         evidence.knee,
         *evidence.scores(Pool(pool.chosen, sharpness * member_weights)),

@@ -25,7 +25,7 @@ def completions(
 ) -> Completions:
     """Draw the missing cells given each row's observed ones under one Gaussian, in about `budget` copies in all."""
     count, width = values.shape
-    incomplete = np.isnan(values).any(axis=1)
+    incomplete = np.isnan(values).sum(axis=1) > 0
     copies = int(np.clip(budget // max(1, incomplete.sum()), 1, _MOST_COPIES))
     origins = np.concatenate([np.arange(count), np.tile(np.flatnonzero(incomplete), copies - 1)])
     completed, drawn = values[origins], incomplete[origins]

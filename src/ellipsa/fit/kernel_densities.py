@@ -1,11 +1,12 @@
 """Kernel density estimates."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats, Seed, TableLike
+from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions import parameters
 from ellipsa.distributions.gaussian_set import GaussianSet
 from ellipsa.distributions.kernel_density import KernelDensity
@@ -39,8 +40,22 @@ class _Weighted(NamedTuple):
     values: Floats
     weights: Floats | None
 
+    @property
+    def total(self) -> float:
+        return float(len(self.values) if self.weights is None else self.weights.sum())
+
     def taken(self, rows: Any) -> "_Weighted":
         return _Weighted(self.values[rows], None if self.weights is None else self.weights[rows])
+
+
+class _Spread(NamedTuple):
+    centre: Floats
+    sds: Floats
+    correlation: Floats | None
+
+    @property
+    def dimension(self) -> int:
+        return int(np.count_nonzero(self.sds))
 
 
 def kde(
@@ -49,6 +64,7 @@ def kde(
     kernel: str = "gaussian",
     *,
     weights: Any = None,
+    ignore: Sequence[ColumnKey] = (),
     rng: Seed = 0,
     progress: Progress = None,
 ) -> KernelDensity:
@@ -62,13 +78,14 @@ def kde(
             Jones's rule for each column. "cv" maximises the leave-one-out likelihood. "auto" is "sj" for one column
             and "cv" for several, on a bounded sample.
         kernel: "gaussian", "box" (the Parzen window) or "epanechnikov".
+        ignore: Columns to leave out.
         rng: Picks the sample for a rule, and the draws of missing cells.
     """
     require_choice("kernel", kernel, SHAPES)
     if isinstance(bandwidth, str):
         require_choice("bandwidth", bandwidth, _RULES)
     with reporting(progress) as report:
-        rows = open_rows(X, weights=weights, report=report)
+        rows = open_rows(X, weights=weights, ignore=ignore, report=report)
         schema, block = rows.schema, rows.collect()
         observed = points = _informative(block)
         notes = rows.notes
@@ -78,12 +95,13 @@ def kde(
 
         if isinstance(bandwidth, str):
             report("Choosing the bandwidth", 0, None)
-            sds, correlation, sampled = _by_rule(bandwidth, observed, schema, kernel == "gaussian", rng)
+            sds, correlation, sampled = _by_rule(
+                bandwidth, observed, schema, kernel == "gaussian", parameters.generator(rng)
+            )
             notes += (f"The bandwidth was chosen on a sample of {sampled:,} rows.",) if sampled else ()
         else:
             sds, correlation = _given(bandwidth, len(schema.columns))
-    count = len(observed.values) if observed.weights is None else observed.weights.sum()
-    info = FitInfo(n_rows=float(count), notes=notes)
+    info = FitInfo(n_rows=observed.total, notes=notes)
     return KernelDensity(points.values, points.weights, sds, correlation, kernel, schema, fit_info=info)
 
 
@@ -98,7 +116,7 @@ def _informative(block: Block) -> _Weighted:
     if not len(rows.values):
         raise EllipsaError("The table has no row with an observed cell and a positive weight. Give at least one.")
     copy = np.empty(rows.values.shape)
-    for_each_span(lambda span: np.copyto(copy[span], rows.values[span]), len(copy), 1 + 2**19 // copy.shape[1])
+    for_each_span(lambda span: np.copyto(copy[span], rows.values[span]), len(copy), 1 + 2**19 // values.shape[1])
     return _Weighted(copy, rows.weights)
 
 
@@ -132,56 +150,61 @@ def _given(bandwidth: Any, width: int) -> tuple[Floats, Floats | None]:
 
 
 def _by_rule(
-    rule: str, rows: _Weighted, schema: Schema, may_tilt: bool, rng: Seed
+    rule: str, rows: _Weighted, schema: Schema, may_tilt: bool, rng: np.random.Generator
 ) -> tuple[Floats, Floats | None, int | None]:
     """The kernel's sds and correlation, and the size of the sample that they were chosen on, if any."""
-    values, weights = rows
-    if weights is not None:
-        # Weights that are shares rather than counts are worth as many rows as their evenness allows.
-        relative = weights / weights.max()
-        weights = relative * max(weights.max(), relative.sum() / (relative @ relative))
-    size, width = values.shape
-    tilted = may_tilt and rule != "sj" and 1 < width <= MAX_COLUMNS
-    count, generator = size if weights is None else float(weights.sum()), parameters.generator(rng)
-    if rule == "auto" and width == 1 and size > _AUTO_SJ_ROWS:
-        # The sample is all that this rule looks at, so a pass for the moments is spared.
-        sample = _Weighted(values, weights).taken(choose_rows(size, _AUTO_SJ_ROWS, generator))
-        if np.ptp(sample.values) > 0:
-            values, weights = sample
-    moments = moments_of(ArrayRows(values, schema, weights), diagonal=not tilted)
+    rows, (size, width) = _as_counts(rows), rows.values.shape
+    if rule in ("scott", "silverman"):
+        spread = _spread(rows, schema, may_tilt, shrink=False)
+        return spread.sds * getattr(bandwidths, rule)(rows.total, spread.dimension), spread.correlation, None
+
+    by_column = rule == "sj" or (rule == "auto" and width == 1)
+    most = {"sj": size, "cv": _CV_ROWS, "auto": _AUTO_SJ_ROWS if by_column else _AUTO_CV_ROWS}[rule]
+    sample = rows.taken(choose_rows(size, most if by_column else 8 * most, rng))
+    sampled = len(sample.values) < size
+    if by_column:
+        # This rule finds its own scale, so the sample's spread will do, and spares a pass over a long table.
+        spread = _spread(_as_counts(sample) if np.ptp(sample.values, axis=0).all() else rows, schema, False, False)
+    else:
+        spread, (firsts, merged) = _spread(rows, schema, may_tilt, shrink=True), distinct_rows(*sample)
+        sample = _Weighted(sample.values[firsts], merged).taken(choose_rows(len(firsts), most, rng))
+        sampled |= len(firsts) > most
+
+    sample, sds, varying = _as_counts(sample), spread.sds, spread.sds > 0
+    white = (sample.values - spread.centre)[:, varying] / sds[varying]
+    counts = np.ones(len(white)) if sample.weights is None else sample.weights
+    # From the sample to the table, bandwidths shrink at Scott's rate.
+    wanted = bandwidths.scott(rows.total, spread.dimension)
+    if by_column:
+        shrink = wanted / bandwidths.scott(sample.total, 1)
+        sds[varying] *= [bandwidths.sheather_jones(column, counts, shrink) for column in white.T]
+    else:
+        if spread.correlation is not None:
+            white = covariance_of(spread.correlation[np.ix_(varying, varying)]).whiten(white)
+        sds *= bandwidths.leave_one_out(white, counts) * wanted / bandwidths.scott(sample.total, spread.dimension)
+    return sds, spread.correlation, len(white) if sampled else None
+
+
+def _as_counts(rows: _Weighted) -> _Weighted:
+    """Weights that are shares rather than counts are worth as many rows as their evenness allows."""
+    if rows.weights is None:
+        return rows
+    relative = rows.weights / rows.weights.max()
+    return _Weighted(rows.values, relative * max(rows.weights.max(), relative.sum() / (relative @ relative)))
+
+
+def _spread(rows: _Weighted, schema: Schema, may_tilt: bool, shrink: bool) -> _Spread:
+    """The shape of the rows, for a kernel to follow. A singular correlation is always shrunk."""
+    tilted = may_tilt and 1 < len(schema.columns) < min(rows.total, MAX_COLUMNS)
+    moments = moments_of(ArrayRows(rows.values, schema, rows.weights), diagonal=not tilted)
     if moments.count <= 1 or not moments.scatter.any():
         raise EllipsaError("The rows are all the same, so no rule can choose a bandwidth. Give it as a number.")
     covariance = moments.cov(unbiased=True)
-    sds = np.sqrt(covariance.diagonal() if tilted else covariance)
-    varying = sds > 0
-    dimension = int(varying.sum())
-    correlation = None
-    if tilted:
-        correlation = standardised(covariance)
-        np.fill_diagonal(correlation, 1)
-        if rule in ("auto", "cv") or not covariance_of(correlation).full_rank:
-            inner = np.ix_(varying, varying)
-            correlation[inner] = shrunk(correlation[inner], count - 1)
-    if rule in ("scott", "silverman"):
-        return sds * getattr(bandwidths, rule)(count, dimension), correlation, None
-
-    by_column = rule == "sj" or (rule == "auto" and dimension == 1)
-    most = {"sj": size, "cv": _CV_ROWS, "auto": _AUTO_SJ_ROWS if by_column else _AUTO_CV_ROWS}[rule]
-    sample = _Weighted(values, weights).taken(choose_rows(len(values), most if by_column else 8 * most, generator))
-    sampled = len(sample.values) < size
-    if not by_column:
-        firsts, merged = distinct_rows(*sample)
-        sample = _Weighted(sample.values[firsts], merged).taken(choose_rows(len(firsts), most, generator))
-        sampled |= len(firsts) > most
-    white = (sample.values - moments.mu)[:, varying] / sds[varying]
-    counts = np.ones(len(white)) if sample.weights is None else sample.weights
-    counts = counts * max(1, min(count, 2) / counts.sum())
-    if by_column:
-        factors = np.array([bandwidths.sheather_jones(column, counts) for column in white.T])
-        sds[varying] *= factors / bandwidths.scott(counts.sum(), 1)
-    else:
-        if correlation is not None:
-            white = covariance_of(correlation[np.ix_(varying, varying)]).whiten(white)
-        sds *= bandwidths.leave_one_out(white, counts) / bandwidths.scott(counts.sum(), dimension)
-    # Bandwidths shrink with the number of rows at Scott's rate, from the sample to the table.
-    return sds * bandwidths.scott(count, dimension), correlation, len(white) if sampled else None
+    if not tilted:
+        return _Spread(moments.mu, np.sqrt(covariance), None)
+    sds, correlation = np.sqrt(covariance.diagonal()), standardised(covariance)
+    np.fill_diagonal(correlation, 1)
+    if shrink or not covariance_of(correlation).full_rank:
+        varying = np.ix_(sds > 0, sds > 0)
+        correlation[varying] = shrunk(correlation[varying], moments.count - 1)
+    return _Spread(moments.mu, sds, correlation)

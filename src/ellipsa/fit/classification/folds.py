@@ -64,10 +64,12 @@ def merged(sample: Block) -> tuple[Floats, Integers, Floats, float]:
     return sample.values[firsts], sample.target[firsts].astype(np.int64), weights, len(firsts) / total
 
 
-def dealt(classes: Integers, n_folds: int) -> Integers:
-    """Deal each class's rows to the folds in turn."""
-    order = np.argsort(classes, kind="stable")
-    order = order[np.bincount(classes)[classes[order]] > 1]
+def dealt(classes: Integers, weights: Floats, class_weights: Floats, n_folds: int) -> Integers:
+    """Deal each class's rows to the folds in turn, except a row that is all of its class."""
+    firsts = np.empty(len(class_weights), np.int64)
+    firsts[classes[::-1]] = np.arange(len(classes))[::-1]
+    order = np.argsort(firsts[classes], kind="stable")  # so that the labels' names change no fold
+    order = order[(weights < (1 - 1e-9) * class_weights[classes])[order]]
     folds = np.full(len(classes), -1)
     folds[order] = np.arange(len(order)) % n_folds
     return folds

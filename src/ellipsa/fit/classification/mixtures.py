@@ -39,7 +39,7 @@ class Mixtures(Family):
         seed = int(rng.integers(2**32))
         # Threads only contend for the interpreter unless the classes are large.
         apply = ordered_map if folds.cells.numbers.size > _THREADED_CELLS * len(summary.counts) else map
-        self._stacks = dict(zip(jobs, apply(lambda job: self._fitted(*job, seed), jobs), strict=True))
+        self._stacks = dict(zip(jobs, apply(lambda job: self._fitted(job[0], job[1], seed), jobs), strict=True))
 
     def member(self, index: int) -> MixtureStack:
         return self._across_classes(self._sizes[index], len(self._singles) - 1)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats
+from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import cautious, plain
@@ -39,10 +39,10 @@ class Refitted(Family):
             logs[:, rows] = [log_densities(_shaped(rest, shape), folds.cells.take(rows)) for shape in self._shapes]
         return logs
 
-    def _fitted(self, numbers: Rows, summary: Summary, sizes: Floats) -> Summary:
+    def _fitted(self, numbers: Rows, summary: Summary, sizes: Floats | Integers) -> Summary:
         """The summary whose maximum-likelihood Gaussians are the method's. Classes too small for it are regularised."""
         means, covariances = summary.means.copy(), cautious(summary)
-        for position in np.flatnonzero(sizes >= (2 * len(summary.spread) + 2 if self._method == "mcd" else 3)):
+        for position in np.flatnonzero(sizes >= (2 * len(summary.spread) + 2 if self._method == "mcd" else 3)).tolist():
             gaussian = fit_gaussian(numbers.transformed(partial(_of_class, position)), self._method)
             means[position], covariances[position] = gaussian.mu, gaussian.cov()
         return replace(summary, means=means, squares=covariances * summary.counts[:, None, None], working=None)

@@ -152,7 +152,7 @@ def summarise(
         inputs = inputs._replace(numbers=inputs.numbers[kept])
         if not len(kept):
             kept, means, squares, incomplete = np.zeros(1, np.int64), 0 * means, 0 * squares, False
-        means, squares = means[:, kept], squares[:, kept] if diagonal else squares[:, *np.ix_(kept, kept)]
+        means, squares = means[:, kept], squares[:, kept] if diagonal else squares[:, kept[:, None], kept]
 
     levels = (level_counts(rows, inputs, n_classes)[:, present], inputs.level_starts)
     working = Components(np.zeros(len(counts)), means, np.ones(means.shape)) if incomplete else None

@@ -43,7 +43,7 @@ class Windows(Family):
     def _points(self, block: Block, summary: Summary) -> list[tuple[Floats, Floats]]:
         """Each class's distinct rows and weights. A class that the sample missed stands at its mean."""
         gaussians = None if summary.working is None else one_by_one(summary.stack(cautious(summary)).components)
-        points, rng = [], np.random.default_rng(self._seed)
+        points = []
         for position, own in enumerate(by_class(block, len(summary.counts))):
             kept = slice(None) if own.weights is None else own.weights > 0
             values = np.asarray(own.values[kept], dtype=np.float64)
@@ -53,6 +53,7 @@ class Windows(Family):
             elif gaussians is None:
                 points.append((values[firsts], weights))
             else:
+                rng = np.random.default_rng(self._seed)
                 points.append(completions(values[firsts], weights, gaussians[position], _COMPLETIONS, rng)[:2])
         return points
 
