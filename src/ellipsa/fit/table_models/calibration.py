@@ -90,9 +90,9 @@ def fit_yardstick(
 
 def rough_yardstick(encoding: Encoding, pooled: Floats) -> Yardstick:
     """As if each missing cell were normal."""
-    costs = np.full((len(encoding.modelled) + 1, 2), 0.5)
-    costs[-1] = 0
-    return Yardstick(pooled, costs, np.zeros(2), np.ones(2))
+    costs = np.zeros((len(encoding.modelled) + 1, 3))
+    costs[:-1, :2] = 0.5
+    return Yardstick(pooled, costs, np.zeros(3), np.ones(3))
 
 
 def centred(yardstick: Yardstick, encoding: Encoding, surprises: Floats, missing: Booleans) -> Yardstick:

@@ -23,6 +23,7 @@ _STEPS_PER_ROUND = 3
 _SIMULATED_ROWS = 4096
 # With this many rows to a fold, one fold's members are as good as all of them.
 _AMPLE_ROWS = 1000
+_CELL_MAX = 64
 
 
 class Plan(NamedTuple):
@@ -80,8 +81,9 @@ class CrossFit:
     def panel(self) -> Panel:
         """The members that judge rows from outside the sample."""
         panels = self._panels[: 1 if self._ample else None]
-        votes = np.concatenate([panel.votes for panel in panels]) / len(panels)
-        return Panel(joined([panel.members for panel in panels]), votes, float(np.mean([p.offset for p in panels])))
+        votes, cell_votes = (np.tile(each, len(panels)) / len(panels) for each in (panels[0].votes, panels[0].cell_votes))
+        offset = float(np.mean([panel.offset for panel in panels]))
+        return Panel(joined([panel.members for panel in panels]), votes, cell_votes, panels[0].level_starts, offset)
 
     def density(self, n_folds: int) -> Density:
         """The members of the first folds as one mixture, blended as held-out rows like best."""
@@ -121,7 +123,7 @@ class CrossFit:
             if index % 4 == 1:
                 stack = ensembles.pruned(stack, trimmed.sum())
                 if labels is not None:
-                    surprises = np.tile(-log_densities.mean(axis=1, keepdims=True), 2)
+                    surprises = np.tile(-log_densities.mean(axis=1, keepdims=True), 3)
                     if self._missing.any():
                         rough = rough_yardstick(self._encoding, _pooled([stack]))
                         surprises = rough.restored(surprises, self._encoding, self._missing[rows])
@@ -136,7 +138,7 @@ class CrossFit:
         return stack
 
     def _held_out_surprises(self, rows: Integers, values: Floats) -> Floats:
-        surprises = np.empty((len(rows), 2))
+        surprises = np.empty((len(rows), 3))
         for fold, panel in enumerate(self._panels):
             own = self._folds[rows] == fold
             surprises[own] = panel.surprises(self._encoding, values[own])
@@ -151,12 +153,13 @@ class CrossFit:
         self._blend = _best_blend(log_densities[self._kept], self._weights[self._kept])
 
         votes = np.sqrt(self._plan.sizes) / np.sqrt(self._plan.sizes).sum()
+        cell_votes = votes * (self._plan.sizes <= _CELL_MAX)
         offsets = np.zeros(len(self._stacks))
         if self._ample:
             # Against the single Gaussian, which is the same in every fold and takes out what differs between rows.
             gains = log_densities @ votes - log_densities[:, 0]
             offsets = np.array([np.median(gains[self._folds == fold]) for fold in range(len(offsets))])
-        self._panels = [Panel(stack, votes, offset) for stack, offset in zip(self._stacks, offsets, strict=True)]
+        self._panels = [Panel(stack, votes, cell_votes / cell_votes.sum(), encoding.level_starts, offset) for stack, offset in zip(self._stacks, offsets, strict=True)]
         surprises = self._held_out_surprises(every, values)
 
         pooled, kept = _pooled(self._stacks), every[self._kept]
@@ -171,7 +174,7 @@ class CrossFit:
         drawn = self._shapes.rounding.on_grid(self.density(1).rows(_SIMULATED_ROWS, self._rng))
         simulated = self._panels[-1].surprises(encoding, drawn, complete=True)
         # A little noise breaks the ties of a table that has only categories.
-        simulated[:, 0] += self._rng.normal(0, 0.2, len(drawn))
+        simulated += self._rng.normal(0, 0.2, (len(drawn), 1))
         own_yardstick = centred(self.yardstick, encoding, simulated, np.zeros((0, values.shape[1]), bool))
         judged = measures > -np.inf
         self.tail = fit_tail(measures[judged], self._weights[judged], own_yardstick.measure(simulated, encoding, None))

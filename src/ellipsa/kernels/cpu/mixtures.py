@@ -29,7 +29,7 @@ from ellipsa.kernels.interface import Components, Expectation, Sums
 _NEGLIGIBLE = 1e-18
 _NO_LEVELS = np.empty((0, 0), np.int64)
 _NO_WEIGHTS = np.empty((0, 0))
-_DISTANCES, _LOG_JOINTS, _LOG_MIXTURES = range(3)
+DISTANCES, LOG_JOINTS, LOG_MIXTURES = range(3)
 
 
 class Layout(NamedTuple):
@@ -45,21 +45,21 @@ class Layout(NamedTuple):
     """Empty until a missing cell is met."""
 
 
-_LayoutArgument: TypeAlias = Annotated[
+LayoutArgument: TypeAlias = Annotated[
     Layout, types.NamedTuple([get_args(field)[1] for field in Layout.__annotations__.values()], Layout)
 ]
 
 
 def squared_distances(values: Floats, components: Components) -> Floats:
-    return _evaluated(values, components, None, _DISTANCES, len(components.means))
+    return _evaluated(values, components, None, DISTANCES, len(components.means))
 
 
 def log_joints(values: Floats, components: Components, levels: Integers | None = None) -> Floats:
-    return _evaluated(values, components, levels, _LOG_JOINTS, len(components.means))
+    return _evaluated(values, components, levels, LOG_JOINTS, len(components.means))
 
 
 def log_mixtures(values: Floats, components: Components, levels: Integers | None = None) -> Floats:
-    return _evaluated(values, components, levels, _LOG_MIXTURES, len(components.mixture_bounds) - 1)
+    return _evaluated(values, components, levels, LOG_MIXTURES, len(components.mixture_bounds) - 1)
 
 
 def expectation(
@@ -75,24 +75,24 @@ def expectation(
     second = np.empty((n_components, 1 if components.diagonal else width, width))
     level_counts = np.empty((0 if components.log_levels is None else len(components.log_levels), n_components))
     outputs = (logliks, row_logliks, counts, first, second, level_counts)
-    _run(_accumulate, values, components, levels, _NO_WEIGHTS if weights is None else weights, *outputs)
+    run(_accumulate, values, components, levels, _NO_WEIGHTS if weights is None else weights, *outputs)
     sums = Sums(counts, first, second[:, 0] if components.diagonal else second)
     return Expectation(logliks, sums, level_counts), row_logliks
 
 
 def missing_cells(values: Floats, components: Components) -> tuple[Floats, Floats]:
     means, variances = np.empty((2, np.count_nonzero(np.isnan(values)), len(components.means)))
-    _run(_condition_gaps, values, components, None, means, variances)
+    run(_condition_gaps, values, components, None, means, variances)
     return means, variances
 
 
 def _evaluated(values: Floats, components: Components, levels: Integers | None, wanted: int, width: int) -> Floats:
     out = np.empty((len(values), width))
-    _run(_evaluate, values, components, levels, wanted, out)
+    run(_evaluate, values, components, levels, wanted, out)
     return out
 
 
-def _run(work: Any, values: Floats, components: Components, levels: Integers | None, *rest: Any) -> None:
+def run(work: Any, values: Floats, components: Components, levels: Integers | None, *rest: Any) -> None:
     """Call a kernel, and again with precisions if it stops at a missing cell, so that complete rows never pay."""
     assert values.shape[1] == components.means.shape[1]
     if levels is None or not levels.size:
@@ -143,7 +143,7 @@ _NOTHING = _read_only(np.empty((0, 0)))
 
 
 @subroutine
-def _tile_terms(
+def tile_terms(
     by_column: Floats,
     count: int,
     levels: Integers,
@@ -171,7 +171,7 @@ def _tile_terms(
     for k in range(len(layout.means)):
         fill_in(by_column, columns, rows, fills, k)
         quadratic_forms(by_column, count, layout.means[k], layout.whiteners[k], terms[k])
-        if wanted != _DISTANCES:
+        if wanted != DISTANCES:
             for row in range(0, count, LANES):
                 store(terms, (k, row), at(layout.log_constants, k) - 0.5 * load(terms, (k, row)))
             for row in range(count if adjusted else 0):
@@ -180,7 +180,7 @@ def _tile_terms(
 
 
 @kernel
-def _evaluate(values: StridedRows, levels: Index2, layout: _LayoutArgument, wanted: int, out: Out2) -> bool:
+def _evaluate(values: StridedRows, levels: Index2, layout: LayoutArgument, wanted: int, out: Out2) -> bool:
     n_components, width = layout.means.shape
     by_column, terms = scratch(width, PITCH), scratch(n_components, PITCH)
     row_terms, log_totals = scratch(TILE, padded(n_components)), scratch(out.shape[1], PITCH)
@@ -191,9 +191,9 @@ def _evaluate(values: StridedRows, levels: Index2, layout: _LayoutArgument, want
         if len(columns) and not len(layout.lane_means):
             return False
         tile_levels = levels[start : start + count]
-        _tile_terms(by_column, count, tile_levels, starts, columns, layout, wanted, row_terms, terms)
+        tile_terms(by_column, count, tile_levels, starts, columns, layout, wanted, row_terms, terms)
         results = terms
-        if wanted == _LOG_MIXTURES:
+        if wanted == LOG_MIXTURES:
             results = log_totals
             for mixture in range(out.shape[1]):
                 normalise(terms, layout.bounds[mixture], layout.bounds[mixture + 1], count, log_totals[mixture])
@@ -207,7 +207,7 @@ def _evaluate(values: StridedRows, levels: Index2, layout: _LayoutArgument, want
 def _accumulate(
     values: StridedRows,
     levels: Index2,
-    layout: _LayoutArgument,
+    layout: LayoutArgument,
     weights: In2,
     logliks: Out1,
     row_logliks: Out2,
@@ -239,7 +239,7 @@ def _accumulate(
             return False
         read_by_row(values, start, count, by_row)
         rows, tile_levels = rows_of_gaps(starts, len(columns)), levels[start : start + count]
-        fills = _tile_terms(by_column, count, tile_levels, starts, columns, layout, _LOG_JOINTS, row_terms, terms)
+        fills = tile_terms(by_column, count, tile_levels, starts, columns, layout, LOG_JOINTS, row_terms, terms)
 
         for mixture in range(len(logliks)):
             normalise(terms, layout.bounds[mixture], layout.bounds[mixture + 1], count, log_totals)
@@ -288,7 +288,7 @@ def _add_level_counts(levels: Integers, weights: Floats, sums: Floats) -> None:
 
 
 @kernel
-def _condition_gaps(values: StridedRows, levels: Index2, layout: _LayoutArgument, means: Out2, variances: Out2) -> bool:
+def _condition_gaps(values: StridedRows, levels: Index2, layout: LayoutArgument, means: Out2, variances: Out2) -> bool:
     if len(means) and not len(layout.lane_means):
         return False
     n_components, width = layout.means.shape

@@ -3,6 +3,7 @@
 from ellipsa.kernels.cpu.dense import affine, logsumexp, non_finite, softmax, weighted_sums
 from ellipsa.kernels.cpu.kernel_sums import kernel_sums
 from ellipsa.kernels.cpu.mixtures import expectation, log_joints, log_mixtures, missing_cells, squared_distances
+from ellipsa.kernels.cpu.surprises import surprises
 
 __all__ = [
     "affine",
@@ -15,5 +16,6 @@ __all__ = [
     "non_finite",
     "softmax",
     "squared_distances",
+    "surprises",
     "weighted_sums",
 ]

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from ellipsa.arrays import Floats
+from ellipsa.arrays import Floats, Integers
 from ellipsa.models.table.density import Density
 from ellipsa.models.table.scoring import Scorer
 
 MOST_BLAMED = 12
 _CHUNK_CELLS = 2**18
-USUAL = 1
 
 
 def blame(density: Density, scorer: Scorer, values: Floats, findings: Floats, threshold: float) -> Floats:
@@ -27,21 +26,20 @@ def blame(density: Density, scorer: Scorer, values: Floats, findings: Floats, th
         open_rows = open_rows[unexplained]
         if not len(open_rows) or not len(density.encoding.modelled):
             break
-        worst = _least_likely(density, scorer, values[open_rows])
+        worst = _least_likely(density, values[open_rows])
         ranks[open_rows, worst], values[open_rows, worst] = rank, np.nan
     return ranks
 
 
-def _least_likely(density: Density, scorer: Scorer, values: Floats) -> Floats:
-    """Each row's column whose surprise, given the others, most exceeds what is usual for that column."""
+def _least_likely(density: Density, values: Floats) -> Integers:
+    """Each row's column whose density given the others is least, with a number's spread as its unit."""
     encoding, columns = density.encoding, density.encoding.modelled
     each = np.eye(values.shape[1], dtype=bool)[columns]
-    usual = scorer.yardstick.restored(np.zeros((len(columns), 2)), encoding, each)[:, 0]
     encoded, step = encoding.encode(values), max(1, _CHUNK_CELLS // each.size)
     without = np.empty((len(values), len(columns)))
     for start in range(0, len(values), step):
         rows = np.arange(start, min(start + step, len(values)))
         copies = encoding.without(encoded.take(rows.repeat(len(columns))), np.tile(each, (len(rows), 1)))
         without[rows] = density.log_densities(copies).reshape(len(rows), -1)
-    excess = np.where(np.isnan(values[:, columns]), -np.inf, without - USUAL * usual)
+    excess = np.where(np.isnan(values[:, columns]), -np.inf, without)
     return columns[excess.argmax(axis=1)]

@@ -1,8 +1,9 @@
 """How strange a row is, on a scale that does not depend on which of its cells are filled.
 
-A row has two surprises. The joint one is minus its log-density, averaged over the members of the ensemble. The
-marginal one ignores dependence, and catches clumps of outliers that a mixture would learn. Its score is minus the log
-of the chance that a row from the model is at least as surprising on the larger of the two.
+A row has three surprises. The joint one is minus its log-density, averaged over the members of the ensemble. The
+marginal one ignores dependence, and catches clumps of outliers that a mixture would learn. The third is that of its
+least likely cell given the others, which many ordinary cells would otherwise drown. Its score is minus the log of the
+chance that a row from the model is at least as surprising on the largest of the three.
 """
 
 from functools import cached_property
@@ -10,9 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Array, Booleans, Floats
+from ellipsa.arrays import Array, Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
-from ellipsa.kernels.interface import Components
+from ellipsa.kernels.interface import Components, Jury
 from ellipsa.models.table.encoding import Encoding
 from ellipsa.values import Frozen
 
@@ -23,6 +24,8 @@ _BULK = np.log(10)
 _STRETCH = 0.75
 # In sds of the joint surprise: how softly the larger of the two is taken.
 _SOFTNESS = 1.3
+_CELL = 1.0
+_HANDICAP = 0.0
 
 
 class Panel(Frozen):
@@ -30,37 +33,46 @@ class Panel(Frozen):
 
     members: MixtureStack
     votes: Floats
-    """(g,): each member's weight."""
+    """(g,): each member's weight in the joint surprise."""
+    cell_votes: Floats
+    """(g,): and in a cell's."""
+    level_starts: Integers
     offset: float = 0.0
     """Evens out the panels of different folds."""
 
     def surprises(self, encoding: Encoding, values: Array, complete: bool = False) -> Floats:
-        """(n, 2): joint and marginal."""
+        """(n, 3): joint, marginal and worst cell."""
         xp, (numbers, levels) = kernels.namespace(values), encoding.encode(values)
-        log_densities = kernels.on(values).log_mixtures(numbers, self.members.components, levels)
-        joint = self.offset - log_densities @ kernels.beside(log_densities, self.votes)
+        surprises = np.empty((3, len(values))).T
+        surprises[:, ::2] = kernels.to_host(kernels.on(values).surprises(numbers, self._jury, levels))
+        surprises[:, 0] += self.offset
         observed = numbers if complete else xp.where(xp.isnan(numbers), 0, numbers)
-        surprises = np.column_stack(
-            [kernels.to_host(joint), kernels.to_host(xp.einsum("ij,ij->i", observed, observed)) / 2]
-        )
+        surprises[:, 1] = kernels.to_host(xp.einsum("ij,ij->i", observed, observed)) / 2
         if len(encoding.scales.bent):
-            surprises += (
-                _STRETCH * kernels.to_host(encoding.scales.log_stretch(encoding.numbers_in(values)).sum(1))[:, None]
-            )
+            stretch = encoding.scales.log_stretch(encoding.numbers_in(values)).sum(1)
+            surprises[:, :2] += _STRETCH * kernels.to_host(stretch)[:, None]
         return surprises
+
+    @cached_property
+    def _jury(self) -> Jury:
+        members, starts = self.members.components, self.level_starts
+        drops = np.empty((0, len(members.means)))
+        if members.log_levels is not None:
+            drops = np.maximum.reduceat(members.log_levels, starts[:-1]).repeat(np.diff(starts), 0) - members.log_levels
+        return Jury(members, self.votes, self.cell_votes, np.ascontiguousarray(drops))
 
 
 class Yardstick(Frozen):
-    """Turns the two surprises of a row, whatever cells it lacks, into one on the scale of a complete row's."""
+    """Turns the three surprises of a row, whatever cells it lacks, into one on the scale of a complete row's."""
 
     pooled: Floats
     """(p, p): a covariance whose conditional entropies carry the interplay between missing numbers."""
     costs: Floats
-    """(m + 1, 2): what else each modelled column adds to the surprises, then a term in the squared count missing."""
+    """(m + 1, 3): what else each modelled column adds to the surprises, then a term in the squared count missing."""
     centres: Floats
-    """(2,): the mean surprises of a complete row."""
+    """(3,): the mean surprises of a complete row."""
     spreads: Floats
-    """(2,): their sds."""
+    """(3,): their sds."""
 
     def measure(self, surprises: Floats, encoding: Encoding, missing: Booleans | None) -> Floats:
         """(n,), and minus infinity for a row with nothing to judge. `missing` is (n, d), or None if nothing is."""
@@ -68,9 +80,10 @@ class Yardstick(Frozen):
         rows = np.empty(0, int) if missing is None else np.flatnonzero(missing[:, encoding.modelled].any(axis=1))
         if missing is not None and len(rows):
             deviates[rows] = self._completed(surprises[rows], encoding, missing[rows])
-        # The marginal surprise of correlated columns varies far more than the joint one, and must not drown it.
-        marginal = deviates[:, 1] * min(1, self.spreads[1] / self.spreads[0])
-        return self.spreads[0] * _SOFTNESS * np.logaddexp(deviates[:, 0] / _SOFTNESS, marginal / _SOFTNESS)
+        # Where columns are independent the marginal surprise says nothing new, and it counts for less.
+        deviates *= np.array([1, min(1, self.spreads[1] / self.spreads[0]), _CELL]) / _SOFTNESS
+        deviates[:, 2] -= _HANDICAP
+        return kernels.on(deviates).logsumexp(deviates)
 
     def restored(self, surprises: Floats, encoding: Encoding, missing: Booleans) -> Floats:
         """With the mean surprises of the missing cells added back."""
@@ -83,11 +96,10 @@ class Yardstick(Frozen):
         """Deviates with the spread and skew of a complete row's, through the cube root that makes a gamma normal."""
         whole, observed = len(encoding.modelled) / 2, (~missing[:, encoding.modelled]).sum(axis=1, keepdims=True) / 2
         shape = np.maximum(observed, 0.5)
-        excess = (self.restored(surprises, encoding, missing) - self.centres) / self.spreads * np.sqrt(whole)
-        normal = (np.cbrt(1 + excess / shape) - 1 + 1 / (9 * shape)) * np.sqrt(shape)
-        return np.where(
-            observed > 0, np.sqrt(whole) * ((1 - 1 / (9 * whole) + normal / np.sqrt(whole)) ** 3 - 1), -np.inf
-        )
+        deviates = (self.restored(surprises, encoding, missing) - self.centres) / self.spreads
+        normal = (np.cbrt(1 + deviates[:, :2] * np.sqrt(whole) / shape) - 1 + 1 / (9 * shape)) * np.sqrt(shape)
+        deviates[:, :2] = np.sqrt(whole) * ((1 - 1 / (9 * whole) + normal / np.sqrt(whole)) ** 3 - 1)
+        return np.where(observed > 0, deviates, -np.inf)
 
     @cached_property
     def _gaussian(self) -> Components:
