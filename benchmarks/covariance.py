@@ -25,6 +25,11 @@ def chain(n, d, seed=0, link=0.6):
     return X
 
 
+def factors(n, d):
+    rng = np.random.default_rng(0)
+    return rng.standard_normal((n, 5)) @ rng.standard_normal((5, d)) + 3 * rng.standard_normal((n, d))
+
+
 def forms(X):
     """The same table through each interface."""
     yield "", X
@@ -126,7 +131,7 @@ def speed_graphical_lasso():
     call = "glasso(cor(x), 0.1, penalize.diagonal = FALSE)"
     for work, X, repeats, targets in (
         ("400 x 200, chain", chain(400, 200), 1, (2, 30)),
-        ("400 x 200, dense", correlated(400, 200), 1, (2, 30)),
+        ("400 x 200, common factors", factors(400, 200), 1, (2, 30)),
         ("200 x 16", chain(200, 16), 200, (1, 1)),
     ):
         peers = in_r("glasso", call, X, repeats), {"scikit-learn": lambda X=X: theirs(X)}

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import ellipsa as el
-from ellipsa.distributions.moments import moments_by_group
+from ellipsa.distributions.moments import moments_of
 from ellipsa.tables.opening import open_rows
 
 X = np.random.default_rng(0).standard_normal((60, 3)) @ [[1, 2, 0], [0, 1, 1], [0, 0, 3]] + 5
@@ -33,14 +33,10 @@ def test_named_moments_merge_by_name():
         el.fit.moments(frame) + el.fit.moments(frame.rename(columns={"a": "z"}))
 
 
-@pytest.mark.parametrize("diagonal", [False, True])
-def test_groups_in_one_pass(diagonal, rng):
-    values, groups, weights = rng.standard_normal((9000, 3)), rng.integers(3, size=9000), rng.integers(3, size=9000)
-    *filled, empty = moments_by_group(open_rows(values, target=groups, weights=weights), 4, diagonal)
-    assert empty.count == 0
-    for group, moments in enumerate(filled):
-        expected = np.cov(values[groups == group].T, fweights=weights[groups == group])
-        assert_allclose(moments.cov(unbiased=True), expected.diagonal() if diagonal else expected)
+def test_variances_alone_merge_too(rng):
+    weights = rng.integers(3, size=60)
+    moments = moments_of(open_rows(X[:20], weights=weights[:20]), diagonal=True).update(X[20:], weights[20:])
+    assert_allclose(el.fit.gaussian(moments).cov(), np.diag(np.cov(X.T, fweights=weights, bias=True).diagonal()))
 
 
 def test_a_far_first_row_costs_no_digits():

@@ -107,14 +107,6 @@ def moments_of(rows: Rows, diagonal: bool = False) -> Moments:
     return rows.reduce(partial(_of_block, schema=rows.schema, diagonal=diagonal))
 
 
-def moments_by_group(rows: Rows, n_groups: int, diagonal: bool = False) -> list[Moments]:
-    """One pass: the moments of each group, which `Block.target` numbers from 0. Rows with no group are left out."""
-    if not diagonal:
-        require_full_covariance_fits(len(rows.schema.columns))
-    summarise = partial(_of_groups, n_groups=n_groups, schema=rows.schema, diagonal=diagonal)
-    return rows.reduce(summarise, lambda ours, theirs: [a + b for a, b in zip(ours, theirs, strict=True)])
-
-
 def moments_of_values(values: Array, weights: Array | None, schema: Schema, diagonal: bool = False) -> Moments:
     """The moments of (n, d) `values`, on any device, whose rows of positive weight are complete."""
     if weights is not None and not weights.all():
@@ -140,24 +132,6 @@ def moments_of_values(values: Array, weights: Array | None, schema: Schema, diag
 def _of_block(block: Block, schema: Schema, diagonal: bool) -> Moments:
     _require_complete(block, schema)
     return moments_of_values(block.values, block.weights, schema, diagonal)
-
-
-def _of_groups(block: Block, n_groups: int, schema: Schema, diagonal: bool) -> list[Moments]:
-    _require_complete(block, schema)
-    values, weights = block.values, block.weights
-    # NumPy sorts narrow integers by radix.
-    groups = np.nan_to_num(kernels.to_host(block.target), nan=n_groups).astype(np.min_scalar_type(n_groups))
-    ends = np.cumsum(np.bincount(groups, minlength=n_groups + 1))
-    members = (kernels.beside(values, each) for each in np.split(np.argsort(groups, kind="stable"), ends[:n_groups]))
-    return [
-        moments_of_values(_taken(values, rows), None if weights is None else weights[rows], schema, diagonal)
-        for _, rows in zip(range(n_groups), members, strict=False)
-    ]
-
-
-def _taken(values: Array, rows: Array) -> Array:
-    # `take` is several times faster than indexing, but first copies an array that is not in C order.
-    return values.take(rows, axis=0) if isinstance(values, np.ndarray) and values.flags.c_contiguous else values[rows]
 
 
 def _require_complete(block: Block, schema: Schema) -> None:

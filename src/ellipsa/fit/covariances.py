@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ellipsa.arrays import Floats
 from ellipsa.distributions.moments import Moments
@@ -114,4 +115,5 @@ def free_entries(covariance: Covariance) -> int:
 
 
 def _inverse_in_units(precision: Floats, sds: Floats) -> Floats:
-    return covariance_of(precision).precision() * np.outer(sds, sds)
+    root = lapack.dtrtri(lapack.dpotrf(precision.T)[0])[0] * sds[:, None]
+    return root @ root.T

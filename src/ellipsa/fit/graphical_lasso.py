@@ -38,13 +38,13 @@ def graphical_lasso(
     Block coordinate ascent on the dual (Friedman, Hastie and Tibshirani, 2008), from a start that is feasible and
     positive definite, until the duality gap proves the answer.
     """
-    size, identity = len(covariance), np.eye(len(covariance))
-    correlation = standardised(covariance)
+    size, correlation = len(covariance), standardised(covariance)
+    sample, estimate, slopes = lasso.workspace(size)
+    np.fill_diagonal(correlation, 0)
+    estimate[:, :size] = correlation * (1 - penalty / max(np.abs(correlation).max(), penalty))
     np.fill_diagonal(correlation, 1)
-    share = penalty / max(np.abs(correlation - identity).max(), penalty)
-    sample, estimate, slopes = map(
-        lasso.workspace, (correlation, (1 - share) * correlation + share * identity, np.zeros((size, size)))
-    )
+    np.fill_diagonal(estimate, 1)
+    sample[:, :size] = correlation
     wanted = gap_per_column * size
     change, check_below = min(penalty, 1.0), math.sqrt(gap_per_column)
     for n_sweeps in range(1, _MOST_SWEEPS + 1):
@@ -70,8 +70,8 @@ def _precision(estimate: Floats, slopes: Floats) -> Floats:
 
 
 def _duality_gap(correlation: Floats, penalty: float, precision: Floats, estimate: Floats) -> float:
-    feasible = np.clip(estimate, correlation - penalty, correlation + penalty)
-    penalised = np.vdot(correlation, precision) + penalty * (np.abs(precision).sum() - np.trace(precision))
+    feasible = np.minimum(np.maximum(estimate, correlation - penalty), correlation + penalty)
+    penalised = np.vdot(correlation, precision) + penalty * (np.abs(precision).sum() - precision.trace())
     return float(penalised - _log_det(precision) - _log_det(feasible) - len(precision))
 
 

@@ -125,14 +125,23 @@ def weighed_rows(block: Block) -> tuple[Floats, Floats]:
 
 
 def observed_in(block: Block) -> Observed:
-    values, weights = weighed_rows(block)
-    present = ~np.isnan(values)
-    counts = weights @ present
-    lowest, highest = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    xp, values, weights = kernels.namespace(block.values), block.values, block.weights
+    if weights is None:
+        weights = xp.ones_like(values[:, 0], dtype=xp.float64)
+    else:
+        values, weights = values[weights > 0], weights[weights > 0]
+    if not len(values):
+        zeros = np.zeros(values.shape[1])
+        return Observed(0.0, zeros, zeros, zeros, zeros + np.inf, zeros - np.inf)
+    values = xp.asarray(values, dtype=xp.float64)
+    present = ~xp.isnan(values)
+    counts = weights @ xp.asarray(present, dtype=xp.float64)
+    lowest, highest = xp.amin(xp.where(present, values, np.inf), 0), xp.amax(xp.where(present, values, -np.inf), 0)
     with np.errstate(over="ignore", invalid="ignore"):
-        means = weights @ np.where(present, values, 0) / np.where(counts > 0, counts, 1)
-        squares = weights @ np.where(present, values - means, 0) ** 2
-    return Observed(float(weights @ present.any(axis=1)), counts, means, squares, lowest, highest)
+        means = weights @ xp.where(present, values, 0) / xp.where(counts > 0, counts, 1)
+        squares = weights @ xp.where(present, values - means, 0) ** 2
+    n_rows = float(weights[present.any(1)].sum())
+    return Observed(n_rows, *map(kernels.to_host, (counts, means, squares, lowest, highest)))
 
 
 def merged_observed(a: Observed, b: Observed) -> Observed:

@@ -10,7 +10,8 @@ from ellipsa.linalg.covariance import Covariance
 
 # `eigh` finds each eigenvalue to within rounding of the largest, so the smallest loses this factor of accuracy.
 _EIGH_CONDITION = 1e6
-_SVD_SPREAD = 1e6
+# Past this ratio between the variances of columns, a plain SVD loses the small axes too.
+_SVD_SPREAD = 1e12
 
 
 class Axes(NamedTuple):

@@ -11,14 +11,12 @@ _CHUNK = 4 * LANES
 _MOST_ROUNDS = 200
 
 
-def workspace(matrix: Floats) -> Floats:
-    """A copy of a square matrix whose rows are padded with zeros and start on a cache line, as `sweep` needs."""
-    size, pitch = len(matrix), -(-len(matrix) // _CHUNK) * _CHUNK + 8
-    memory = np.zeros(size * pitch + 8)
+def workspace(size: int) -> Floats:
+    """Three square matrices of zeros, whose rows are padded and start on a cache line, as `sweep` needs."""
+    pitch = -(-size // _CHUNK) * _CHUNK + 8
+    memory = np.zeros(3 * size * pitch + 8)
     skip = -(memory.ctypes.data // 8) % 8
-    copy = memory[skip : skip + size * pitch].reshape(size, pitch)
-    copy[:, :size] = matrix
-    return copy
+    return memory[skip : skip + 3 * size * pitch].reshape(3, size, pitch)
 
 
 def sweep(sample: Floats, penalty: float, tolerance: float, estimate: Floats, slopes: Floats) -> float:
