@@ -92,7 +92,7 @@ def test_positions_out_of_range_are_refused(editable):
         (lambda root: root.update(kind="os.system"), "not a kind of object"),
         (lambda root: root["fields"].pop("sigma"), "sigma"),
         (lambda root: root["fields"].update(cdf=1), "cdf"),
-        (lambda root: root["fields"].update(sigma=-1.0), "sigma is -1"),
+        (lambda root: root["fields"].update(sigma={"numpy": ["float64", -1]}), "sigma is -1"),
         (lambda root: root["fields"].update(sigma="1"), "sigma has the wrong type"),
         (lambda root: root["fields"].update(fit_info={"object": 0}), "not there"),
         (lambda root: root["fields"].update(mu={"array": "absent"}), "not there"),

@@ -48,8 +48,9 @@ def panel(it: Any) -> None:
 
 
 def yardstick(it: Any) -> None:
-    finite(it, pooled=(len(it.pooled),) * 2, costs=(len(it.costs), 2), centres=(2,))
-    positive(it, spreads=(2,))
+    surprises = it.centres.size
+    finite(it, pooled=(len(it.pooled),) * 2, costs=(len(it.costs), surprises), centres=(surprises,))
+    positive(it, spreads=(surprises,))
 
 
 def tail(it: Any) -> None:
@@ -65,7 +66,7 @@ def table_model(it: Any) -> None:
     shaped(it, influence=(d, d), conditions=(d,))
     positive(it, n_reference_rows=())
     width = _covers(scorer.panel.members, coding)
-    shaped(scorer.yardstick, pooled=(width, width), costs=(len(coding.modelled) + 1, 2))
+    shaped(scorer.yardstick, pooled=(width, width), costs=(len(coding.modelled) + 1, len(scorer.yardstick.centres)))
     shaped(scorer.rarities, levels=(coding.level_starts[-1],), novelties=(d,))
     for column, given, constant in zip(it.schema.columns, it.conditions, coding.constants, strict=True):
         for value in (given, constant):
