@@ -22,8 +22,8 @@ from ellipsa.tables.rows import Block, Rows
 SHAPES = ("full", "tied", "diagonal", "spherical")
 # A collapsed column keeps at least this share of the variance that it has within components on average.
 _BORROWED = 0.1
-# Cancellation leaves this share of a variance where the true conditional variance is zero.
-_CANCELLED = 1e-14
+# A conditional variance under this share of the whole one is mostly the rounding that cancellation leaves.
+_CANCELLED = 1e-12
 
 
 def is_diagonal(shape: str) -> bool:
