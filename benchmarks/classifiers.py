@@ -44,6 +44,9 @@ def speed_classifiers():
     race("The same from a pandas frame", partial(_ours, optional("pandas").DataFrame(X), y, "full"), peers, 10)
     race("The same from float32", partial(_ours, X.astype(np.float32), y, "full"), peers, 10)
     race("The same with the default average of densities", partial(_ours, X, y), peers, 1)
+    X += np.random.default_rng(1).standard_t(3, size=(len(X), 1))
+    peers = _timed_peers("diagonal", X, y)
+    race("Classifier, diagonal, on correlated columns with heavy tails", partial(_ours, X, y, "diagonal"), peers, 10)
 
 
 def speed_classifiers_small():

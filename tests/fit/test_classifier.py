@@ -205,6 +205,16 @@ def test_flexible_densities_follow_curved_classes(density):
     assert model.held_out_log_loss == pytest.approx(log_loss(model, X[500:], y[500:]), abs=0.04)
 
 
+def test_heavy_tails_are_bent_alike_for_arrays_and_tensors(rng):
+    torch = pytest.importorskip("torch")
+    y = np.arange(1000) % 2
+    X = rng.standard_t(2, size=(1000, 2)).clip(-30, 30) + 12 * y[:, None]
+    model = el.fit.classifier(X, y, "tied")
+    assert model.knee is not None
+    assert log_loss(model, X, y) < log_loss(el.fit.classifier(X, y, "tied", calibrate=False), X, y)
+    np.testing.assert_allclose(model.predict_log_proba(torch.tensor(X)), model.predict_log_proba(X), atol=1e-10)
+
+
 def test_calibration_undoes_counting_one_signal_many_times(rng):
     y = rng.integers(0, 2, 20_000)
     X = (y + rng.normal(size=len(y)))[:, None] + 0.05 * rng.normal(size=(len(y), 6))

@@ -12,6 +12,8 @@ from ellipsa.distributions.gaussian_mixture import GaussianMixture
 from ellipsa.distributions.kernel_density import KernelDensity
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.distributions.stack import MixtureStack
+from ellipsa.kernels.cpu.bending import bend
+from ellipsa.kernels.cpu.lanes import elementwise
 from ellipsa.kernels.interface import Components
 from ellipsa.tables.schema import Schema
 from ellipsa.values import Frozen
@@ -119,10 +121,7 @@ def bent(logs: Array, knee: float) -> Array:
     Real tables have heavier tails than any Gaussian, so a very large shortfall means less than it says.
     """
     logs -= kernels.on(logs).logsumexp(logs)[:, None]
-    logs /= knee
-    kernels.namespace(logs).asinh(logs, out=logs)
-    logs *= knee
-    return logs
+    return knee * (logs / knee).asinh() if kernels.is_tensor(logs) else elementwise(bend, logs, knee)
 
 
 def blended_density(
