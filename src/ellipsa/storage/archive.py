@@ -74,7 +74,9 @@ class Source:
             size = stream.tell() + math.prod(shape) * kind.itemsize
             require(size == member.file_size, f"{member.filename!r} is not as long as its header says")
             stream.seek(0)
-            return npy.read_array(stream, allow_pickle=False)
+            array = npy.read_array(stream, allow_pickle=False)
+        array.flags.writeable = False
+        return array
 
 
 @contextlib.contextmanager

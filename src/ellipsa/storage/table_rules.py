@@ -44,7 +44,7 @@ def rounding(it: Any) -> None:
 
 
 def panel(it: Any) -> None:
-    finite(it, votes=(len(it.members),), offset=())
+    finite(it, votes=(len(it.members),), cell_votes=(len(it.members),), offset=())
 
 
 def yardstick(it: Any) -> None:
@@ -66,6 +66,7 @@ def table_model(it: Any) -> None:
     shaped(it, influence=(d, d), conditions=(d,))
     positive(it, n_reference_rows=())
     width = _covers(scorer.panel.members, coding)
+    level_table(it.schema, coding.number_columns, coding.category_columns, scorer.panel.level_starts)
     shaped(scorer.yardstick, pooled=(width, width), costs=(len(coding.modelled) + 1, len(scorer.yardstick.centres)))
     shaped(scorer.rarities, levels=(coding.level_starts[-1],), novelties=(d,))
     for column, given, constant in zip(it.schema.columns, it.conditions, coding.constants, strict=True):
