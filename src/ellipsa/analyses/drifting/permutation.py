@@ -1,0 +1,153 @@
+"""One permutation test over all the contrasts: how often does a random split show as strong a sign as the true one?"""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa.analyses.drifting.contrasts import NOBODY, Contrast, CountContrasts, MomentContrasts
+from ellipsa.analyses.drifting.pooling import Pool
+from ellipsa.arrays import Booleans, Floats
+from ellipsa.progress import Reporter
+
+# How the chance of a false alarm is shared among the kinds of change, and then evenly within each kind. A category
+# gets most, since its shares are all that it has to show.
+_KIND_WEIGHTS = {"mean": 2, "spread": 1, "shape": 1, "shares": 8, "missing": 1, "dependence": 2, "relation": 1}
+_CALIBRATING_SPLITS = 400
+# A p-value that is above this after the first splits is left as it is. That keeps it valid at every level.
+_FIRST_SPLITS, _CLEARLY_NOTHING = 499, 0.05
+_CLEAR_SQUARE = 3.5**2
+_CELLS_AT_ONCE = 2**15
+# Splits that give the same sums may differ by rounding.
+_TIE = 1e-6
+
+
+class Verdict(NamedTuple):
+    p_value: float
+    column_p_values: Floats
+    """(d,): each column's strongest sign, against the strongest of all in random splits."""
+    strongest: list[Contrast | None]
+    """For each column."""
+
+
+class _Evidence:
+    """For each contrast, and for sums of their squares, about minus the log of its weighted p-value."""
+
+    def __init__(self, pool: Pool, rng: np.random.Generator) -> None:
+        self._moments, self._counts = MomentContrasts(pool), CountContrasts(pool)
+        self.contrasts = [*self._moments.contrasts, *self._counts.contrasts]
+        self.at_once = max(64, _CELLS_AT_ONCE // max(len(self.contrasts), pool.splits.n_bundles))
+        # Scales come from splits of their own, so that they favour neither the true split nor the random ones.
+        splits = pool.splits.random(_CALIBRATING_SPLITS, rng)
+        moments = np.vstack(
+            [self._moments.deviates(part) for part in np.array_split(splits, 1 + len(splits) // self.at_once)]
+        )
+        self._moment_scale = _Scale.of(moments)
+        squares = np.hstack([self._moment_scale(moments), self._counts.deviates(splits)]) ** 2
+        self._groups, blamed = _groups(self.contrasts)
+        self._group_scale = _Scale.of(self._grouped(squares))
+        self._log_weights = np.concatenate([_log_weights(self.contrasts), _log_weights(blamed)])
+        self.contrasts += blamed
+
+    def squares(self, splits: Floats) -> Floats:
+        """(splits, single contrasts): squared deviates."""
+        return np.hstack([self._moment_scale(self._moments.deviates(splits)), self._counts.deviates(splits)]) ** 2
+
+    def weigh(self, squares: Floats) -> Floats:
+        """(splits, contrasts)"""
+        return np.hstack([squares, self._group_scale(self._grouped(squares)).clip(0) ** 2]) / 2 + self._log_weights
+
+    def _grouped(self, squares: Floats) -> Floats:
+        """The fourth root of a sum of squares is close to normal, even where the squares move together."""
+        sums = np.reshape([squares[:, group].sum(axis=1) for group in self._groups], (-1, len(squares)))
+        return np.sqrt(np.sqrt(sums.T))
+
+
+class _Scale(NamedTuple):
+    centres: Floats
+    spreads: Floats
+
+    @classmethod
+    def of(cls, draws: Floats) -> "_Scale":
+        """The spread is widened for heavy tails, which would otherwise drown the other contrasts."""
+        centres = draws.mean(axis=0)
+        squares = (draws - centres) ** 2
+        variances = np.maximum(squares.mean(axis=0), np.cbrt((squares * squares * squares).mean(axis=0) / 15))
+        return cls(centres, np.sqrt(variances).clip(_TIE))
+
+    def __call__(self, draws: Floats) -> Floats:
+        return (draws - self.centres) / self.spreads
+
+
+def permutation_test(pool: Pool, permutations: int, rng: np.random.Generator, report: Reporter) -> Verdict:
+    evidence = _Evidence(pool, rng)
+    signs, strongest = _signs(evidence, pool)
+    done, matched = 0, np.zeros(len(signs))
+    for total in (min(_FIRST_SPLITS, permutations), permutations):
+        while done < total:
+            report("Shuffling rows between the tables", done, permutations)
+            splits = pool.splits.random(min(evidence.at_once, total - done), rng)
+            peaks = evidence.weigh(evidence.squares(splits)).max(axis=1, initial=-np.inf)
+            matched += (peaks[:, None] >= signs - _TIE).sum(axis=0)
+            done += len(peaks)
+        p_values = (1 + matched) / (1 + done)
+        if p_values[NOBODY] > _CLEARLY_NOTHING:
+            break
+    return Verdict(float(p_values[NOBODY]), p_values[:NOBODY], list(map(strongest.get, range(len(pool.columns)))))
+
+
+def _signs(evidence: _Evidence, pool: Pool) -> tuple[Floats, dict[int, Contrast]]:
+    """The true split's strongest evidence against each column and, last, against any; and the contrast behind each."""
+    squares = evidence.squares(pool.splits.true)
+    hubs, explained = _hubs(evidence.contrasts, squares[0])
+    whole, rest = evidence.weigh(np.vstack([squares, np.where(explained, np.minimum(squares, 1), squares)]))
+    signs, strongest = np.full(len(pool.columns) + 1, -np.inf), {}
+    for position, contrast in enumerate(evidence.contrasts):
+        for column in _blamed(contrast):
+            sign = (whole if column in hubs else rest)[position]
+            if sign > signs[column]:
+                signs[column], strongest[column] = sign, contrast
+    signs[NOBODY] = whole.max(initial=-np.inf)
+    return signs, strongest
+
+
+def _hubs(contrasts: list[Contrast], squares: Floats) -> tuple[set[int], Booleans]:
+    """Columns whose dependence on several others changed, and their contrasts, for which those others are not blamed."""
+    pairs = {
+        position: {*_blamed(each)} for position, each in enumerate(contrasts[: len(squares)]) if len(_blamed(each)) == 2
+    }
+    changed = {frozenset(pair) for position, pair in pairs.items() if squares[position] > _CLEAR_SQUARE}
+    hubs: set[int] = set()
+    while partners := Counter(column for pair in changed if not pair & hubs for column in pair):
+        most = max(partners.values())
+        if most < 2:
+            break
+        hubs |= {column for column, count in partners.items() if count == most}
+    explained = np.zeros(len(squares), bool)
+    explained[[position for position, pair in pairs.items() if pair & hubs]] = True
+    return hubs, explained
+
+
+def _blamed(contrast: Contrast) -> tuple[int, ...]:
+    return (contrast.column, contrast.other) if contrast.change == "dependence" else (contrast.column,)
+
+
+def _groups(contrasts: list[Contrast]) -> tuple[list[list[int]], list[Contrast]]:
+    """Contrasts whose small changes add up: those of one kind within a column, and over the whole table."""
+    groups: dict[Contrast, list[int]] = {}
+    for position, contrast in enumerate(contrasts):
+        if contrast.column != NOBODY:
+            for column in (*_blamed(contrast), NOBODY):
+                groups.setdefault(Contrast(contrast.change, column), []).append(position)
+    groups = {blamed: members for blamed, members in groups.items() if len(members) > 3}
+    return list(groups.values()), list(groups)
+
+
+def _log_weights(contrasts: list[Contrast]) -> Floats:
+    """Each kind's weight is shared evenly among the columns, and each column's among its contrasts."""
+    keys = [
+        ("relation", NOBODY) if column == NOBODY else (change, NOBODY if change == "dependence" else column)
+        for change, column, _ in contrasts
+    ]
+    in_column, in_kind = Counter(keys), Counter(kind for kind, _ in set(keys))
+    return np.log([_KIND_WEIGHTS[key[0]] / in_kind[key[0]] / in_column[key] for key in keys])

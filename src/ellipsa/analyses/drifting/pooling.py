@@ -1,0 +1,93 @@
+"""The pooled rows as bins and coordinates, made without knowing which table a row is from, and ways to split them.
+
+That ignorance is what makes a permutation test exact: if nothing drifted, the true split is one more random split.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa.analyses.ranks import MISSING, codes, ranked
+from ellipsa.arrays import Floats, Integers
+from ellipsa.tables.schema import Column
+
+_EDGES = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
+_MOST_INDICATORS = 5
+_FEWEST_ROWS_OF_LEVEL = 20
+# Rows change sides in random bundles, so that a split costs the same however long the tables are.
+_BUNDLES_A_SIDE = 200
+
+
+class Splits(NamedTuple):
+    """Consecutive runs of `size` rows are bundles, of which the first `n_before` are the earlier table's."""
+
+    size: int
+    n_before: int
+    n_bundles: int
+
+    @property
+    def true(self) -> Floats:
+        """(1, bundles): 1 for the later table's."""
+        return 1.0 * (np.arange(self.n_bundles) >= self.n_before)[None]
+
+    def random(self, count: int, rng: np.random.Generator) -> Floats:
+        """(count, bundles)"""
+        return rng.permuted(np.repeat(self.true, count, axis=0), axis=1)
+
+    def sums(self, first: Floats, second: Floats) -> Floats:
+        """(bundles,): the sum of the products of two (n,)."""
+        return np.einsum("bs,bs->b", first.reshape(-1, self.size), second.reshape(-1, self.size))
+
+    def counts(self, bins: Integers) -> Floats:
+        """(bundles, 1 + bins): how many cells are missing, then how many are in each bin."""
+        width = bins.max() - MISSING + 1
+        places = np.arange(0, self.n_bundles * width, width).repeat(self.size) + (bins - MISSING)
+        return np.bincount(places, minlength=self.n_bundles * width).reshape(-1, width).astype(np.float64)
+
+
+class Pool(NamedTuple):
+    columns: list[Column]
+    values: Floats
+    """(n, d)"""
+    splits: Splits
+    counts: list[Floats]
+    """`Splits.counts` of each column: of a category's levels, or of the bins between a number's quantiles."""
+    coordinates: Floats
+    """(q, n): the normal scores of each number that varies, and indicators of the commoner levels. NaN if missing."""
+    owners: Integers
+    """(q,): the column of each coordinate."""
+
+    @property
+    def numeric(self) -> Integers:
+        """The coordinates that are normal scores."""
+        return np.flatnonzero([self.columns[owner].kind != "category" for owner in self.owners])
+
+
+def pool(columns: list[Column], values: Floats, n_before: int, rng: np.random.Generator) -> Pool:
+    """The few rows that fill no bundle are left out."""
+    n_after = len(values) - n_before
+    size = max(1, min(n_before, n_after) // _BUNDLES_A_SIDE)
+    kept = [rng.permutation(count)[count % size :] for count in (n_before, n_after)]
+    values = values.T[:, np.concatenate([kept[0], n_before + kept[1]])].T
+    splits = Splits(size, n_before // size, len(values) // size)
+
+    counts, coordinates, owners = [], [], []
+    for position, (column, cells) in enumerate(zip(columns, values.T, strict=True)):
+        if column.kind == "category":
+            bins = codes(cells)
+            own = _indicators(bins)
+        else:
+            scores, bins = ranked(cells, _EDGES)
+            own = [scores] if bins.max() > 0 else []
+        counts.append(splits.counts(bins))
+        coordinates += own
+        owners += [position] * len(own)
+    return Pool(columns, values, splits, counts, np.reshape(coordinates, (-1, len(values))), np.array(owners, np.int64))
+
+
+def _indicators(bins: Integers) -> list[Floats]:
+    """Of the commoner levels but the commonest, which the others imply."""
+    counts = np.bincount(bins[bins != MISSING])
+    commoner = np.argsort(-counts, kind="stable")[1 : 1 + _MOST_INDICATORS]
+    levels = commoner[counts[commoner] >= _FEWEST_ROWS_OF_LEVEL]
+    return [np.where(bins == MISSING, np.nan, bins == level) for level in levels]
