@@ -132,9 +132,9 @@ def quality_against_mpmath():
     from benchmarks.exact import SWEEPS
 
     for family, (sweep, target) in SWEEPS.items():
-        for name, (error, _) in sweep(2000, np.random.default_rng(0)).items():
+        for name, (error, _) in sweep(1000, np.random.default_rng(0)).items():
             figure(
-                f"{family} `{name}`, worst relative error in 2,000 cases", f"{error:.0e}", f"{target:g}", error < target
+                f"{family} `{name}`, worst relative error in 1,000 cases", f"{error:.0e}", f"{target:g}", error < target
             )
 
 

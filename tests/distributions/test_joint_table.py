@@ -82,7 +82,8 @@ def test_conditionals_by_tuple_sequence_and_bernoulli(urns):
     rows = {key: el.Bernoulli(key[0] / 4) for key in itertools.product(*urns.labels)}
     joint = el.JointTable.from_conditional(urns, rows, names=("card", "ball", "bell"))
     assert joint.given({"card": 3, "ball": "black"}).pmf(1) == pytest.approx(0.75)
-    assert el.JointTable.from_conditional([0.5, 0.5], [[1, 0], [0.2, 0.8]]).pmf((1, 1)) == pytest.approx(0.4)
+    for table in ([[1, 0], [0.2, 0.8]], el.Categorical([[1, 0], [0.2, 0.8]])):
+        assert el.JointTable.from_conditional([0.5, 0.5], table).pmf((1, 1)) == pytest.approx(0.4)
     assert el.JointTable({("x", 1): 0.25, ("y", 2): 0.75}, ("s", "t")).given({"t": 2}).mode() == "y"
 
 

@@ -44,6 +44,10 @@ def paired(p: Any, q: Any) -> tuple[Any, Any]:
         return _by_label(as_categorical(first, "p"), as_categorical(second, "q"), by_position)
     if isinstance(first, JointTable) and isinstance(second, JointTable):
         return _by_cell(first, second)
+    if any(
+        hasattr(one, "dim") and getattr(other, "batch_shape", ()) for one, other in ((first, second), (second, first))
+    ):
+        raise EllipsaError("A distribution of a table's rows cannot be compared with a batch. Give one at a time.")
     if not (isinstance(first, MultivariateNormal) and isinstance(second, MultivariateNormal)):
         lines = _on_the_line(first), _on_the_line(second)
         if all(isinstance(each, Univariate) for each in lines):

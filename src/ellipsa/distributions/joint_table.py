@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from operator import length_hint
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,8 +40,10 @@ class JointTable(Distribution):
             probabilities, labels = _from_cells(probabilities)
         table = parameters.numbers("probabilities", probabilities)
         require_table_fits(table.shape)
-        names = _checked_names(names or (labels if isinstance(labels, Mapping) else None), table.ndim)
-        labels = [labels.get(name) for name in names] if isinstance(labels, Mapping) else labels or [None] * table.ndim
+        by_name = isinstance(labels, Mapping)
+        names = _checked_names(labels if by_name and names is None else names, table.ndim)
+        if by_name or labels is None:
+            labels = [labels.get(name) if by_name else None for name in names]
         if len(labels) != table.ndim:
             raise EllipsaError(f"labels has {len(labels)} entries; give the values of each of {table.ndim} variables.")
         self._set(
@@ -67,12 +70,14 @@ class JointTable(Distribution):
         """This table with one more variable, which depends on the variables `given`: all of them by default.
 
         `conditionals` holds its distribution for each of their values: a dict by value, or by tuple of values where
-        several are given, or a sequence in the order of their labels.
+        several are given, or a sequence or batch in the order of their labels.
         """
         names, parents = _checked_names([*self.names, name], len(self.names) + 1), self._axes(given)
         keys = [key[0] if len(key) == 1 else key for key in itertools.product(*(self.labels[i] for i in parents))]
+        if isinstance(conditionals, Categorical):
+            conditionals = [Categorical(row, conditionals.labels) for row in np.atleast_2d(conditionals.probabilities)]
         if not isinstance(conditionals, Mapping):
-            conditionals = dict(zip(keys, conditionals, strict=True)) if len(conditionals) == len(keys) else {}
+            conditionals = dict(zip(keys, conditionals, strict=True)) if length_hint(conditionals) == len(keys) else {}
         causes = self._summed(parents)
         absent = [key for key, mass in zip(keys, causes.flat, strict=True) if mass and key not in conditionals]
         if absent:

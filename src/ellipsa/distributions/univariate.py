@@ -311,6 +311,9 @@ def require_probabilities(name: str, q: Any) -> Any:
 
 
 def _over_arrays(f: Callable[[Any], Any]) -> Callable[[Any], Floats]:
+    if not callable(f):
+        raise EllipsaError(f"f is {f!r:.60}; give a function, such as np.square.")
+
     def apply(x: Any) -> Floats:
         try:
             values = np.asarray(f(x), np.float64)

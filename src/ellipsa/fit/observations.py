@@ -67,7 +67,9 @@ class Spread(NamedTuple):
 
 def spread_of(x: TableLike, weights: Any, progress: Progress, bounds: tuple[float, float] | None = None) -> Spread:
     """One pass over one column, whose values must lie within `bounds`."""
-    values = x.values if type(x).__name__ == "Series" and hasattr(x, "iloc") else x
+    values = as_array(x) if type(x) is list else x
+    if type(x).__name__ == "Series" and hasattr(x, "iloc"):
+        values = x.values
     plain = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiu" and len(values)
     if plain and weights is None and bounds is None:
         # Plain numbers need none of a table's set-up, unless the result shows a gap, an infinity or an extreme.
@@ -136,15 +138,15 @@ def _open_labels(table: TableLike, weights: Any, report: Reporter) -> tuple[Rows
     plain = isinstance(table, np.ndarray | list | tuple) or kernels.is_tensor(table)
     if plain or (hasattr(table, "to_frame") and not hasattr(table, "columns") and not hasattr(table, "dask")):
         cells = as_array(table)
-        if cells.ndim in (1, 2) and not cells.dtype.names and not np.ma.is_masked(table):
+        if cells.ndim in (1, 2) and 0 not in cells.shape[1:] and not cells.dtype.names and not np.ma.is_masked(table):
             # Labels that a program holds count exactly as they are, however many.
             cells = cells[:, None] if cells.ndim == 1 else cells
             codes, columns = zip(*map(_classes, cells.T, default_names(cells.shape[1])), strict=True)
             return open_rows(np.array(codes).T, weights=weights), columns
-    rows = open_rows(table, mixed=True, weights=weights, report=report)
+    rows = open_rows(table, mixed=True, weights=weights, categorical=[0], report=report)
     others = [each.name for each in rows.layout.readings if each.role in ("number", "date", "label")]
-    if others:
-        rows = open_rows(table, mixed=True, weights=weights, categorical=others, report=report)
+    if others:  # the columns' names are known only once the table is open
+        rows = open_rows(table, mixed=True, weights=weights, categorical=[0, *others], report=report)
     return rows, rows.schema.columns
 
 
