@@ -13,6 +13,8 @@ from ellipsa.progress import Reporter, silent
 
 _GAP_PER_COLUMN = 1e-9
 _MOST_SWEEPS = 1000
+# The gap has usually closed once no entry changes by this many times the gap wanted.
+_FIRST_CHECK = 100
 # Regressions are solved to this share of the last sweep's change: early ones need little accuracy.
 _INNER_SHARE = 0.03
 
@@ -40,13 +42,12 @@ def graphical_lasso(
     """
     size, correlation = len(covariance), standardised(covariance)
     sample, estimate, slopes = lasso.workspace(size)
-    np.fill_diagonal(correlation, 0)
+    correlation.flat[:: size + 1] = 0
     estimate[:, :size] = correlation * (1 - penalty / max(np.abs(correlation).max(), penalty))
-    np.fill_diagonal(correlation, 1)
-    np.fill_diagonal(estimate, 1)
+    correlation.flat[:: size + 1] = estimate.flat[:: estimate.shape[1] + 1] = 1
     sample[:, :size] = correlation
     wanted = gap_per_column * size
-    change, check_below = min(penalty, 1.0), math.sqrt(gap_per_column)
+    change, check_below = min(penalty, 1.0), _FIRST_CHECK * gap_per_column
     for n_sweeps in range(1, _MOST_SWEEPS + 1):
         report("Graphical lasso", n_sweeps, None)
         tolerance = max(_INNER_SHARE * min(change, penalty), 1e-15)

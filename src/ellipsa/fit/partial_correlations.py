@@ -23,6 +23,8 @@ from ellipsa.tables.rows import Rows
 _ROWS_PER_COLUMN = 1.5
 _FEWEST_ROWS = 3
 _MOST_NEIGHBOURS = 24
+# In degrees of freedom. It is over 1 because the same rows chose the neighbours.
+_NEIGHBOUR_COST = 1.5
 _SELECTION_GAP = 1e-6
 # Under this share of its variance, a column is an exact function of others.
 _EXACT = 1e-11
@@ -58,7 +60,7 @@ def _of_complete(moments: Moments, report: Reporter) -> PartialCorrelations:
     def given_few(free: Integers) -> tuple[Floats, Floats]:
         own = correlation[np.ix_(free, free)]
         values, given = given_neighbours(own, _neighbours(own, moments.count, report))
-        return values, moments.count - given - 2
+        return values, moments.count - _NEIGHBOUR_COST * given - 2
 
     return _beside(duplicates(correlation, _EXACT), given_few)
 
@@ -78,7 +80,7 @@ def _of_incomplete(rows: Rows, report: Reporter) -> PartialCorrelations:
         own = correlation[np.ix_(free, free)]
         worth = rows_worth(rows.select(free.tolist()), own, count)
         # Missing cells also make each column that is conditioned on cost more than one row.
-        return _given_all(own), worth - len(free) * np.sqrt(count / np.maximum(worth, 1))
+        return _given_all(own), worth - len(free) * count / np.maximum(worth, 1)
 
     return _beside(linear_relations(correlation, EXACT_AFTER_EM), given_all)
 
