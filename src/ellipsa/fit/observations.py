@@ -17,7 +17,7 @@ from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Column, Schema, default_names, listing
-from ellipsa.tables.sides import _classes, as_array
+from ellipsa.tables.sides import as_array, encode_classes
 
 
 def open_column(x: TableLike, weights: Any, report: Reporter, target: Any = None) -> Rows:
@@ -141,7 +141,7 @@ def _open_labels(table: TableLike, weights: Any, report: Reporter) -> tuple[Rows
         if cells.ndim in (1, 2) and 0 not in cells.shape[1:] and not cells.dtype.names and not np.ma.is_masked(table):
             # Labels that a program holds count exactly as they are, however many.
             cells = cells[:, None] if cells.ndim == 1 else cells
-            codes, columns = zip(*map(_classes, cells.T, default_names(cells.shape[1])), strict=True)
+            codes, columns = zip(*map(encode_classes, cells.T, default_names(cells.shape[1])), strict=True)
             return open_rows(np.array(codes).T, weights=weights), columns
     rows = open_rows(table, mixed=True, weights=weights, categorical=[0], report=report)
     others = [each.name for each in rows.layout.readings if each.role in ("number", "date", "label")]

@@ -25,6 +25,7 @@ _DRESSED = (
     rf"(?P<digits>[.,]?\d(?:[\d.,{_GAP}]*\d)?{_EXPONENT})"
     rf"(?P<suffix>{_SPACE}*(?:[%‰원]|{_CURRENCY})|{_SPACE}[A-Za-zµ°][A-Za-z/²³]{{0,7}}|)(?P<close>[-)]?)$"
 )
+_PROBE = 64
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 _USUAL_GAPS = text_array([form(word) for word in MISSING_NUMBERS for form in (str.lower, str.upper, str.title)])
 _SIGNS = {"": "", "+": "", "-": "-", _MINUS: "-", "()": "-"}
@@ -68,6 +69,8 @@ class NumberSpelling:
 
 def read_plain(text: pa.Array, decimal: str) -> Floats | None:
     """The numbers, if every cell is missing or is written as a program would write it."""
+    if len(text) > _PROBE and read_plain(text[:_PROBE], decimal) is None:
+        return None
     values = _cast(text, decimal)
     if values is None and (gaps := pc.is_in(text, _USUAL_GAPS.cast(text.type))).true_count:
         present = ~holds(gaps)
@@ -80,7 +83,7 @@ def read_plain(text: pa.Array, decimal: str) -> Floats | None:
 def _cast(text: pa.Array, decimal: str) -> Floats | None:
     try:
         # Each cell that fails is slow, so a column with many such should fail on its first few.
-        for cells in (text[:64], text):
+        for cells in (text[:_PROBE], text):
             if decimal == ",":
                 validity, offsets, data = (cells := pa.concat_arrays([cells])).buffers()
                 swapped = pa.py_buffer(bytes(data or b"").translate(_SWAP_MARKS))

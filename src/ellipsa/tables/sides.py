@@ -46,7 +46,7 @@ def read_sides(request: Request, n_rows: int, first_row: int | None = None) -> S
             listed = str(getattr(request.target, "dtype", "")).lower().startswith(("categor", "enum"))
             kind = "category" if listed or _holds_labels(values) else "number"
         if kind == "category":
-            sides.targets, sides.target = _classes(values, name)
+            sides.targets, sides.target = encode_classes(values, name)
         elif isinstance(kind, Column) and kind.kind == "category":
             sides.targets, sides.target = _known_classes(values, kind), kind
         else:
@@ -87,7 +87,7 @@ def _numbers(values: Any, name: str) -> Floats:
     return open_rows({name: values}).collect().values[:, 0]
 
 
-def _classes(values: Any, name: str) -> tuple[Floats, Column]:
+def encode_classes(values: Any, name: str) -> tuple[Floats, Column]:
     """Labels count exactly as they are given, since they come back as predictions."""
     if values.dtype.kind in "iu" and len(values) and 0 <= values.min() <= values.max() < 2**16:
         present = np.bincount(values.astype(np.intp, copy=False)) > 0

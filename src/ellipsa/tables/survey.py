@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ellipsa.arrays import Booleans, Floats
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.tables.arrow import holds, is_date, is_text, plain, to_arrow, to_numpy
 from ellipsa.tables.dates import read_both_ways, read_iso
 from ellipsa.tables.labels import means_missing
@@ -118,32 +118,23 @@ def take_census(cells: pa.Table, wanted: Mapping[int, bool], na: Collection[str]
 def survey(cells: pa.Array, na: Collection[str] = (), many: bool = False) -> Survey:
     if not is_text(cells.type):
         return _survey_typed(cells)
-    known = cells
-    if na:
-        known = cells.filter(to_arrow(~means_missing(cells, na)))
-    found, values = None, None
+    known = cells.filter(to_arrow(~means_missing(cells, na))) if na else cells
     for mark in ".,":
-        if (values := read_plain(known, mark)) is not None:
-            found = _survey_plain(known, values, mark)
-            if found is not None and not na:
-                found.numbers = (mark, values)
+        if (values := read_plain(known, mark)) is not None and (found := _survey_plain(known, values, mark)):
+            found.numbers = None if na else (mark, values)
+            crowded = not many and len(np.unique(values[: 4 * MAX_LEVELS])) > MAX_LEVELS + 1
+            found.spellings = None if crowded else _as_counter(cells.drop_null().value_counts())
             break
-    if found is None:
-        known = known.filter(to_arrow(~means_missing(known, na)))
-        found = (
-            _survey_text(known)
-            if read_iso(known) is None
-            else Survey(Counter(date=len(known)), {"date": known[0].as_py()})
-        )
-        found.tally["present"] = len(known)
+    else:
+        counted = cells.drop_null().value_counts()
+        present = counted.filter(to_arrow(~means_missing(counted.field("values"), na)))
+        found = _survey_text(pc.utf8_trim_whitespace(present.field("values")), to_numpy(present.field("counts")))
+        found.spellings = _as_counter(counted)
     found.tally["missing"] = len(cells) - found.tally["present"]
-    crowded = values is not None and not many and len(np.unique(values[: 4 * MAX_LEVELS])) > MAX_LEVELS + 1
-    found.spellings = None if crowded else _count_values(cells.drop_null())
     return found
 
 
-def _count_values(cells: pa.Array) -> Counter[Any] | None:
-    counted = cells.value_counts()
+def _as_counter(counted: pa.StructArray) -> Counter[Any] | None:
     if len(counted) > MOST_SPELLINGS:
         return None
     return Counter(dict(zip(counted.field("values").to_pylist(), counted.field("counts").to_pylist(), strict=True)))
@@ -156,7 +147,9 @@ def _survey_typed(cells: pa.Array) -> Survey:
         known = known.cast(pa.float64())
         found.tally["fraction"] = int(np.count_nonzero(np.rint(values := to_numpy(known)) != values))
     if len(known):
-        found.spellings = _count_values(known.cast(pa.string()) if pa.types.is_temporal(cells.type) else known)
+        found.spellings = _as_counter(
+            (known.cast(pa.string()) if pa.types.is_temporal(cells.type) else known).value_counts()
+        )
     found.tally["date"] = len(known) * is_date(cells.type)
     return found
 
@@ -180,10 +173,11 @@ def _survey_plain(text: pa.Array, values: Floats, mark: str) -> Survey | None:
     return found if np.count_nonzero(bare) == count else None
 
 
-def _survey_text(cells: pa.Array) -> Survey:
-    """The long way, once for each distinct cell."""
-    found, counted = Survey(), cells.value_counts()
-    text, counts = pc.utf8_trim_whitespace(counted.field("values")), to_numpy(counted.field("counts"))
+def _survey_text(text: pa.Array, counts: Integers) -> Survey:
+    """The long way, on distinct trimmed cells and their counts."""
+    found = Survey(Counter(present=int(counts.sum())))
+    if read_iso(text) is not None:
+        return found + Survey(Counter(date=found.tally["present"]), {"date": text[0].as_py()})
 
     def note(name: str, cells: Booleans) -> None:
         if cells.any():

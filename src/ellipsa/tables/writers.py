@@ -92,7 +92,7 @@ class DelimitedWriter(TableWriter):
         self._file.write(_bytes_of(pc.binary_join_element_wise(*columns, delimiter, null_handling="replace")))
 
     def _spell(self, column: pa.Array, reading: Reading | None) -> pa.Array:
-        text = _as_text(column)
+        text = as_text(column)
         if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
             text = text if self._decimal == "." else pc.replace_substring(text, ".", self._decimal)
         elif not pa.types.is_primitive(column.type) and (formulas := self._find_formulas(text, reading)).any():
@@ -235,7 +235,8 @@ def _moment(days: float) -> datetime.date:
     return to_datetime(days).date() if days.is_integer() else to_datetime(days)
 
 
-def _as_text(column: pa.Array) -> pa.Array:
+def as_text(column: pa.Array) -> pa.Array:
+    """Cells of any type as a CSV file shows them."""
     if pa.types.is_floating(column.type):
         column = to_arrow(to_numpy(column))  # NaN is an empty cell
     try:
