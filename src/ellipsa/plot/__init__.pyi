@@ -1,0 +1,11 @@
+from .agreement import calibration as calibration
+from .agreement import reliability as reliability
+from .cell_map import cells as cells
+from .clouds import ellipses as ellipses
+from .clouds import mixture as mixture
+from .clouds import whitening as whitening
+from .network import graph as graph
+from .one_column import density as density
+from .one_column import histograms as histograms
+from .predictions import classes as classes
+from .predictions import regression as regression
