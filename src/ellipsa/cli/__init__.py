@@ -1,1 +1,52 @@
-"""The command line."""
+"""The `ellipsa` command. Nothing heavy is imported before a command runs, so that help comes at once."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from ellipsa.cli.app import app
+from ellipsa.cli.signals import Stopped, signals_as_exceptions
+from ellipsa.errors import EllipsaError
+
+BAD_INPUT = 2
+OWN_FAULT = 3
+# The library's messages name each option twice, as in "--na (el.File(path, na=...) in Python)".
+_PYTHON_NAME = re.compile(r" \((\w+=|el\.File\([^()]*\)) in Python\)")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with signals_as_exceptions():
+            command = typer.main.get_command(app)
+            return command.main(arguments or ["--help"], "ellipsa", standalone_mode=False) or 0
+    except Stopped as stop:
+        return _complain("stopped. No unfinished file was left.", 128 + stop.signal)
+    except typer.TyperException as error:
+        asked = getattr(getattr(error, "ctx", None), "command_path", "ellipsa")
+        return _complain(f"{error.format_message()} See {asked} --help.", BAD_INPUT)
+    except EllipsaError as error:
+        if isinstance(error.__cause__, BrokenPipeError):  # whoever read the output has seen enough
+            return 0
+        return _complain(_PYTHON_NAME.sub("", str(error)), BAD_INPUT)
+    except OSError as error:
+        return _complain(f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}.", BAD_INPUT)
+    except MemoryError:
+        return _complain("There is not enough memory. Leave columns out with --ignore, or free some.", BAD_INPUT)
+    except Exception as error:
+        if os.environ.get("ELLIPSA_TRACEBACK"):
+            raise
+        # Python's own status for this is 1, which a script would take for a failed check.
+        return _complain(f"internal error, {error!r}. Set ELLIPSA_TRACEBACK=1 to see where.", OWN_FAULT)
+
+
+def _complain(message: str, status: int) -> int:
+    from ellipsa.cli.streams import emit
+    from ellipsa.report.wording import shown
+
+    emit(f"ellipsa: {shown(message)}\n", sys.stderr)
+    return status

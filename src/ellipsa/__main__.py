@@ -1,0 +1,5 @@
+"""`python -m ellipsa` is the `ellipsa` command."""
+
+from ellipsa.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,85 @@
+"""The cells of a table, as a command shows and writes them."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ellipsa.arrays import Integers
+from ellipsa.report.summary import Listing
+from ellipsa.report.wording import number, shown
+from ellipsa.tables.arrow import is_number, plain, to_arrow
+from ellipsa.tables.layout import Layout
+from ellipsa.tables.reading import Reading
+from ellipsa.tables.rows import Rows
+from ellipsa.tables.schema import position_of
+from ellipsa.tables.writers import as_text
+
+MOST_COLUMNS = 30
+_LONGEST_CELL = 200
+
+
+def text_rows(cells: pa.Table, rows: Integers) -> list[tuple[str, ...]]:
+    """These rows as they would be written, with "" for a missing cell and long cells cut short."""
+    picked = to_arrow(rows)
+    columns = [as_text(plain(column).take(picked)).to_pylist() for column in cells.columns]
+    return [tuple((text or "")[:_LONGEST_CELL] for text in row) for row in zip(*columns, strict=True)]
+
+
+def label_position(
+    readings: Sequence[Reading], chosen: str | None = None, unmodelled: Collection[str] = ()
+) -> int | None:
+    """The column that names the rows: the one chosen, or else the first label. One that is ignored is never shown.
+
+    `unmodelled` are the columns that a reference had and its model lacks, which is all that is known of its labels.
+    """
+    if chosen is not None:
+        return position_of(chosen, [reading.name for reading in readings])
+    labels = (
+        position
+        for position, reading in enumerate(readings)
+        if reading.role == "label" or (reading.role == "ignored" and reading.remark and reading.name in unmodelled)
+    )
+    return next(labels, None)
+
+
+def value_counts(column: Any) -> Counter[str]:
+    return Counter({each["values"]: each["counts"] for each in pc.value_counts(as_text(plain(column))).to_pylist()})
+
+
+class Head:
+    """Keeps the first rows of the tables that pass by."""
+
+    def __init__(self, n_kept: int) -> None:
+        self._n_kept, self._parts, self.n_rows = n_kept, list[pa.Table](), 0
+
+    def add(self, cells: pa.Table) -> None:
+        if not self._parts or (len(cells) and self.n_rows < self._n_kept):
+            self._parts.append(cells.slice(0, self._n_kept - self.n_rows))
+        self.n_rows += len(cells)
+
+    @property
+    def table(self) -> pa.Table:
+        return pa.concat_tables(self._parts, promote_options="permissive")
+
+    def listing(self, digits: int = 6) -> Listing:
+        """With the rows numbered from 1."""
+        table = self.table.select(range(min(self.table.num_columns, MOST_COLUMNS)))
+        columns = [_spelled(plain(column), digits) for column in table.columns]
+        rows = [(f"{index:,}", *row) for index, row in enumerate(zip(*columns, strict=True), 1)]
+        numeric = [index for index, kind in enumerate(table.schema.types, 1) if is_number(kind)]
+        return Listing(["row", *table.column_names], rows, [0, *numeric], self.n_rows)
+
+
+def _spelled(column: Any, digits: int) -> list[str]:
+    if pa.types.is_floating(column.type):
+        return [number(value, digits) for value in column.to_pylist()]
+    return [shown(text or "", 60) for text in as_text(column).to_pylist()]
+
+
+def for_new_cells(rows: Rows | None, carried: Sequence[int] = ()) -> Layout | None:
+    """For writing with the table's separator and decimal mark, where only the `carried` columns are its own cells."""
+    return None if rows is None else replace(rows.layout, readings=tuple(rows.layout.readings[at] for at in carried))

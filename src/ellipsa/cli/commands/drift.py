@@ -1,0 +1,101 @@
+"""ellipsa drift"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ellipsa.analyses.drifting import Drift, drift, open_pair
+from ellipsa.cli.cells import for_new_cells
+from ellipsa.cli.job import Job
+from ellipsa.errors import require_share
+from ellipsa.report import charts
+from ellipsa.report.summary import Cell, Listing, Section, Summary
+from ellipsa.report.wording import chance, count, number
+from ellipsa.tables.schema import listing
+
+_MOST_NAMED = 6
+
+
+def run(job: Job, before: str, after: str, alpha: float, check: bool, output: str | None) -> Summary:
+    require_share("--alpha", alpha)
+    job.begin([before, after], [output])
+    files = job.file(before), job.file(after)
+    pair = open_pair(*files, **job.choices(files[0]), report=job.report)
+    earlier, later = job.noted(before, pair[0]), job.noted(after, pair[1])
+    result = drift(earlier, later, rng=job.options.rng, progress=job.report)
+    job.outputs.table(output, for_new_cells(later))(result.columns)
+
+    columns = result.columns.to_pylist()
+    moved, reshaped = result.p_value <= alpha, bool(result.added or result.removed or result.retyped)
+    changed = [line["column"] for line in columns if moved and line["p_value"] <= alpha]
+    evidence = f"p-value {chance(result.p_value)} at alpha {alpha:g}"
+    if moved:
+        finding = f"Drift found ({evidence}), " + (
+            f"in {listing(changed, _MOST_NAMED)}." if changed else "spread thinly."
+        )
+    elif reshaped:
+        finding = f"Drift found: the columns differ. Those in common show no change ({evidence})."
+    else:
+        finding = f"No drift found: chance explains the differences ({evidence})."
+    return Summary(
+        title=f"Has {after} changed from {before}?",
+        findings=[
+            finding,
+            *_layout_changes(result),
+            f"KL divergence of after from before: {number(result.kl, 2)} nats.",
+        ],
+        key_figures=[
+            ("found" if moved or reshaped else "none", "drift"),
+            (f"{len(changed):,} of {len(columns):,}", "columns changed"),
+            (f"{earlier.n_rows:,}", "rows before"),
+            (f"{later.n_rows:,}", "rows after"),
+        ],
+        sections=[
+            _columns(columns, changed),
+            charts.distributions(
+                "Before and after",
+                "The share of rows at each value, from the most changed column.",
+                {"before": earlier, "after": later},
+                [line["column"] for line in columns],
+            ),
+        ],
+        method=(
+            "The tables are compared column by column, and in how the columns go together. The p-value is the chance "
+            "of so large a difference if their rows were shuffled between them. KL divergence is its size: 0 is none, "
+            "and moving one column by one standard deviation makes 0.5."
+        ),
+        notes=result.notes,
+        failed=check and (moved or reshaped),
+        facts={
+            "alpha": alpha,
+            "drifted": moved or reshaped,
+            **{name: getattr(result, name) for name in ("kl", "p_value", "n_before", "n_after")},
+            "columns": columns,
+            **{name: getattr(result, name) for name in ("added", "removed", "retyped", "new_levels")},
+        },
+    )
+
+
+def _layout_changes(result: Drift) -> Iterator[str]:
+    for names, change in ((result.added, "Added"), (result.removed, "Removed"), (result.retyped, "Of another type")):
+        if names:
+            yield f"{change}: {listing(names)}."
+    for name, levels in list(result.new_levels.items())[:_MOST_NAMED]:
+        yield f"{name} has {count(len(levels), 'new level')}: {listing(list(map(str, levels)), _MOST_NAMED)}."
+
+
+def _columns(columns: list[dict[str, Any]], changed: list[str]) -> Section:
+    largest = max((line["kl"] for line in columns), default=0)
+    rows = [
+        (
+            Cell(line["column"], marked=line["column"] in changed),
+            Cell(f"{line['kl']:z.3f}", max(line["kl"], 0) / largest if changed and largest > 0 else None),
+            chance(line["p_value"]),
+            line["detail"] or "",
+        )
+        for line in columns
+    ]
+    return Section(
+        "Columns, from the most changed",
+        "Each p-value allows for the number of columns compared.",
+        listing=Listing(("column", "KL", "p-value", "what changed"), rows, (1, 2), len(rows)),
+    )

@@ -1,0 +1,67 @@
+"""ellipsa sample"""
+
+from collections.abc import Sequence
+
+from ellipsa.cli.cells import Head, for_new_cells
+from ellipsa.cli.job import Job, column_names
+from ellipsa.errors import EllipsaError
+from ellipsa.report import charts
+from ellipsa.report.summary import Section, Summary
+from ellipsa.report.wording import count
+from ellipsa.storage import is_model_file
+from ellipsa.tables.schema import position_of
+
+
+def run(job: Job, source: str, n: int, given: Sequence[str], output: str | None) -> Summary:
+    job.begin([source], [output])
+    rows = None if is_model_file(source) else job.open(source)
+    model = job.load(source) if rows is None else job.fit(rows)
+    cells = _given_cells(given, model.schema.names)
+    model = model.given({model.schema.position(name): value for name, value in cells.items()})
+    # A saved model has the ignored columns too, so they are dropped from what it draws.
+    names = column_names(job.options.ignore or [], model.schema.names) if rows is None else []
+    ignored = set(map(model.schema.position, names))
+    kept = [position for position in range(len(model.schema.columns)) if position not in ignored]
+    if not kept:
+        raise EllipsaError("Every column is ignored. Leave at least one.")
+
+    write, first = job.outputs.table(output, for_new_cells(rows)), Head(job.options.n_listed)
+    for batch in model.sample_batches(n, job.options.seed):
+        write(batch := batch.select(kept))
+        first.add(batch)
+        job.report("Drawing", first.n_rows, n)
+
+    condition = f", given {', '.join(f'{name} = {value}' for name, value in cells.items())}" * bool(cells)
+    return Summary(
+        title=f"New rows like those of {source}",
+        findings=[
+            f"Drew {count(n)}{condition}.",
+        ],
+        key_figures=[(f"{n:,}", "rows drawn"), (f"{len(kept):,}", "columns")],
+        sections=[
+            Section("The first rows", listing=first.listing(digits=12)),
+            charts.model_beside_table(model, rows, [model.schema.names[position] for position in kept]),
+        ],
+        hint=None if output else "Add -o FILE to write them.",
+        method=(
+            "A model learns which values go together in the table, and these rows are drawn from it at random. They "
+            "describe nobody, but they are no guarantee of privacy: a rare row can be drawn again almost as it was."
+        ),
+        notes=model.fit_info.notes if model.fit_info else (),
+        facts={"n_rows": n, "given": cells, "seed": job.options.seed, "rows": first.table.to_pylist()},
+    )
+
+
+def _given_cells(given: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """Either side may hold an equals sign too, so the longest name that fits decides."""
+    cells: dict[str, str] = {}
+    for text in given:
+        if "=" not in text:
+            raise EllipsaError(f"--given is {text!r}; write it as COLUMN=VALUE.")
+        fitting = [name for name in names if text.startswith(f"{name}=")]
+        written = max(fitting, key=len, default=text.partition("=")[0])
+        name = names[position_of(written if fitting else written.strip(), names)]
+        if name in cells:
+            raise EllipsaError(f"--given names {name} twice. Give it one value.")
+        cells[name] = text[len(written) + 1 :].strip()
+    return cells

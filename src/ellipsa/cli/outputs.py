@@ -1,0 +1,88 @@
+"""A command's files. They are checked before any long work, and take their names only once all are written."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any, BinaryIO
+
+from ellipsa.errors import EllipsaError
+from ellipsa.report.summary import Output
+from ellipsa.tables.atomic import atomic_file, check_output
+from ellipsa.tables.layout import Layout
+from ellipsa.tables.writers import TableWriter
+from ellipsa.tables.writing import check_table_output, table_writer
+
+
+class Outputs:
+    """Leaving the `with` block with any exception removes every draft."""
+
+    def __init__(self) -> None:
+        self.paths: list[str] = []
+        self._inputs: list[str] = []
+        self._writers: dict[str, TableWriter] = {}
+        self._tables, self._others = ExitStack(), ExitStack()
+
+    def __enter__(self) -> "Outputs":
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        # Finishing a table can still fail, whereas the other files only await their names.
+        with self._others:
+            self._tables.__exit__(*failure)
+            self._others.__exit__(*failure)
+
+    def protect(self, *inputs: str | None) -> None:
+        self._inputs += filter(None, inputs)
+
+    def claim(self, path: str | None, extensions: tuple[str, ...] = ()) -> None:
+        """Refuse a name that is taken, unwritable or of the wrong kind. With no `extensions`, it is for a table."""
+        if path is None:
+            return
+        if not extensions:
+            check_table_output(path, self._inputs)
+        else:
+            check_output(path, self._inputs)
+            if not path.lower().endswith(extensions):
+                raise EllipsaError(f"The name {path} does not say what the file holds. End it with {extensions[0]}.")
+        if _resolved(path) in map(_resolved, self.paths):
+            raise EllipsaError(f"Two outputs are both {path}. Give each a name of its own.")
+        self.paths.append(path)
+
+    def table(self, path: str | None, layout: Layout | None = None) -> Callable[[Any], None]:
+        """A function that appends a `pyarrow.Table` to the file, or drops it if there is no path."""
+        if path is None:
+            return lambda cells: None
+        draft = self._tables.enter_context(ExitStack())
+        writer = self._writers[path] = draft.enter_context(table_writer(path, self._inputs, layout))
+
+        def write(cells: Any) -> None:
+            with _closing_on_failure(draft):
+                writer.write(cells)
+
+        return write
+
+    @contextmanager
+    def file(self, path: str) -> Iterator[BinaryIO]:
+        draft = self._others.enter_context(ExitStack())
+        with _closing_on_failure(draft):
+            file = draft.enter_context(atomic_file(path, self._inputs))
+            yield file
+            file.flush()
+
+    @property
+    def written(self) -> list[Output]:
+        tables = {path: Output(path, writer.n_rows, writer.n_formulas) for path, writer in self._writers.items()}
+        return [tables.get(path, Output(path)) for path in self.paths]
+
+
+@contextmanager
+def _closing_on_failure(draft: AbstractContextManager[Any]) -> Iterator[None]:
+    """The file that failed is the first to hear of it, so that the message names it and not another."""
+    with ExitStack() as guard:
+        guard.push(draft)
+        yield
+        guard.pop_all()
+
+
+def _resolved(path: str) -> str:
+    return os.path.normcase(os.path.realpath(os.path.expanduser(path)))

@@ -1,0 +1,133 @@
+"""The sections of a page that are pictures. Nothing is sampled, imported or drawn unless a page is written."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ellipsa import plot
+from ellipsa.arrays import Floats
+from ellipsa.report.summary import Chart, Section
+from ellipsa.report.wording import percent
+from ellipsa.tables.memory import ArrayRows
+from ellipsa.tables.rows import Rows
+from ellipsa.tables.schema import Column
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ellipsa.analyses.verdict import PValueCounts
+    from ellipsa.models.table import TableModel
+    from ellipsa.models.whitening import Whitening
+
+_SAMPLED_ROWS = 3000
+_PANELS_ACROSS = 3
+_MOST_PANELS = 12
+
+
+def p_values(counts: "PValueCounts", alpha: float) -> Section:
+    caption = (
+        "In a table of ordinary rows the line stays near the grey band. Where it rises above, more rows are strange "
+        "than chance explains. Rows to the left of the dashed line are flagged."
+    )
+    return _pictures(
+        "Strange rows, against chance", Chart(caption, lambda ax: plot.calibration(counts, alpha=alpha, ax=ax))
+    )
+
+
+def blamed_among_rest(rows: Rows, model: "TableModel", worst: Sequence[Mapping[str, Any]]) -> Section:
+    """For the first number columns blamed in `worst`: each against the number column that says most about it."""
+    numbers = [at for at, column in enumerate(model.schema.columns) if column.kind == "number"]
+    seen = [line for line in worst if line["value"] is not None and model.schema.position(line["column"]) in numbers]
+    sample = cache(partial(_sampled, rows))
+
+    def draw(name: str, ax: "Axes") -> None:
+        blamed, values = model.schema.position(name), sample().values
+        ringed = np.array([line["values"] for line in seen if line["column"] == name])
+        filled = ~np.isnan(ringed).all(axis=0)
+        partner = max((at for at in numbers if at != blamed), key=lambda at: (filled[at], model.influence[blamed, at]))
+        points = np.vstack([values, ringed, ringed])[:, [partner, blamed]]
+        pair = dict(zip((model.schema.names[partner], name), points.T, strict=True))
+        flagged = np.arange(len(points)) >= len(points) - len(ringed)
+        plot.ellipses(pair, flagged=flagged, levels=(), principal_axes=False, ax=ax)
+        ax.set_aspect("auto")
+
+    names = list(dict.fromkeys(line["column"] for line in seen))[: _PANELS_ACROSS * (len(numbers) > 1)]
+    caption = "A ring is a listed row that is flagged for the upright column. The dots are a sample of all rows."
+    return _pictures("Flagged cells among the rest", *_grid(caption, [partial(draw, name) for name in names], 3.2))
+
+
+def intervals(title: str, column: Column, estimates: Callable[[], Floats], level: float) -> Section:
+    """`estimates` gives (n, 3): encoded values with the ends of their intervals."""
+
+    def draw(ax: "Axes") -> None:
+        from ellipsa.plot import canvas
+
+        given = estimates()
+        value, lower, upper = given[np.argsort(given[:, 0])].T
+        places = np.arange(len(value))
+        canvas.panel(ax).vlines(places, lower, upper, color=canvas.BLUE, alpha=0.35, linewidth=3)
+        ax.plot(places, value, "o", color=canvas.BLUE, markersize=3.5)
+        ax.set(xticks=[], xlabel="the rows listed, from the lowest estimate to the highest")
+        canvas.name_axis(ax.yaxis, column)
+
+    caption = f"Each dot is an estimate, and its bar holds the true value {percent(level)} of the time."
+    return _pictures(title, Chart(caption, draw, height=3))
+
+
+def dependence(pairs: Any) -> Section:
+    caption = "A line joins two columns that are linked. The thicker it is, the stronger the link."
+    return _pictures("The links", Chart(caption, lambda ax: plot.graph(pairs, ax=ax), height=4.5))
+
+
+def whitened(fitted: "Whitening", rows: Rows) -> Section:
+    caption = "Two of the columns. A row keeps its colour, and the ellipses that hold 50% and 95% become circles."
+    chart = Chart(caption, lambda *axes: plot.whitening(fitted, _sampled(rows), ax=axes), n_panels=2, height=4)
+    return _pictures("Before and after", *[chart] * (len(fitted.names) > 1))
+
+
+def distributions(title: str, caption: str, tables: Mapping[str, "Rows | TableModel"], names: Sequence[str]) -> Section:
+    """A panel for each of the first columns, with the tables, or rows drawn from the models, on top of each other."""
+    samples = cache(lambda: {label: _sampled(table) for label, table in tables.items()})
+
+    def draw(name: str, ax: "Axes") -> None:
+        holders = {label: rows for label, rows in samples().items() if name in rows.schema.names}
+        kinds = [rows.schema.columns[rows.schema.position(name)].kind for rows in holders.values()]
+        alike = {label: rows for (label, rows), kind in zip(holders.items(), kinds, strict=True) if kind == kinds[0]}
+        plot.histograms(alike, name, ax=ax)
+        ax.set_ylabel("")
+        if (legend := ax.get_legend()) and len(tables) == 1:
+            legend.remove()
+
+    caption += f" These are the first {_MOST_PANELS} of {len(names):,} columns." * (len(names) > _MOST_PANELS)
+    return _pictures(title, *_grid(caption, [partial(draw, name) for name in names[:_MOST_PANELS]], 2.3))
+
+
+def model_beside_table(model: "TableModel", rows: Rows | None, names: Sequence[str]) -> Section:
+    tables: dict[str, Rows | TableModel] = {"model": model} if rows is None else {"table": rows, "model": model}
+    caption = "The share of rows at each value, among rows drawn from the model" + " and the table's own" * bool(rows)
+    return distributions("What the model draws", f"{caption}.", tables, names)
+
+
+def _pictures(title: str, *charts: Chart) -> Section:
+    return Section(title, charts=charts, page_only=True)
+
+
+def _grid(caption: str, panels: Sequence[Callable[["Axes"], None]], row_height: float) -> list[Chart]:
+    """One chart of all the panels, or none if there are none."""
+
+    def draw(*axes: "Axes") -> None:
+        for panel, ax in zip(panels, axes, strict=True):
+            panel(ax)
+
+    n_rows = -(-len(panels) // _PANELS_ACROSS)
+    return [Chart(caption, draw, len(panels), n_rows, n_rows * row_height)] if panels else []
+
+
+def _sampled(source: "Rows | TableModel") -> ArrayRows:
+    """Rows held in memory, so that a long file is read once however many panels show it."""
+    rng = np.random.default_rng(0)
+    if isinstance(source, Rows):
+        return ArrayRows(source.sample(_SAMPLED_ROWS, rng).values, source.schema)
+    return ArrayRows(source.completions(np.tile(source.conditions, (_SAMPLED_ROWS, 1)), rng), source.schema)

@@ -1,0 +1,108 @@
+import numpy as np
+import pyarrow.parquet
+import pytest
+
+import ellipsa as el
+
+
+def numbers(values):
+    return [{f"x{index}": repr(value) for index, value in enumerate(row)} for row in values.tolist()]
+
+
+@pytest.fixture
+def typo(penguins, write):
+    rows = [{"id": f"{index:04d}", **row} for index, row in enumerate(penguins)]
+    rows[0]["body_mass_g"] = "37500"
+    return write("typo.csv", rows)
+
+
+def test_the_summary_tells_how_columns_were_read_and_what_is_wrong(ellipsa, typo):
+    result = ellipsa("screen", typo)
+    lines = [" ".join(line.split()) for line in result.out.splitlines()]
+    assert lines[0] == "typo.csv: 344 rows, 9 columns"
+    assert "sex category, 2 levels, 11 missing" in lines
+    assert "chance would flag about 3.4 at alpha 0.01." in result.out
+    worst = lines[lines.index("row id p-value what is wrong") + 1]
+    assert worst.startswith("1 0000 ")
+    assert "body_mass_g is 37500, expected 3" in worst
+    assert "Note: Column id is carried as a label" in result.out
+    assert result.err == ""
+
+
+def test_the_output_keeps_each_cell_as_written_and_adds_the_librarys_answer(ellipsa, typo, read):
+    summary = ellipsa("screen", typo, "-o", "out.csv", "--json").json
+    written, expected = read("out.csv"), el.screen(typo)
+    assert [{key: row[key] for key in list(row)[:9]} for row in written] == read(typo)
+    assert list(written[0])[9:] == [f"screen_{name}" for name in expected.column_names]
+    assert [float(row["screen_p_value"]) for row in written] == expected["p_value"].to_pylist()
+
+    flagged = [index for index, row in enumerate(written, 1) if row["screen_flagged"] == "true"]
+    assert sorted(line["row"] for line in summary["worst"]) == flagged
+    assert summary["n_flagged"] == len(flagged) == sum(summary["blamed"].values())
+    first = summary["worst"][0]
+    assert (first["row"], first["label"], first["column"], first["value"]) == (1, "0000", "body_mass_g", 37500)
+    assert summary["outputs"] == [{"path": "out.csv", "n_rows": 344, "n_formulas": 0}]
+
+
+def test_an_ignored_column_is_shown_only_on_request(ellipsa, typo):
+    assert "0000" not in ellipsa("screen", typo, "--ignore", "id").out
+    assert "0000" in ellipsa("screen", typo, "--ignore", "id,year", "--label", "id").out
+
+
+def test_check_passes_a_clean_table_although_rows_are_flagged(ellipsa, write, rng):
+    summary = ellipsa("screen", write("clean.csv", numbers(rng.normal(size=(2000, 3)))), "--check", "--json").json
+    assert summary["passed"]
+    assert summary["n_flagged"] > 0
+
+
+def test_check_fails_a_table_with_one_bad_cell_and_still_writes(ellipsa, typo, read):
+    assert "fails" in ellipsa("screen", typo, "--check", "-o", "out.csv", status=1).out
+    assert len(read("out.csv")) == 344
+
+
+def test_a_far_group_is_reported_as_one(ellipsa, write, rng):
+    values = rng.normal(size=(400, 3))
+    values[100:112, 1] += 30
+    table = write("group.csv", numbers(values))
+    assert "12 rows, standing out most in x1: rows 101 to 112" in ellipsa("screen", table).out
+
+
+def test_the_worst_rows_of_a_long_table_are_those_of_all_its_blocks(ellipsa, write, rng):
+    values = rng.normal(size=(9000, 2)).round(3)
+    values[[5, 4500, 8999], 0] = 9, 40, 15
+    summary = ellipsa("screen", write("long.csv", numbers(values)), "--json", "--top", 3, "-o", "out.parquet").json
+    assert [line["row"] for line in summary["worst"]] == [4501, 9000, 6]
+    assert summary["n_flagged"] == np.sum(pyarrow.parquet.read_table("out.parquet")["screen_flagged"].to_pylist())
+
+
+def test_a_saved_model_judges_like_its_table(ellipsa, typo, penguins_path, model_path):
+    by_table, by_model = (
+        ellipsa("screen", typo, "--against", each, "--json").json for each in (penguins_path, model_path)
+    )
+    assert by_table["worst"] == by_model["worst"]
+    assert by_model["worst"][0]["row"] == 1
+
+
+def test_a_stray_word_is_a_finding(ellipsa, penguins, write):
+    penguins[6]["body_mass_g"] = "heavy"
+    assert '"heavy", not a number' in ellipsa("screen", write("word.csv", penguins)).out
+
+
+def test_reader_options_reach_the_reader(ellipsa, penguins_path, tmp_path):
+    text = penguins_path.read_text().replace(",", "|").replace(".", ",").replace("NA", "-999")
+    (tmp_path / "odd.txt").write_text("a|b|c|d|e|f|g|h\n" + text, "utf-16-le")
+    options = "--encoding", "utf-16-le", "--skip-rows", 1, "--decimal", ",", "--na", "-999", "--delimiter", "|"
+    assert (
+        ellipsa("screen", "odd.txt", *options, "--json").json["worst"]
+        == (ellipsa("screen", penguins_path, "--json").json["worst"])
+    )
+
+
+def test_a_cluster_gives_the_same_answer(ellipsa, typo, read):
+    distributed = pytest.importorskip("distributed")
+    here = ellipsa("screen", typo, "--json", "-o", "here.csv").json
+    settings = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(processes=False, protocol="tcp", **settings) as cluster:
+        there = ellipsa("screen", typo, "--json", "-o", "there.csv", "--scheduler", cluster.scheduler_address).json
+    assert there["worst"] == here["worst"]
+    assert read("there.csv") == read("here.csv")
