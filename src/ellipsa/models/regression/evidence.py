@@ -17,6 +17,8 @@ from ellipsa.models.regression.priors import Prior
 _GRID = np.linspace(-1, 1, 81)
 _ZOOMS = 4
 _LOG_REACH = 60.0
+# In an exact fit, a smaller variance would let rounding outweigh the prior along directions that no row informs.
+_FINEST_NOISE = 1e-22
 
 
 class Posterior(NamedTuple):
@@ -72,7 +74,7 @@ def _most_probable(
         ratios = np.exp(centre + reach * _GRID)
         inflations = 1 + ratios[:, None] * signals
         left = 1 / inflations
-        unexplained = np.maximum(rest + left @ along, count * SMALLEST_VARIANCE)
+        unexplained = np.maximum(rest + left @ along, count * _FINEST_NOISE)
         if noise_variance is not None:
             variances = np.full(len(ratios), noise_variance)
         else:
