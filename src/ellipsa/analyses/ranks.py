@@ -20,7 +20,7 @@ class Ranked(NamedTuple):
     """(n,): counted from 0 with none empty, or MISSING. Equal cells share a bin."""
 
 
-def ranked(cells: Floats, edges: Sequence[float] = ()) -> Ranked:
+def ranked(cells: Floats, edges: Sequence[float] | Floats = ()) -> Ranked:
     """`edges` are the shares of the observed cells at which one bin ends and the next begins."""
     scores, bins, observed = np.full(len(cells), np.nan), np.full(len(cells), MISSING), ~np.isnan(cells)
     _, owners, counts = np.unique(cells[observed], return_inverse=True, return_counts=True)

@@ -104,7 +104,7 @@ class _PowerSums:
 
     def __init__(self, coordinates: Floats, splits: Splits) -> None:
         observed, filled = ~np.isnan(coordinates), np.nan_to_num(coordinates)
-        self._powers, self._complete, self._splits = (1.0 * observed, filled, filled**2), observed.all(axis=1), splits
+        self._powers, self._complete, self._splits = (1.0 * observed, filled, filled**2), observed.min(axis=1), splits
         self._ones = np.ones(coordinates.shape[1])
         self._places: dict[tuple[tuple[int, int], ...], int] = {}
 

@@ -38,7 +38,7 @@ def divergence(pool: Pool, rng: np.random.Generator) -> Divergence:
     splits = np.vstack([pool.splits.true, pool.splits.random(_SPLITS, rng)])
     coordinates, floors = _coordinates(pool)
     own = np.zeros(len(pool.columns))
-    numeric = dict(zip(pool.owners[pool.numeric].tolist(), pool.numeric, strict=True))
+    numeric = dict(zip(pool.owners[pool.numeric].tolist(), pool.numeric.tolist(), strict=True))
     for position, counts in enumerate(pool.counts):
         before, after = (1 - splits) @ counts, splits @ counts
         missing = _discrete_kl(*(np.column_stack([each[:, 0], each[:, 1:].sum(axis=1)]) for each in (before, after)))
@@ -46,7 +46,7 @@ def divergence(pool: Pool, rng: np.random.Generator) -> Divergence:
         if position in numeric:
             normal = _normal_kl(pool, coordinates[numeric[position]], floors[numeric[position]], splits)
             # Bins lose part of a change of mean or spread, and a normal misses a change of shape.
-            excess = _excess(normal) + max(0, _clear_excess(observed - normal))
+            excess = _excess(normal) + _clear_excess(observed - normal).clip(0)
         else:
             excess = _excess(observed)
         own[position] = _excess(missing) + excess * (1 - after[0, 0] / after[0].sum())
@@ -113,7 +113,7 @@ def _normal_kl(pool: Pool, cells: Floats, floor: float, splits: Floats) -> Float
         mean = first / count.clip(1)
         variance = (second - first * mean).clip(0) / (count - 1).clip(1) + floor
         sides.append(_Gaussians(mean[:, None], variance[:, None, None]))
-    return _gaussian_kl(*sides, n_before=observed[: pool.splits.n_before * pool.splits.size].sum())
+    return _gaussian_kl(sides[0], sides[1], observed[: pool.splits.n_before * pool.splits.size].sum())
 
 
 class _Gaussians(NamedTuple):

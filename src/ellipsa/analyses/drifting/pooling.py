@@ -28,7 +28,7 @@ class Splits(NamedTuple):
     @property
     def true(self) -> Floats:
         """(1, bundles): 1 for the later table's."""
-        return 1.0 * (np.arange(self.n_bundles) >= self.n_before)[None]
+        return (np.arange(self.n_bundles) >= self.n_before)[None].astype(np.float64)
 
     def random(self, count: int, rng: np.random.Generator) -> Floats:
         """(count, bundles)"""
