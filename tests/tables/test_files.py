@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ellipsa import EllipsaError, File
-from ellipsa.tables import batches, workbook
+from ellipsa.tables import batches, parquet, workbook
 from ellipsa.tables.batches import BatchRows
 from ellipsa.tables.opening import open_rows
 
@@ -260,6 +260,14 @@ def test_parquet_parts_are_one_table(pattern, tmp_path, streamed):
     pq.write_table(pa.table({"y": [1]}), tmp_path / "year=2" / "other.parquet")
     with pytest.raises(EllipsaError, match="not parts of one table"):
         open_rows(tmp_path / pattern)
+
+
+def test_a_wide_parquet_file_is_read_in_bands(tmp_path, streamed, monkeypatch, rng):
+    monkeypatch.setattr(parquet, "_BANDED_BYTES", 0)
+    frame = pd.DataFrame(rng.normal(size=(5000, 90))).add_prefix("c")
+    frame.insert(0, "kind", pd.Categorical(["u"] * 3000 + ["v"] * 2000))
+    frame.to_parquet(path := tmp_path / "wide.parquet")
+    np.testing.assert_array_equal(read(path).collect().values, open_rows(frame, mixed=True).collect().values)
 
 
 def test_a_workbook(tmp_path, monkeypatch):

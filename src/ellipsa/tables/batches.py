@@ -31,7 +31,7 @@ _KEPT_NUMBER_CELLS = 2**17
 
 
 class BatchRows(LocalRows):
-    """`loaders` goes through the batches, which have `counts` rows. With `keep`, encoded ones stay if all fit."""
+    """`loaders` goes through the batches, which have `counts` rows. With `keep`, `reduce` keeps them if all fit."""
 
     def __init__(
         self,
@@ -69,11 +69,20 @@ class BatchRows(LocalRows):
     def reduce(
         self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary] = operator.add
     ) -> Summary:
-        if self._encoded is None or len(self._encoded) < len(self._starts) - 1:
+        encoded = self._encoded
+        if encoded is None:
             return super().reduce(summarise, merge)
-        # A summary seldom looks at the text, so the file is not even opened.
-        batches = ((index, functools.partial(self._seek, index)) for index in sorted(self._encoded))
-        return functools.reduce(merge, ordered_map(lambda batch: summarise(self._block(*batch)), batches))
+
+        def summarise_and_keep(batch: tuple[int, Loader]) -> Summary:
+            block = self._block(*batch)
+            encoded[batch[0]] = replace(block, cells=None)
+            return summarise(block)
+
+        batches = self._batches()
+        if len(encoded) == len(self._starts) - 1:
+            # A summary seldom looks at the text, so the file is not even opened.
+            batches = ((index, functools.partial(self._seek, index)) for index in sorted(encoded))
+        return functools.reduce(merge, ordered_map(summarise_and_keep, batches))
 
     def map(self, compute: Callable[[Block], Any]) -> Any:
         return Outputs.join(self.stream(lambda block: (block.start - self.first_row, compute(block))), self.n_rows)
@@ -144,10 +153,7 @@ class BatchRows(LocalRows):
         if self._encoded is not None and index in self._encoded:
             return replace(self._encoded[index], cells=functools.cache(functools.partial(self._load, index, load)))
         span = slice(*self._starts[index : index + 2])
-        block = self.layout.encode(self._load(index, load), self.first_row + span.start, *self._sides.of(span))
-        if self._encoded is not None:
-            self._encoded[index] = replace(block, cells=None)
-        return block
+        return self.layout.encode(self._load(index, load), self.first_row + span.start, *self._sides.of(span))
 
     def _changed(self) -> EllipsaError:
         return EllipsaError(f"{self.layout.origin.title} changed while it was being read. Try again once it is whole.")

@@ -24,7 +24,7 @@ from ellipsa.tables.sides import read_sides
 from ellipsa.tables.source import Loader, Source
 from ellipsa.tables.survey import Census
 
-_KEPT_BYTES = 2**27
+_KEPT_BYTES = 96 * 2**20
 
 
 def open_file(path: PathLike, request: Request) -> Rows:
@@ -81,7 +81,7 @@ def open_source(file: File) -> Source:
 def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
     request, counts = plan.request, list(source.counts or ())
     total = sum(counts) or None
-    kept: list[tuple[pa.Table, Census]] | None = []
+    kept: list[tuple[pa.Table, Census]] | None = None if _is_large(plan, total) else []
 
     def first_pass() -> Iterator[Census]:
         nonlocal kept
@@ -95,8 +95,8 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
             request.report("Reading", done, total)
             yield census
 
-    if total and not plan.surveyed and 8 * total * len(source.fields) > _KEPT_BYTES:
-        census, kept = Census({}), None
+    if total and kept is None and not plan.surveyed:
+        census = Census({})
     else:
         census = functools.reduce(operator.add, first_pass())
     layout, sides = plan.layout(census), read_sides(request, sum(counts))
@@ -104,6 +104,11 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
         return BatchRows(source.loaders, counts, layout, sides, request.report, keep=True), census
     cells = pa.concat_tables(batch for batch, _ in kept).replace_schema_metadata()
     return rows_in_memory(cells, layout, sides, _parsed(cells, [each for _, each in kept], layout)), census
+
+
+def _is_large(plan: Plan, n_rows: int | None) -> bool:
+    """Whether it is clear beforehand that the table will not be kept."""
+    return (8 * n_rows * len(plan.fields) if n_rows else os.path.getsize(plan.origin.title)) > _KEPT_BYTES
 
 
 def _parsed(cells: pa.Table, batches: Sequence[Census], layout: Layout) -> pa.Table:

@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import tempfile
 import urllib.parse
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,6 +24,8 @@ from ellipsa.tables.schema import listing
 from ellipsa.tables.source import Loader, Source, check_cell_sizes
 
 _BATCH_BYTES = 2**24
+_BAND_COLUMNS = 40
+_BANDED_BYTES = 2**26
 
 
 def open_parquet(file: File, paths: Sequence[str]) -> Source:
@@ -94,11 +98,46 @@ def _loaders(groups: Sequence[_Group], fields: pa.Schema) -> Iterator[Loader]:
         with _open(path) as parquet:
             for group in in_file:
                 n_rows = 0
-                for batch in parquet.iter_batches(group.step, [group.index], use_threads=False):
+                for batch in _batches(parquet, group):
                     n_rows += len(batch)
                     yield partial(group.conform, batch, fields)
                 if n_rows != group.n_rows:
                     raise OSError("it lacks some of the rows that it lists")
+
+
+def _batches(parquet: pq.ParquetFile, group: _Group) -> Iterator[pa.RecordBatch | pa.Table]:
+    """Each column that is being read holds its dictionary and a page, some MB in all.
+
+    So a large group of many columns is read in bands, of which all but the last wait in temporary files.
+    """
+    read = partial(parquet.iter_batches, group.step, [group.index], use_threads=False)
+    names = parquet.schema_arrow.names
+    if len(names) <= _BAND_COLUMNS or parquet.metadata.row_group(group.index).total_byte_size < _BANDED_BYTES:
+        yield from read()
+        return
+    *waiting, last = (names[start : start + _BAND_COLUMNS] for start in range(0, len(names), _BAND_COLUMNS))
+    with contextlib.ExitStack() as stack:
+        try:
+            bands = [_set_aside(read(columns=band), stack.enter_context(tempfile.TemporaryFile())) for band in waiting]
+        except OSError as error:
+            if error.errno is None:
+                raise
+            raise EllipsaError(
+                f"Reading {group.path} needs room for one row group in the temporary folder: {error.strerror}. "
+                "Set TMPDIR to another."
+            ) from None
+        for pieces in zip(*bands, read(columns=last), strict=True):
+            columns = {name: piece[name] for piece in pieces for name in piece.column_names}
+            yield pa.Table.from_arrays(list(columns.values()), names=list(columns))
+
+
+def _set_aside(batches: Iterator[pa.RecordBatch], file: IO[bytes]) -> Iterator[pa.RecordBatch]:
+    first = next(batches)
+    with pa.ipc.new_stream(file, first.schema) as writer:
+        for batch in chain([first], batches):
+            writer.write_batch(batch)
+    file.seek(0)
+    return iter(pa.ipc.open_stream(file))
 
 
 def _without_view(field: pa.Field) -> pa.Field:
