@@ -76,13 +76,13 @@ def test_compiling_is_announced_once(capsys):
 
 @posix
 def test_a_closed_pipe_is_quiet(model_path):
-    for output in ([], ["-o", "/dev/stdout"]):
+    for output, status in (([], 0), (["-o", "/dev/stdout"], 141)):
         reader, writer = os.pipe()
         os.close(reader)
         command = [sys.executable, "-m", "ellipsa", "sample", model_path, "-n", "9", "-q", *output]
         result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
         os.close(writer)
-        assert (result.returncode, result.stderr) == (0, b"")
+        assert (result.returncode, result.stderr) == (status, b"")
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from ellipsa.errors import EllipsaError
 
 BAD_INPUT = 2
 OWN_FAULT = 3
+PIPE_CLOSED = 141
 # The library's messages name each option twice, as in "--na (el.File(path, na=...) in Python)".
 _PYTHON_NAME = re.compile(r" \((\w+=|el\.File\([^()]*\)) in Python\)")
 
@@ -30,8 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         asked = getattr(getattr(error, "ctx", None), "command_path", "ellipsa")
         return _complain(f"{error.format_message()} See {asked} --help.", BAD_INPUT)
     except EllipsaError as error:
-        if isinstance(error.__cause__, BrokenPipeError):  # whoever read the output has seen enough
-            return 0
+        if isinstance(error.__cause__, BrokenPipeError):  # the reader left early, so nothing was checked
+            return PIPE_CLOSED
         return _complain(_PYTHON_NAME.sub("", str(error)), BAD_INPUT)
     except OSError as error:
         return _complain(f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}.", BAD_INPUT)

@@ -52,9 +52,12 @@ def blamed_among_rest(rows: Rows, model: "TableModel", worst: Sequence[Mapping[s
         flagged = np.arange(len(points)) >= len(points) - len(ringed)
         plot.ellipses(pair, flagged=flagged, levels=(), principal_axes=False, ax=ax)
         ax.set_aspect("auto")
+        _drop_legend(ax)
 
     names = list(dict.fromkeys(line["column"] for line in seen))[: _PANELS_ACROSS * (len(numbers) > 1)]
-    caption = "A ring is a listed row that is flagged for the upright column. The dots are a sample of all rows."
+    caption = (
+        "A ring is a listed row that is flagged for the column on the vertical axis. The dots are a sample of all rows."
+    )
     return _pictures("Flagged cells among the rest", *_grid(caption, [partial(draw, name) for name in names], 3.2))
 
 
@@ -97,8 +100,8 @@ def distributions(title: str, caption: str, tables: Mapping[str, "Rows | TableMo
         alike = {label: rows for (label, rows), kind in zip(holders.items(), kinds, strict=True) if kind == kinds[0]}
         plot.histograms(alike, name, ax=ax)
         ax.set_ylabel("")
-        if (legend := ax.get_legend()) and len(tables) == 1:
-            legend.remove()
+        if len(tables) == 1 or name != names[0]:
+            _drop_legend(ax)
 
     caption += f" These are the first {_MOST_PANELS} of {len(names):,} columns." * (len(names) > _MOST_PANELS)
     return _pictures(title, *_grid(caption, [partial(draw, name) for name in names[:_MOST_PANELS]], 2.3))
@@ -123,6 +126,11 @@ def _grid(caption: str, panels: Sequence[Callable[["Axes"], None]], row_height: 
 
     n_rows = -(-len(panels) // _PANELS_ACROSS)
     return [Chart(caption, draw, len(panels), n_rows, n_rows * row_height)] if panels else []
+
+
+def _drop_legend(ax: "Axes") -> None:
+    if legend := ax.get_legend():
+        legend.remove()
 
 
 def _sampled(source: "Rows | TableModel") -> ArrayRows:

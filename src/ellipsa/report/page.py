@@ -6,6 +6,7 @@ import warnings
 from importlib.resources import files
 
 import jinja2
+import numpy as np
 
 from ellipsa.report.inputs import by_kind, output_sentences
 from ellipsa.report.summary import Chart, Summary
@@ -47,6 +48,6 @@ def _image(chart: Chart) -> str:
         panels = [figure.add_subplot(grid[place]) for place in range(chart.n_panels)]
         chart.draw(*panels)
         for marks in (marks for panel in panels for marks in panel.collections):
-            marks.set_rasterized(len(marks.get_offsets()) > _MOST_VECTOR_MARKS)
+            marks.set_rasterized(np.shape(marks.get_offsets())[0] > _MOST_VECTOR_MARKS)
         figure.savefig(drawn := io.BytesIO(), format="svg", dpi=_RASTER_DPI, metadata={"Date": None})
     return Markup("data:image/svg+xml;base64," + base64.b64encode(drawn.getvalue()).decode())

@@ -1,5 +1,6 @@
 """ellipsa describe"""
 
+from pathlib import PurePath
 from typing import Any
 
 from ellipsa.analyses.description import describe
@@ -25,7 +26,7 @@ def run(job: Job, source: str, output: str | None) -> Summary:
     shape = f"{count(found.n_rows)} and {count(len(columns), 'column')}"
     grouping = f"in {len(clusters)} clusters" if len(clusters) > 1 else "with no separate clusters"
     return Summary(
-        title=f"What is in {source}?",
+        title=f"What is in {PurePath(source).name}?",
         findings=[f"{'A model of ' * (rows is None)}{shape}, {grouping}."],
         key_figures=[
             (f"{found.n_rows:,.0f}", "rows"),
@@ -79,7 +80,7 @@ def _dependences(dependences: list[dict[str, Any]]) -> Section:
     return Section(
         "Strongest dependences",
         "Strength runs from 0, where one column says nothing about the other, to 1. Curves and categories count too.",
-        listing=Listing(("column", "and column", "strength", "correlation"), rows, (2, 3), len(rows)),
+        listing=Listing(("column", "and column", "strength", "rank correlation"), rows, (2, 3), len(rows)),
     )
 
 

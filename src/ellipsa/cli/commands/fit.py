@@ -1,6 +1,7 @@
 """ellipsa fit"""
 
 import shlex
+from pathlib import PurePath
 
 from ellipsa import storage
 from ellipsa.cli.job import Job
@@ -19,7 +20,7 @@ def run(job: Job, table: str, output: str) -> Summary:
     info, n_columns = model.fit_info, len(model.schema.columns)
     assert info is not None
     return Summary(
-        title=f"A model of {table}",
+        title=f"A model of {PurePath(table).name}",
         findings=[f"Fitted a model of {count(n_columns, 'column')} to {count(rows.n_rows)}."],
         key_figures=[(f"{rows.n_rows:,}", "rows"), (f"{n_columns:,}", "columns modelled")],
         sections=[charts.model_beside_table(model, rows, model.schema.names)],

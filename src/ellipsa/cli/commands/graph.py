@@ -1,5 +1,7 @@
 """ellipsa graph"""
 
+from pathlib import PurePath
+
 import numpy as np
 
 from ellipsa.analyses.dependence import graph
@@ -37,7 +39,7 @@ def run(job: Job, table: str, fdr: float, level: float, output: str | None) -> S
     headings = ("column", "and column", "partial correlation", f"{percent(level)} interval", "p-value")
     n_columns = len(numbers.schema.columns)
     return Summary(
-        title=f"Which columns of {table} depend on each other directly?",
+        title=f"Which columns of {PurePath(table).name} depend on each other directly?",
         findings=[
             f"{len(edges):,} of {count(len(pairs), 'pair')} of columns linked, given all the other number columns.",
             *[f"On average, at most {percent(fdr)} of such links are false."] * bool(len(edges)),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def run(job: Job, table: str, model: str | None, level: float, cells: str | None
     finding = f"Filled {count(n_filled, 'missing cell')} ({share}) in {count(len(by_column), 'column')}."
     listed = [_line(line, rows.schema) for line in lines]
     return Summary(
-        title=f"What belongs in the gaps of {table}?",
+        title=f"What belongs in the gaps of {PurePath(table).name}?",
         findings=[finding if n_filled else "There is no missing cell to fill."],
         key_figures=[(f"{rows.n_rows:,}", "rows"), (f"{n_filled:,}", "cells filled"), (share, "of all cells")],
         sections=[

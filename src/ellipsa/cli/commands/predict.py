@@ -10,7 +10,7 @@ from ellipsa.cli.cells import Head, value_counts
 from ellipsa.cli.job import Job
 from ellipsa.errors import require_share
 from ellipsa.report import charts
-from ellipsa.report.summary import Cell, Listing, Section, Summary, tally
+from ellipsa.report.summary import Listing, Section, Summary, tally
 from ellipsa.report.wording import count, number, percent
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
@@ -93,6 +93,6 @@ def _estimates(predicted: Any) -> Floats:
 
 def _models(chosen: Predictor) -> Section:
     ranked = sorted(chosen.scores.items(), key=lambda each: each[1])
-    rows = [(Cell(name, marked=name == chosen.name), number(loss)) for name, loss in ranked]
+    rows = [(name, number(loss)) for name, loss in ranked]
     explanation = "Log loss measures how surprised a model was by the held-out rows. Lower is better."
     return Section("Models tried", explanation, listing=Listing(("model", "held-out log loss"), rows, (1,)))

@@ -1,6 +1,7 @@
 """ellipsa sample"""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from ellipsa.cli.cells import Head, for_new_cells
 from ellipsa.cli.job import Job, column_names
@@ -33,7 +34,7 @@ def run(job: Job, source: str, n: int, given: Sequence[str], output: str | None)
 
     condition = f", given {', '.join(f'{name} = {value}' for name, value in cells.items())}" * bool(cells)
     return Summary(
-        title=f"New rows like those of {source}",
+        title=f"New rows like those of {PurePath(source).name}",
         findings=[
             f"Drew {count(n)}{condition}.",
         ],

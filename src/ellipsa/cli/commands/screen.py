@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from ellipsa.analyses.screening import prepare
@@ -45,12 +46,12 @@ def run(
     verdict, by_chance = "passes" if passed else "fails", f"{expected:,.0f}" if expected >= 10 else f"{expected:.2g}"
     groups = sorted(found.groups.items(), key=lambda each: -each[1].n_rows)
     return Summary(
-        title=f"Which rows of {table} do not belong?",
+        title=f"Which rows of {PurePath(table).name} do not belong?",
         findings=[
             f"{n_flagged:,} of {count(n_rows)} flagged ({percent(n_flagged / n_rows)}); "
             f"chance would flag about {by_chance} at alpha {alpha:g}.",
             f"The table as a whole {verdict} (p-value {chance(p_value)}): "
-            f"chance {'can' if passed else 'cannot'} explain this.",
+            f"its worst rows are {'within' if passed else 'beyond'} chance.",
             *[f"The rows were judged against {against}."] * (against is not None),
         ],
         key_figures=[

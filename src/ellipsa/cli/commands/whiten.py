@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from ellipsa import kernels
@@ -38,7 +39,7 @@ def run(job: Job, table: str, method: str, estimator: str, components: int | Non
         notes.append(f"Whitened {count(n_missing, 'missing cell')} as the value expected from the rest of the row.")
     n_before, n_after = len(fitted.schema.columns), len(fitted.names)
     return Summary(
-        title=f"{table}, whitened",
+        title=f"{PurePath(table).name}, whitened",
         findings=[
             f"Whitened {count(n_before, 'column')} of {count(rows.n_rows)} by {fitted.method}"
             f"{f', keeping {n_after:,}' * (n_after < n_before)}.",
