@@ -6,6 +6,8 @@ from typing import Any, Self, dataclass_transform
 
 import numpy as np
 
+from ellipsa.display import Listing, summary_html
+
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 class Frozen:
@@ -76,3 +78,20 @@ class Fitted(Frozen):
 
     def with_fit_info(self, fit_info: FitInfo) -> Self:
         return self._replace(fit_info=fit_info)
+
+    def _listing(self) -> Listing | None:
+        """A table for a notebook to show in place of the `repr`."""
+        return None
+
+    def _repr_html_(self) -> str:
+        body, info = self._listing() or repr(self), self.fit_info or FitInfo()
+        facts = {
+            "rows": info.n_rows,
+            "parameters": info.n_parameters,
+            "log-likelihood": info.loglik,
+            "BIC": info.bic,
+            "iterations": info.n_iter,
+            "converged": info.converged,
+        }
+        notes = [note for note in info.notes if isinstance(body, Listing) or note not in body]
+        return summary_html(type(self).__name__, body, facts, notes)

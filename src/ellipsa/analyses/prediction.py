@@ -10,6 +10,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.analyses.held_out import N_FOLDS, HeldOut, cross_validate, with_copies_merged
 from ellipsa.arrays import ColumnKey, Integers, Seed, TableLike
+from ellipsa.display import printable
 from ellipsa.distributions import parameters
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.fit.classifiers import classifier
@@ -19,7 +20,7 @@ from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.models.classifier import Classifier
 from ellipsa.models.regression.base import Regression
 from ellipsa.models.regression.passes import on_host, usable_sample
-from ellipsa.models.regression.printing import counted, printable
+from ellipsa.models.regression.printing import counted
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.arrow import arrow_table
 from ellipsa.tables.coding import decode_rows

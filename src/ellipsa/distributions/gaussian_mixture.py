@@ -8,6 +8,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
+from ellipsa.display import Listing
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.gaussian_set import GaussianSet, per_row
@@ -64,6 +65,11 @@ class GaussianMixture(Distribution):
         with np.printoptions(precision=4, threshold=24, edgeitems=2):
             shown = " ".join(f"weights={self.weights}, means={self.means}".split())
         return f"GaussianMixture({shown}, covariance={self.covariance_shape!r}, {columns})"
+
+    def _listing(self) -> Listing:
+        means = zip(self.schema.names, self.means.T, strict=True)
+        caption = f"with {self.covariance_shape} covariances: each component's weight and mean"
+        return Listing(caption, [("", range(len(self.weights))), ("weight", self.weights), *means])
 
     @property
     def schema(self) -> Schema:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
+from ellipsa.display import Listing
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet, observed_patterns, per_row
 from ellipsa.errors import EllipsaError, require_count, require_share
@@ -91,6 +92,13 @@ class MultivariateNormal(Distribution):
         with np.printoptions(precision=6, threshold=24, edgeitems=2):
             cov = " ".join(str(self.var() if isinstance(self.covariance, Diagonal) else self.cov()).split())
             return f"MultivariateNormal(mu={self.mu}, cov={cov}{names})"
+
+    def _listing(self) -> Listing:
+        columns = [("", self.schema.names), ("mean", self.mu), ("sd", self.std())]
+        if not 1 < self.dim <= 5:
+            return Listing("by column", columns)
+        correlations = zip(self.schema.names, self.correlation().round(3), strict=True)
+        return Listing("by column, with correlations", [*columns, *correlations])
 
     @property
     def names(self) -> tuple[str, ...] | None:

@@ -41,7 +41,7 @@ def calibration(p_values: Any, *, alpha: float | None = None, label: str = "obse
     thresholds, position = THRESHOLDS[shown], len(ax.patches)
     if not position:
         lower, upper = (np.maximum(end / n_rows, floor) for end in Binomial(n_rows, thresholds).interval(_LEVEL))
-        band = canvas.entry(f"chance alone, {canvas.share(_LEVEL)} of the time")
+        band = canvas.entry(f"chance alone ({canvas.share(_LEVEL)})")
         ax.fill_between(thresholds, lower, upper, color=canvas.GREY, alpha=0.25, linewidth=0, step="post", label=band)
         ax.plot([floor, 1], [floor, 1], color=canvas.GREY, linewidth=1)
     shares = np.maximum(counted.counts[shown] / n_rows, floor / 2)
@@ -57,7 +57,7 @@ def calibration(p_values: Any, *, alpha: float | None = None, label: str = "obse
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: canvas.share(value)))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_minor_locator(NullLocator())
-    canvas.legend(ax, loc="upper left")
+    canvas.legend(ax, loc="lower right")
     return ax
 
 

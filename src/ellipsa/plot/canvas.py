@@ -9,8 +9,8 @@ from matplotlib import dates, font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
+from ellipsa.display import printable
 from ellipsa.errors import EllipsaError
-from ellipsa.models.regression.printing import printable
 from ellipsa.tables.schema import Column
 
 INK, GREY, WASH = "#1c2530", "#8793a1", "#eef2f6"
@@ -104,7 +104,7 @@ def legend(ax: Axes, **placing: Any) -> None:
     labels = list(by_label)[:_MOST_IN_LEGEND]
     if not labels:
         return
-    style = {"loc": "best", "fontsize": "small", "framealpha": 0.8, "edgecolor": "none"} | placing
+    style: dict[str, Any] = {"loc": "best", "fontsize": "small", "framealpha": 0.8, "edgecolor": "none"} | placing
     if len(by_label) > len(labels):
         style |= {"title": f"first {len(labels)} of {len(by_label)}", "title_fontsize": "small"}
     for text in ax.legend([by_label[label] for label in labels], labels, **style).get_texts():

@@ -1,6 +1,7 @@
 """Rows as points in a plane, under the ellipses of Gaussians."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,6 @@ from ellipsa.tables.sides import as_array
 _TURN = np.linspace(0, 2 * np.pi, 121)
 _CIRCLE = np.stack([np.cos(_TURN), np.sin(_TURN)])
 _DASHES = ("-", "--", ":", "-.")
-# Columns whose spreads are within this ratio share one scale, so that right angles and circles look right.
 _LIKE_SPREADS = 2.5
 _FEWEST_FOR_ELLIPSE = 3
 
@@ -48,36 +48,31 @@ def ellipses(
         groups: A label per row, or a column's name. Each group gets a colour and, for a table, its own ellipses.
         flagged: True or False per row, as from `ellipsa.screen`. These rows are ringed.
     """
-    model = source if isinstance(source, MultivariateNormal) else None
-    if model is None and X is not None:
+    model, table = (source, X) if isinstance(source, MultivariateNormal) else (None, source)
+    if model is None and (X is not None or table is None):
         raise EllipsaError("Give a Gaussian and its rows, as in ellipses(el.fit.gaussian(X), X), or the rows alone.")
-    table, opening = (
-        source if model is None else X,
-        {"like": model and model.schema, "mixed": True, "keep_strays": True},
-    )
-    rows = None if table is None else open_rows(table, target=groups, target_kind="auto", **opening)
-    schema = model.schema if model is not None else rows.schema  # type: ignore[union-attr]
+    like = None if model is None else model.schema
+    opened = partial(open_rows, table, like=like, mixed=True, keep_strays=True, target=groups, target_kind="auto")
+    rows = None if table is None else opened()
+    schema = source.schema if rows is None else rows.schema
     pair, ax = chosen(schema, columns, 2), canvas.panel(ax)
     shapes = [] if model is None else [(model.marginal(pair), canvas.INK)]
 
-    if rows is not None:
-        if flagged is not None:
-            marks = _flags(flagged, rows.n_rows)
-            if marks.any():
-                rings = thinned(open_rows(table, weights=marks, target=groups, target_kind="auto", **opening))
-                style = {"facecolors": "none", "edgecolors": canvas.RED, "label": canvas.entry("flagged"), "zorder": 4}
-                ax.scatter(*rings.values[:, pair].T, 40, **style)
-            if not marks.all():
-                rows = open_rows(table, weights=~marks, target=groups, target_kind="auto", **opening)
-        for points, colour in _draw_groups(ax, rows, pair):
-            if model is None and len(points) >= _FEWEST_FOR_ELLIPSE:
-                shapes.append((gaussian(points), canvas.INK if groups is None else colour))
+    if rows is not None and flagged is not None and (marks := _flags(flagged, rows.n_rows)).any():
+        # Thinned apart, since a sample of all the rows would miss most of them.
+        x, y = thinned(opened(weights=marks)).values[:, pair].T
+        ax.scatter(x, y, 40, facecolors="none", edgecolors=canvas.RED, label=canvas.entry("flagged"), zorder=4)
+        rows = None if marks.all() else opened(weights=~marks)
+    for points, colour in () if rows is None else _draw_groups(ax, rows, pair):
+        if model is None and len(points) >= _FEWEST_FOR_ELLIPSE:
+            shapes.append((gaussian(points), canvas.INK if groups is None else colour))
 
     for shape, colour in shapes:
         _draw_ellipses(ax, shape, levels, colour)
         if principal_axes:
             _draw_principal_axes(ax, shape, float(np.max(levels)), colour)
     _finish(ax, schema, pair, levels if shapes else ())
+    _use_one_scale(ax)
     return ax
 
 
@@ -146,7 +141,7 @@ def whitening(
         _draw_ellipses(side, shape, (0.5, 0.95), canvas.INK)
         _finish(side, schema, positions, (0.5, 0.95) if side is before else ())
         side.set_title(title, fontsize="medium")
-    after.set_aspect("equal", adjustable="datalim")
+        _use_one_scale(side)
     return before, after
 
 
@@ -201,7 +196,12 @@ def _finish(ax: Axes, schema: Schema, pair: list[int], levels: float | Sequence[
         ax.plot([], [], color=canvas.INK, lw=1.3, linestyle=dashes, label=canvas.entry(f"holds {canvas.share(level)}"))
     for axis, position in zip((ax.xaxis, ax.yaxis), pair, strict=True):
         canvas.name_axis(axis, schema.columns[position])
-    width, height = ax.dataLim.size
-    if 0 < width <= _LIKE_SPREADS * height and height <= _LIKE_SPREADS * width < np.inf:
-        ax.set_aspect("equal", adjustable="datalim")
     canvas.legend(ax)
+
+
+def _use_one_scale(ax: Axes) -> None:
+    """So that right angles and circles look right, unless that would squash the rows or move other axes' limits."""
+    narrow, wide = sorted(ax.dataLim.size)
+    shared = ax.get_shared_x_axes().get_siblings(ax)[1:] or ax.get_shared_y_axes().get_siblings(ax)[1:]
+    if not shared and 0 < wide <= _LIKE_SPREADS * narrow:
+        ax.set_aspect("equal", adjustable="datalim")

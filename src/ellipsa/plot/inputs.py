@@ -26,7 +26,7 @@ def dots(ax: Axes, points: Floats, colour: str | None, among: int | None = None,
     """Scatter (n, 2) points, smaller and fainter the more there are. `among` counts those of every group."""
     crowd = np.log10(max(among or len(points), 1))
     size, alpha = np.interp(crowd, (1, 3.5), (26, 5)), np.interp(crowd, (1.5, 3.5), (0.85, 0.35))
-    ax.scatter(*points.T, **{"s": size, "alpha": alpha, "color": colour, "linewidths": 0} | style)
+    ax.scatter(points[:, 0], points[:, 1], size, alpha=float(alpha), color=colour, linewidths=0, **style)
 
 
 def chosen(schema: Schema, columns: ColumnKey | Sequence[ColumnKey] | None, count: int) -> list[int]:

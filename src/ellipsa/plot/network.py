@@ -38,7 +38,9 @@ def graph(pairs: TableLike, *, most: int = 40, ax: Axes | None = None) -> Axes:
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     _draw_edges(ax, places, partials)
     faces = np.where(partials.any(axis=1), canvas.INK, "white")
-    ax.scatter(*places.T, s=np.interp(len(kept), (8, 40), (90, 22)), c=faces, edgecolors=canvas.INK, zorder=3)
+    ax.scatter(
+        places[:, 0], places[:, 1], np.interp(len(kept), (8, 40), (90, 22)), faces, edgecolors=canvas.INK, zorder=3
+    )
     for position, place in zip(kept, places, strict=True):
         _name_node(ax, canvas.shortened(names[position], _LONGEST_NAME), place, radial=len(kept) > _MOST_LEVEL_NAMES)
 
@@ -94,7 +96,7 @@ def _draw_edges(ax: Axes, places: Floats, partials: Floats) -> None:
         backing = {"facecolor": "white", "edgecolor": "none", "boxstyle": "round,pad=0.15", "alpha": 0.9}
         # Off the middle, where lines across the circle meet.
         for curve, value in zip(curves, values, strict=True):
-            ax.text(*curve[7], f"{value:+.2f}", ha="center", va="center", fontsize="small", bbox=backing)
+            ax.text(curve[7, 0], curve[7, 1], f"{value:+.2f}", ha="center", va="center", fontsize="small", bbox=backing)
 
 
 def _name_node(ax: Axes, name: str, place: Floats, radial: bool) -> None:

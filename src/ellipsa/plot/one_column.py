@@ -169,7 +169,9 @@ def _draw_stems(ax: Axes, line: Any, shaded: tuple[float, float, str] | None, co
     masses = line.pmf(points)
     inside = np.ones(len(points), bool) if shaded is None else (points > shaded[0]) & (points <= shaded[1])
     ax.vlines(points[~inside], 0, masses[~inside], color=colour, linewidth=2, alpha=0.3)
-    ax.vlines(points[inside], 0, masses[inside], color=colour, linewidth=2, label=shaded and canvas.entry(shaded[2]))
+    ax.vlines(
+        points[inside], 0, masses[inside], color=colour, linewidth=2, label=canvas.entry(shaded[2]) if shaded else ""
+    )
     size = np.interp(len(points), (20, _MOST_STEMS), (5, 1.5))
     ax.plot(points, masses, "o", color=colour, markersize=size, label=label and canvas.entry(label))
     ax.collections[-1].sticky_edges.y.append(0)  # type: ignore[union-attr]

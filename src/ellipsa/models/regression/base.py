@@ -10,13 +10,14 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, Floats, TableLike
+from ellipsa.display import printable
 from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.student_t import StudentT
 from ellipsa.errors import require_share
 from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Features, pieces
 from ellipsa.models.regression.passes import on_host
-from ellipsa.models.regression.printing import coefficient_table, counted, printable
+from ellipsa.models.regression.printing import coefficient_table, counted
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema

@@ -21,11 +21,6 @@ def coefficient_table(terms: Sequence[str], coef: Floats, se: Floats, multiple: 
     return lines
 
 
-def printable(line: str) -> str:
-    """The line with any control character in a column's name or level spelled out."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)
-
-
 def listed(names: Iterable[str]) -> str:
     names = list(names)
     rest = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
