@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench docs figures
 
 demo: .venv/has-core
 	$(BIN)/ellipsa screen examples/penguins.csv
@@ -17,6 +17,12 @@ lint: .venv/has-test
 
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+docs: .venv/has-docs
+	$(BIN)/python scripts/build_reference.py site
+
+figures: .venv/has-docs
+	$(BIN)/python scripts/draw_figures.py
 
 .venv/has-core: pyproject.toml
 	$(PYTHON) -m venv .venv
