@@ -5,7 +5,7 @@ import numpy as np
 import ellipsa as el
 from benchmarks.harness import data_folder, figure, optional, race, seconds
 
-ROWS, WIDTH, TRIALS = 500, 20, 40
+ROWS, WIDTH, TRIALS = 500, 20, 60
 
 
 def table(rng, change=None, rows=ROWS):

@@ -84,15 +84,15 @@ def test_contrasts_match_a_direct_computation(rng):
     pooled = pool([Column(name) for name in "abc"], values, 25, rng)
     before, after = pd.DataFrame(pooled.coordinates.T[:25]), pd.DataFrame(pooled.coordinates.T[25:])
     moments, counts = MomentContrasts(pooled), CountContrasts(pooled)
-    found = dict(zip(moments.contrasts, moments.deviates(pooled.splits.true)[0], strict=True))
+    found = dict(zip(moments.contrasts, moments.deviates(pooled.splits.true)[:, 0], strict=True))
     assert found["mean", 1, NOBODY] == pytest.approx(after[1].mean() - before[1].mean())
-    assert found["spread", 1, NOBODY] == pytest.approx(np.log(after[1].var(ddof=0) / before[1].var(ddof=0)), abs=0.005)
+    assert found["spread", 1, NOBODY] == pytest.approx(np.log(after[1].std(ddof=0) / before[1].std(ddof=0)), abs=0.005)
     assert found["dependence", 0, 2] == pytest.approx(
         np.arctanh(after[0].corr(after[2])) - np.arctanh(before[0].corr(before[2])), abs=0.005
     )
     gaps = [side[0].isna().value_counts().sort_index() for side in (before, after)]
     expected = stats.chi2_contingency(gaps, correction=False, lambda_="log-likelihood").statistic
-    assert counts.deviates(pooled.splits.true)[0, 0] ** 2 == pytest.approx(expected)
+    assert counts.squares(pooled.splits.true)[0, 0] == pytest.approx(expected)
 
 
 def test_a_change_of_shape_alone(rng):
@@ -101,6 +101,27 @@ def test_a_change_of_shape_alone(rng):
     result = el.drift(before, after)
     assert result.p_value == 1 / 5000 and result.kl > 0.2
     assert (worst(result)["column"], worst(result)["change"]) == ("x2", "shape")
+
+
+def test_a_large_shift_among_many_columns(rng):
+    before, after = rng.normal(size=(2, 300, 300))
+    after[:, 3] += 1.5
+    result = el.drift(before, after, permutations=499)
+    assert (worst(result)["column"], worst(result)["change"]) == ("x3", "mean")
+    assert result.kl == pytest.approx(1.5**2 / 2, abs=0.4)
+
+
+def test_in_long_tables_a_large_change_neither_hides_nor_implicates_other_columns(rng):
+    before, after = rng.normal(size=(2, 40_000, 6))
+    after[:, 2] *= 2
+    after[:, 3] += 0.05
+    after[:, 4] = 0.95 * np.sign(after[:, 4]) + 0.31 * rng.normal(size=40_000)
+    for each in (before, after):
+        each[:, 1] = each[:, 0] + 0.3 * each[:, 1]
+    after[:, 0] = 2 + 1.5 * after[:, 0]
+    columns = el.drift(before, after, permutations=499).columns.to_pylist()
+    changes = {line["column"]: line["change"] for line in columns if line["p_value"] < 0.01}
+    assert changes == {"x0": "mean", "x2": "spread", "x3": "mean", "x4": "shape"}
 
 
 def test_one_lost_correlation_names_both_columns(rng):
@@ -120,12 +141,8 @@ def test_units_and_column_order_change_nothing(rng):
     after[:, 1] *= 1.5
     before[:, 0], after[:, 0] = np.exp(before[:, 0]), np.exp(after[:, 0])
     plain = el.drift(before, after)
-    moved = el.drift(
-        *(
-            pd.DataFrame((x + [0, 0, 1e9, 0]) * [1e150, 1e-150, 1, -1e8]).add_prefix("x").iloc[:, ::-1]
-            for x in (before, after)
-        )
-    )
+    shifts, units = np.array([0, 0, 1e9, 0]), np.array([1e150, 1e-150, 1, -1e8])
+    moved = el.drift(*(pd.DataFrame((x + shifts) * units).add_prefix("x").iloc[:, ::-1] for x in (before, after)))
     assert moved.p_value == plain.p_value and moved.kl == pytest.approx(plain.kl, rel=1e-4)
     assert named(moved) == named(plain) == {"x1"}
 

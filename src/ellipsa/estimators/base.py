@@ -1,6 +1,6 @@
 """What the adapters share: scikit-learn's checks of their input, and its conventions for seeds and weights."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -9,10 +9,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ellipsa.arrays import Seed
 
+FLOATS = (np.float64, np.float32)
+_FEWEST_ROWS = 2
+
 
 class Adapter(BaseEstimator):
     model_: Any
-    _fewest_rows: ClassVar[int] = 1
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -26,18 +28,18 @@ class Adapter(BaseEstimator):
         """`X` as ellipsa takes it, once its columns are recorded."""
         if hasattr(self, "model_"):  # a fit that fails must not leave the last model under the new names
             del self.model_
-        return self._validated(X, reset=True, ensure_min_samples=self._fewest_rows)
+        return self._validated(X, reset=True, fewest_rows=_FEWEST_ROWS)
 
     def _new(self, X: Any) -> Any:
         """`X` as ellipsa takes it, once its columns are found to be those of the fit."""
         check_is_fitted(self)
-        return self._validated(X, reset=False)
+        return self._validated(X, reset=False, fewest_rows=1)
 
-    def _validated(self, X: Any, **options: Any) -> Any:
+    def _validated(self, X: Any, reset: bool, fewest_rows: int) -> Any:
         """A frame keeps its categories and dates. ellipsa finds infinities itself, on its own pass over the rows."""
-        return validate_data(
-            self, X, skip_check_array=is_frame(X), dtype=(np.float64, np.float32), ensure_all_finite=False, **options
-        )
+        ready = type(X) is np.ndarray and X.dtype in FLOATS and X.ndim == 2 and X.size > 0 and len(X) >= fewest_rows
+        options = {"dtype": FLOATS, "ensure_all_finite": False, "ensure_min_samples": fewest_rows}
+        return validate_data(self, X, reset=reset, skip_check_array=ready or is_frame(X), **options)
 
 
 def is_frame(X: Any) -> bool:

@@ -31,8 +31,6 @@ class Mixture(_Density):
         covariances_: (K, d, d), whatever the `covariance_type`.
     """
 
-    _fewest_rows = 2
-
     def __init__(
         self, n_components: int | str = "auto", *, covariance_type: str = "full", random_state: Any = 0
     ) -> None:
@@ -88,8 +86,6 @@ class KernelDensity(_Density):
     Attributes:
         bandwidth_: (d,): the kernel's sd along each column.
     """
-
-    _fewest_rows = 2
 
     def __init__(self, *, bandwidth: Any = "auto", kernel: str = "gaussian", random_state: Any = 0) -> None:
         self.bandwidth, self.kernel, self.random_state = bandwidth, kernel, random_state

@@ -36,8 +36,6 @@ class OutlierDetector(OutlierMixin, Adapter):
         offset_: log(alpha), the boundary on `score_samples`.
     """
 
-    _fewest_rows = 2
-
     def __init__(
         self,
         alpha: float = 0.025,

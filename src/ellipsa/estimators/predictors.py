@@ -20,15 +20,15 @@ from ellipsa.estimators.base import Adapter, seed_of, weights_of
 def _target(y: Any) -> Any:
     if y is None:
         raise EllipsaError("This estimator requires y to be passed, but the target y is None.")
-    y = column_or_1d(y, warn=True)
-    assert_all_finite(y, input_name="y")
+    y = np.asarray(y)
+    y = y if y.ndim == 1 and y.dtype.kind != "c" else column_or_1d(y, warn=True)
+    if y.dtype.kind == "O" or (y.dtype.kind == "f" and not np.isfinite(y).all()):
+        assert_all_finite(y, input_name="y")
     return y
 
 
 class BayesClassifier(ClassifierMixin, Adapter):
     """`fit.classifier`: a density for each class, and Bayes' rule. `covariance` is its `estimator`."""
-
-    _fewest_rows = 2
 
     def __init__(
         self,
@@ -46,7 +46,8 @@ class BayesClassifier(ClassifierMixin, Adapter):
     def fit(self, X: Any, y: Any) -> Self:
         X, y = self._training(X), _target(y)
         classes = np.unique(y)
-        check_classification_targets(classes)
+        if y.dtype.kind not in "biuU":
+            check_classification_targets(classes)
         # ellipsa would take labels that differ only in case for one class, and some words for missing cells.
         positions = np.searchsorted(classes, y)
         priors = self.priors
@@ -82,8 +83,6 @@ class Regressor(RegressorMixin, Adapter):
         mean: With `noise`, for "heteroscedastic": "linear" or "spline".
         random_state: For "auto".
     """
-
-    _fewest_rows = 2
 
     def __init__(
         self,

@@ -10,14 +10,12 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from ellipsa import fit
 from ellipsa.arrays import ColumnKey, Floats
-from ellipsa.estimators.base import Adapter, is_frame, seed_of, weights_of
+from ellipsa.estimators.base import FLOATS, Adapter, is_frame, seed_of, weights_of
 from ellipsa.models.table import imputer
 from ellipsa.tables.opening import open_rows
 
 
 class _Transformer(OneToOneFeatureMixin, TransformerMixin, Adapter):
-    _fewest_rows = 2
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -76,7 +74,7 @@ class Whitener(_Transformer):
     def inverse_transform(self, X: Any) -> Floats:
         """(n, d)"""
         check_is_fitted(self)
-        return self.model_.inverse_transform(check_array(X, dtype=(np.float64, np.float32), ensure_all_finite=False))
+        return self.model_.inverse_transform(check_array(X, dtype=FLOATS, ensure_all_finite=False))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """pc1, pc2 and so on for principal components, and otherwise the input's names."""

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ellipsa.analyses.drifting.details import detail
+from ellipsa.analyses.drifting.details import finding
 from ellipsa.analyses.drifting.divergence import divergence
 from ellipsa.analyses.drifting.pairing import open_pair, pair_up
 from ellipsa.analyses.drifting.permutation import permutation_test
 from ellipsa.analyses.drifting.pooling import pool
 from ellipsa.arrays import ColumnKey, Seed, TableLike
+from ellipsa.display import printable
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import require_count
 from ellipsa.kernels.threads import one_blas_thread
-from ellipsa.models.regression.printing import printable
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.arrow import arrow_table
 from ellipsa.tables.schema import listing
@@ -95,12 +95,15 @@ def drift(
     order = np.lexsort((-estimate.by_column, verdict.column_p_values.clip(_SURE)))
     names = [pair.columns[position].name for position in order]
     signs = [verdict.strongest[each] if verdict.column_p_values[each] <= _WORTH_NAMING else None for each in order]
-    details = [sign and detail(pair, position, sign) for position, sign in zip(order, signs, strict=True)]
+    found = [
+        finding(pair, position, sign) if sign else (None, None) for position, sign in zip(order, signs, strict=True)
+    ]
+    changes, details = map(list, zip(*found, strict=True))
     columns = {
         "column": names,
         "kl": estimate.by_column[order],
         "p_value": verdict.column_p_values[order],
-        "change": [sign and sign.change for sign in signs],
+        "change": changes,
         "detail": details,
     }
     notes = tuple(dict.fromkeys(old.notes + new.notes))

@@ -9,6 +9,8 @@ from ellipsa.analyses.ranks import correlations
 from ellipsa.arrays import Floats, Integers
 
 NOBODY = -1
+# A number whose cells fill no more bins than this, such as 0 and 1, is a category in all but name.
+_MOST_CODES = 4
 _MOST_PAIRS = 600
 _MOST_RESIDUALS = 256
 # Added to the variance of scores and indicators, so that a nearly constant side gives no wild ratio.
@@ -25,37 +27,41 @@ class Contrast(NamedTuple):
 
 
 class CountContrasts:
-    """Each bin's, each level's and the missing cells' share, by the root of the likelihood-ratio statistic."""
+    """Each bin's, each level's and the missing cells' share, by the likelihood-ratio statistic, a squared deviate."""
 
     def __init__(self, pool: Pool) -> None:
         self.contrasts: list[Contrast] = []
         hits, trials = [], []
+        # Each column's observed cells are the trials of its levels. All the rows, last, are those of missing cells.
+        observed = [counts[:, 1:].sum(axis=1) for counts in pool.counts] + [pool.counts[0].sum(axis=1)]
         for position, (column, counts) in enumerate(zip(pool.columns, pool.counts, strict=True)):
-            rows = counts.sum(axis=1)
-            observed, present = rows - counts[:, 0], np.flatnonzero(counts[:, 1:].any(axis=0))
-            if counts[:, 0].any() and observed.any():
+            present = np.flatnonzero(counts[:, 1:].any(axis=0))
+            if counts[:, 0].any() and len(present):
                 self.contrasts.append(Contrast("missing", position))
                 hits.append(counts[:, 0])
-                trials.append(rows)
+                trials.append(-1)
+            change = "shares" if column.kind == "category" or len(present) <= _MOST_CODES else "shape"
             # Of two levels, one says everything.
             for level in present if len(present) > 2 else present[1:]:
-                self.contrasts.append(Contrast("shares" if column.kind == "category" else "shape", position, level))
+                self.contrasts.append(Contrast(change, position, level))
                 hits.append(counts[:, 1 + level])
-                trials.append(observed)
-        self._sums = np.reshape(hits + trials, (-1, pool.splits.n_bundles)).T.copy()
+                trials.append(position)
+        # Counts this small are exact in float32, whose products take half as long.
+        self._sums, self._trials = np.array(hits + observed, np.float32), np.array(trials, np.intp)
         whole = np.arange(len(pool.values) + 1)
-        self._x_log_x = whole * np.log(whole.clip(1))
-        self._totals = self._sums.sum(axis=0).astype(np.intp)
-        self._pooled = self._loglik(self._totals)
+        self._twice_x_log_x = 2 * whole * np.log(whole.clip(1))
+        self._totals = self._sums.sum(axis=1, keepdims=True).astype(np.intp)
+        self._pooled = self._twice_loglik(self._totals)
 
-    def deviates(self, splits: Floats) -> Floats:
-        """(splits, contrasts), without their signs."""
-        after = (splits @ self._sums).astype(np.intp)
-        return np.sqrt(2 * (self._loglik(after) + self._loglik(self._totals - after) - self._pooled).clip(0))
+    def squares(self, splits: Floats) -> Floats:
+        """(contrasts, splits)"""
+        after = (self._sums @ splits.T.astype(np.float32)).astype(np.intp)
+        return np.abs(self._twice_loglik(after) + self._twice_loglik(self._totals - after) - self._pooled)
 
-    def _loglik(self, counts: Integers) -> Floats:
-        hits, trials = np.split(counts, 2, axis=-1)
-        return self._x_log_x[hits] + self._x_log_x[trials - hits] - self._x_log_x[trials]
+    def _twice_loglik(self, counts: Integers) -> Floats:
+        hits, trials = np.split(counts, [len(self._trials)])
+        terms = self._twice_x_log_x.take
+        return terms(hits) + terms(trials[self._trials] - hits) - terms(trials)[self._trials]
 
 
 class MomentContrasts:
@@ -79,24 +85,28 @@ class MomentContrasts:
             *(Contrast("dependence", *owners) for owners in zip(pool.owners[first], pool.owners[second], strict=True)),
         ]
         sums = _PowerSums(np.vstack([pool.coordinates, residuals]), pool.splits)
-        self._single = np.array([sums.places(single, power, single, 0) for power in range(3)])
-        powers = ((0, 0), (1, 0), (2, 0), (0, 1), (0, 2), (1, 1))
-        self._paired = np.array([sums.places(first, left, second, right) for left, right in powers])
+        # Unless cells are missing, a coordinate has the same mean and variance in all its pairs, and alone.
+        own, other = np.concatenate([single, first, second]), np.concatenate([single, second, first])
+        places = [sums.places(own, power, other, 0) for power in range(3)]
+        self._margins, margin_of = np.unique(places, axis=1, return_inverse=True)
+        self._single, self._first, self._second = np.split(margin_of, [len(single), len(single) + len(first)])
+        self._products = sums.places(first, 1, second, 1)
         self._sums = sums.by_bundle()
         self._totals = self._sums.sum(axis=1, keepdims=True)
 
     def deviates(self, splits: Floats) -> Floats:
-        """(splits, contrasts), on no particular scale."""
+        """(contrasts, splits), on no particular scale."""
         after = self._sums @ splits.T
-        return (self._summaries(after) - self._summaries(self._totals - after)).T
+        return self._summaries(after) - self._summaries(self._totals - after)
 
     def _summaries(self, sums: Floats) -> Floats:
-        count, *single = sums[self._single]
-        mean, square = single / count.clip(1)
-        count, *paired = sums[self._paired]
-        x, xx, y, yy, xy = paired / count.clip(1)
-        correlation = (xy - x * y) / np.sqrt((xx - x * x + _VARIANCE_FLOOR) * (yy - y * y + _VARIANCE_FLOOR))
-        return np.vstack([mean, np.log(square - mean * mean + _VARIANCE_FLOOR), np.arctanh(correlation)])
+        counts, firsts, seconds = sums[self._margins]
+        counts = counts.clip(1)
+        means = firsts / counts
+        sds = np.sqrt(seconds / counts - means * means + _VARIANCE_FLOOR)
+        x, y = self._first, self._second
+        correlations = (sums[self._products] - firsts[x] * means[y]) / ((counts * sds)[x] * sds[y])
+        return np.vstack([means[self._single], np.log(sds[self._single]), np.arctanh(correlations)])
 
 
 class _PowerSums:

@@ -4,13 +4,37 @@ import numpy as np
 
 from ellipsa.analyses.drifting.contrasts import NOBODY, Contrast
 from ellipsa.analyses.drifting.pairing import Pair
-from ellipsa.analyses.ranks import codes, correlations, ranked
+from ellipsa.analyses.drifting.pooling import EDGES
+from ellipsa.analyses.ranks import MISSING, codes, correlations, ranked
 from ellipsa.arrays import Floats
 from ellipsa.tables.coding import describe_value
 from ellipsa.tables.schema import Column
 
 
-def detail(pair: Pair, position: int, contrast: Contrast) -> str:
+def finding(pair: Pair, position: int, contrast: Contrast) -> tuple[str, str]:
+    """The kind of change in a column whose strongest sign is `contrast`, and its figures."""
+    contrast = contrast._replace(change=_plainest(pair, position, contrast))
+    return contrast.change, _detail(pair, position, contrast)
+
+
+def _plainest(pair: Pair, position: int, contrast: Contrast) -> str:
+    """A number's mean, spread and bins move together, so the largest of the three is named."""
+    if contrast.change not in ("mean", "spread", "shape"):
+        return contrast.change
+    scores, bins = ranked(pair.values[:, position], EDGES)
+    later = np.arange(len(bins))[bins != MISSING] >= pair.n_before
+    scores, bins = scores[bins != MISSING], bins[bins != MISSING]
+    if later.all() or not later.any():
+        return "missing"
+    # Each is the share of the variance of `later` that it explains, beyond chance.
+    linear = correlations(np.column_stack([later, scores, scores**2]))[0, 1:] ** 2
+    counts = np.bincount(bins)
+    binned = counts @ (np.bincount(bins, later) / counts - later.mean()) ** 2 / (len(later) * later.var())
+    rest = binned - linear.sum() - len(counts) / len(later)
+    return ("mean", "spread", "shape")[np.argmax([*linear, rest])]
+
+
+def _detail(pair: Pair, position: int, contrast: Contrast) -> str:
     column, cells = pair.columns[position], np.split(pair.values[:, position], [pair.n_before])
     before, after = (each[~np.isnan(each)] for each in cells)
     if contrast.change == "dependence":

@@ -38,15 +38,15 @@ def divergence(pool: Pool, rng: np.random.Generator) -> Divergence:
     splits = np.vstack([pool.splits.true, pool.splits.random(_SPLITS, rng)])
     coordinates, floors = _coordinates(pool)
     own = np.zeros(len(pool.columns))
-    numeric = dict(zip(pool.owners[pool.numeric].tolist(), pool.numeric.tolist(), strict=True))
+    numeric: dict[int, int] = dict(zip(pool.owners[pool.numeric].tolist(), pool.numeric.tolist(), strict=True))
     for position, counts in enumerate(pool.counts):
         before, after = (1 - splits) @ counts, splits @ counts
         missing = _discrete_kl(*(np.column_stack([each[:, 0], each[:, 1:].sum(axis=1)]) for each in (before, after)))
         observed = _discrete_kl(before[:, 1:], after[:, 1:])
-        if position in numeric:
-            normal = _normal_kl(pool, coordinates[numeric[position]], floors[numeric[position]], splits)
+        if (place := numeric.get(position)) is not None:
+            normal = _normal_kl(pool, coordinates[place], floors[place], splits)
             # Bins lose part of a change of mean or spread, and a normal misses a change of shape.
-            excess = _excess(normal) + _clear_excess(observed - normal).clip(0)
+            excess = _excess(normal + _beyond_chance(observed - normal).clip(0))
         else:
             excess = _excess(observed)
         own[position] = _excess(missing) + excess * (1 - after[0, 0] / after[0].sum())
@@ -60,10 +60,10 @@ def _excess(estimates: Floats) -> Floats:
     return estimates[0] - estimates[1:].mean(axis=0)
 
 
-def _clear_excess(estimates: Floats) -> Floats:
-    """`_excess`, or 0 where chance could explain it."""
-    excess = _excess(estimates)
-    return np.where(np.abs(excess) > _NOISE_SDS * estimates[1:].std(axis=0), excess, 0.0)
+def _beyond_chance(estimates: Floats) -> Floats:
+    """Every split's estimate less the mean of the random ones', or 0 where chance could explain the difference."""
+    excesses = estimates - estimates[1:].mean(axis=0)
+    return np.where(np.abs(excesses) > _NOISE_SDS * estimates[1:].std(axis=0), excesses, 0.0)
 
 
 def _discrete_kl(before: Floats, after: Floats) -> Floats:
@@ -158,8 +158,8 @@ def _joint_parts(
     interplay = _gaussian_kl(before, after, split, belief * len(kept))
     for owner in np.unique(owners):
         interplay -= _gaussian_kl(before.over(owners == owner), after.over(owners == owner), split)
-    np.maximum.at(dependence, owners, _clear_excess(_conditional_kl(before.correlations(), after.correlations())))
-    return float(_clear_excess(interplay)), dependence
+    np.maximum.at(dependence, owners, _beyond_chance(_conditional_kl(before.correlations(), after.correlations()))[0])
+    return float(_beyond_chance(interplay)[0]), dependence
 
 
 def _joint_coordinates(pool: Pool, coordinates: Floats, split: int) -> Integers:

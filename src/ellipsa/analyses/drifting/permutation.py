@@ -1,7 +1,7 @@
 """One permutation test over all the contrasts: how often does a random split show as strong a sign as the true one?"""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,18 @@ from ellipsa.analyses.drifting.pooling import Pool
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.progress import Reporter
 
-# How the chance of a false alarm is shared among the kinds of change, and then evenly within each kind. A category
-# gets most, since its shares are all that it has to show.
-_KIND_WEIGHTS = {"mean": 2, "spread": 1, "shape": 1, "shares": 8, "missing": 1, "dependence": 2, "relation": 1}
+# How the chance of a false alarm is shared among the kinds of change that a table can show, and then evenly within
+# each kind. Shares get most, since a yes or no says less about a row than a number does.
+_KIND_WEIGHTS = {"mean": 2, "spread": 1, "shape": 1, "shares": 20, "missing": 8, "dependence": 2, "relation": 1}
 _CALIBRATING_SPLITS = 400
 # A p-value that is above this after the first splits is left as it is. That keeps it valid at every level.
 _FIRST_SPLITS, _CLEARLY_NOTHING = 499, 0.05
+# A sum of squares that move together has a longer far tail than its calibrating splits show.
+_GROUP_TAIL = 1.25
+# A mean square is 1, give or take this much.
+_CHANCE_INFLATION = 0.25
 _CLEAR_SQUARE = 3.5**2
+_TIE_BREAKER = 0.01
 _CELLS_AT_ONCE = 2**15
 # Splits that give the same sums may differ by rounding.
 _TIE = 1e-6
@@ -39,28 +44,31 @@ class _Evidence:
         self.at_once = max(64, _CELLS_AT_ONCE // max(len(self.contrasts), pool.splits.n_bundles))
         # Scales come from splits of their own, so that they favour neither the true split nor the random ones.
         splits = pool.splits.random(_CALIBRATING_SPLITS, rng)
-        moments = np.vstack(
-            [self._moments.deviates(part) for part in np.array_split(splits, 1 + len(splits) // self.at_once)]
-        )
-        self._moment_scale = _Scale.of(moments)
-        squares = np.hstack([self._moment_scale(moments), self._counts.deviates(splits)]) ** 2
-        self._groups, blamed = _groups(self.contrasts)
-        self._group_scale = _Scale.of(self._grouped(squares))
-        self._log_weights = np.concatenate([_log_weights(self.contrasts), _log_weights(blamed)])
+        parts = np.array_split(splits, 1 + len(splits) // self.at_once)
+        self._moment_scale = _Scale.of(np.hstack([self._moments.deviates(part) for part in parts]))
+        # Where the tables differ, so do their bundles, and random splits of them give larger squares.
+        mean_squares = np.hstack([self._counts.squares(part) for part in parts]).mean(axis=1, keepdims=True)
+        self._inflations = (mean_squares - _CHANCE_INFLATION).clip(1)
+        groups, blamed = _groups(self.contrasts)
+        self._membership = _membership(groups, len(self.contrasts))
+        self._group_scale = _Scale.of(np.hstack([self._grouped(self.squares(part)) for part in parts]))
+        self._log_weights = np.concatenate([_log_weights(self.contrasts), _log_weights(blamed)])[:, None]
         self.contrasts += blamed
 
     def squares(self, splits: Floats) -> Floats:
-        """(splits, single contrasts): squared deviates."""
-        return np.hstack([self._moment_scale(self._moments.deviates(splits)), self._counts.deviates(splits)]) ** 2
+        """(single contrasts, splits): squared deviates."""
+        moments = self._moment_scale(self._moments.deviates(splits))
+        return np.vstack([moments**2, self._counts.squares(splits) / self._inflations])
 
     def weigh(self, squares: Floats) -> Floats:
-        """(splits, contrasts)"""
-        return np.hstack([squares, self._group_scale(self._grouped(squares)).clip(0) ** 2]) / 2 + self._log_weights
+        """(contrasts, splits). A trace of the mean square keeps counts, which take few values, from making ties."""
+        evidence = np.vstack([squares, (self._group_scale(self._grouped(squares)).clip(0) / _GROUP_TAIL) ** 2])
+        evidence += _TIE_BREAKER * squares.sum(axis=0) / max(1, len(squares))
+        return evidence / 2 + self._log_weights
 
     def _grouped(self, squares: Floats) -> Floats:
-        """The fourth root of a sum of squares is close to normal, even where the squares move together."""
-        sums = np.reshape([squares[:, group].sum(axis=1) for group in self._groups], (-1, len(squares)))
-        return np.sqrt(np.sqrt(sums.T))
+        """The fourth root of a sum of squares is close to normal."""
+        return np.sqrt(np.sqrt(self._membership @ squares))
 
 
 class _Scale(NamedTuple):
@@ -70,9 +78,10 @@ class _Scale(NamedTuple):
     @classmethod
     def of(cls, draws: Floats) -> "_Scale":
         """The spread is widened for heavy tails, which would otherwise drown the other contrasts."""
-        centres = draws.mean(axis=0)
+        centres = draws.mean(axis=1, keepdims=True)
         squares = (draws - centres) ** 2
-        variances = np.maximum(squares.mean(axis=0), np.cbrt((squares * squares * squares).mean(axis=0) / 15))
+        second, sixth = (each.mean(axis=1, keepdims=True) for each in (squares, squares * squares * squares))
+        variances = np.maximum(second, np.cbrt(sixth / 15))
         return cls(centres, np.sqrt(variances).clip(_TIE))
 
     def __call__(self, draws: Floats) -> Floats:
@@ -87,7 +96,7 @@ def permutation_test(pool: Pool, permutations: int, rng: np.random.Generator, re
         while done < total:
             report("Shuffling rows between the tables", done, permutations)
             splits = pool.splits.random(min(evidence.at_once, total - done), rng)
-            peaks = evidence.weigh(evidence.squares(splits)).max(axis=1, initial=-np.inf)
+            peaks = evidence.weigh(evidence.squares(splits)).max(axis=0, initial=-np.inf)
             matched += (peaks[:, None] >= signs - _TIE).sum(axis=0)
             done += len(peaks)
         p_values = (1 + matched) / (1 + done)
@@ -98,9 +107,9 @@ def permutation_test(pool: Pool, permutations: int, rng: np.random.Generator, re
 
 def _signs(evidence: _Evidence, pool: Pool) -> tuple[Floats, dict[int, Contrast]]:
     """The true split's strongest evidence against each column and, last, against any; and the contrast behind each."""
-    squares = evidence.squares(pool.splits.true)
-    hubs, explained = _hubs(evidence.contrasts, squares[0])
-    whole, rest = evidence.weigh(np.vstack([squares, np.where(explained, np.minimum(squares, 1), squares)]))
+    squares = evidence.squares(pool.splits.true)[:, 0]
+    hubs, explained = _hubs(evidence.contrasts, squares)
+    whole, rest = evidence.weigh(np.column_stack([squares, np.where(explained, squares.clip(max=1), squares)])).T
     signs, strongest = np.full(len(pool.columns) + 1, -np.inf), {}
     for position, contrast in enumerate(evidence.contrasts):
         for column in _blamed(contrast):
@@ -112,12 +121,16 @@ def _signs(evidence: _Evidence, pool: Pool) -> tuple[Floats, dict[int, Contrast]
 
 
 def _hubs(contrasts: list[Contrast], squares: Floats) -> tuple[set[int], Booleans]:
-    """Columns whose dependence on several others changed, and their contrasts, for which those others are not blamed."""
+    """Columns that explain a changed dependence by themselves, and the contrasts for which partners are not blamed.
+
+    They are those that changed with several partners, or whose own ranks moved, which bends every correlation a little.
+    """
     pairs = {
         position: {*_blamed(each)} for position, each in enumerate(contrasts[: len(squares)]) if len(_blamed(each)) == 2
     }
     changed = {frozenset(pair) for position, pair in pairs.items() if squares[position] > _CLEAR_SQUARE}
-    hubs: set[int] = set()
+    moved = (each for each, square in zip(contrasts, squares, strict=False) if square > 4 * _CLEAR_SQUARE)
+    hubs = {each.column for each in moved if each.change in ("mean", "spread")}
     while partners := Counter(column for pair in changed if not pair & hubs for column in pair):
         most = max(partners.values())
         if most < 2:
@@ -141,6 +154,14 @@ def _groups(contrasts: list[Contrast]) -> tuple[list[list[int]], list[Contrast]]
                 groups.setdefault(Contrast(contrast.change, column), []).append(position)
     groups = {blamed: members for blamed, members in groups.items() if len(members) > 3}
     return list(groups.values()), list(groups)
+
+
+def _membership(groups: list[list[int]], width: int) -> Any:
+    """(groups, contrasts): sparse, and 1 where a contrast belongs."""
+    from scipy.sparse import csr_array
+
+    members = np.array([member for group in groups for member in group], np.intp)
+    return csr_array((np.ones(len(members)), members, np.cumsum([0, *map(len, groups)])), (len(groups), width))
 
 
 def _log_weights(contrasts: list[Contrast]) -> Floats:

@@ -11,7 +11,7 @@ from ellipsa.analyses.ranks import MISSING, codes, ranked
 from ellipsa.arrays import Floats, Integers
 from ellipsa.tables.schema import Column
 
-_EDGES = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
+EDGES = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
 _MOST_INDICATORS = 5
 _FEWEST_ROWS_OF_LEVEL = 20
 # Rows change sides in random bundles, so that a split costs the same however long the tables are.
@@ -77,7 +77,7 @@ def pool(columns: list[Column], values: Floats, n_before: int, rng: np.random.Ge
             bins = codes(cells)
             own = _indicators(bins)
         else:
-            scores, bins = ranked(cells, _EDGES)
+            scores, bins = ranked(cells, EDGES)
             own = [scores] if bins.max() > 0 else []
         counts.append(splits.counts(bins))
         coordinates += own
