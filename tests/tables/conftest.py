@@ -1,6 +1,7 @@
 import pytest
 
-from ellipsa.tables import batches, delimited, files
+from ellipsa.tables import batches
+from ellipsa.tables.formats import delimited, files
 
 
 @pytest.fixture

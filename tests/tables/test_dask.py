@@ -12,9 +12,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 import ellipsa as el
-from ellipsa.tables.cluster import on_cluster
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.partitions import PartitionRows
+from ellipsa.tables.remote.cluster import on_cluster
+from ellipsa.tables.remote.partitions import PartitionRows
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ellipsa import EllipsaError, File
-from ellipsa.tables import batches, parquet, workbook
+from ellipsa.tables import batches
 from ellipsa.tables.batches import BatchRows
+from ellipsa.tables.formats import parquet, workbook
 from ellipsa.tables.opening import open_rows
 
 NAN = np.nan
@@ -319,7 +320,7 @@ def test_reading_and_writing_do_not_import_pandas(penguins_path, tmp_path):
     script = """
 import sys
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.writing import table_writer
+from ellipsa.tables.formats.writing import table_writer
 rows = open_rows(sys.argv[1], mixed=True)
 with table_writer(sys.argv[2], layout=rows.layout) as writer:
     writer.write(rows.layout.fill(block := rows.collect(), block.values[::-1]))

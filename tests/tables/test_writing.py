@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from ellipsa import EllipsaError
-from ellipsa.tables import writers
+from ellipsa.tables.formats import writers
+from ellipsa.tables.formats.writing import EXTENSIONS, check_table_output, table_writer, with_columns
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.writing import EXTENSIONS, check_table_output, table_writer, with_columns
 
 TEXT = 'code,mass,day,note\n007,1.50,2020-01-31,"a, ""b""\nc"\n012,NA,2020-02-01,\n013,-2e3,, d \n'
 

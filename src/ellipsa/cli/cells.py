@@ -12,11 +12,11 @@ from ellipsa.arrays import Integers
 from ellipsa.report.summary import Listing
 from ellipsa.report.wording import number, shown
 from ellipsa.tables.arrow import is_number, plain, to_arrow
-from ellipsa.tables.layout import Layout
-from ellipsa.tables.reading import Reading
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.columns.reading import Reading
+from ellipsa.tables.formats.writers import as_text
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import position_of
-from ellipsa.tables.writers import as_text
 
 MOST_COLUMNS = 30
 _LONGEST_CELL = 200

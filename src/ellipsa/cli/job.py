@@ -15,11 +15,11 @@ from ellipsa.errors import EllipsaError
 from ellipsa.progress import Reporter
 from ellipsa.report.summary import Input, Summary
 from ellipsa.storage import EXTENSION, is_model_file, load
-from ellipsa.tables.cluster import on_cluster
 from ellipsa.tables.devices import on_device
 from ellipsa.tables.file import File, parquet_parts
-from ellipsa.tables.files import open_source
+from ellipsa.tables.formats.files import open_source
 from ellipsa.tables.opening import open_rows
+from ellipsa.tables.remote.cluster import on_cluster
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.rows import Summary as Result
 from ellipsa.tables.schema import listing

@@ -8,9 +8,9 @@ from typing import Any, BinaryIO
 from ellipsa.errors import EllipsaError
 from ellipsa.report.summary import Output
 from ellipsa.tables.atomic import atomic_file, check_output
-from ellipsa.tables.layout import Layout
-from ellipsa.tables.writers import TableWriter
-from ellipsa.tables.writing import check_table_output, table_writer
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.formats.writers import TableWriter
+from ellipsa.tables.formats.writing import check_table_output, table_writer
 
 
 class Outputs:

@@ -9,7 +9,7 @@ from ellipsa.report.wording import count, shown
 from ellipsa.tables.schema import listing
 
 if TYPE_CHECKING:
-    from ellipsa.tables.reading import Reading
+    from ellipsa.tables.columns.reading import Reading
 
 _MOST_LINES = 24
 _MOST_NAMES = 6

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from ellipsa.tables.reading import Reading
+    from ellipsa.tables.columns.reading import Reading
 
 
 class Cell(NamedTuple):

@@ -15,14 +15,14 @@ from ellipsa.errors import EllipsaError
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.progress import Reporter, silent
 from ellipsa.tables.arrow import to_arrow
-from ellipsa.tables.layout import Layout
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.columns.planning import Plan
+from ellipsa.tables.columns.survey import Census
+from ellipsa.tables.formats.source import Loader
 from ellipsa.tables.memory import ArrayRows, LocalRows, Outputs
-from ellipsa.tables.planning import Plan
 from ellipsa.tables.request import Origin, Request
 from ellipsa.tables.rows import Block, Summary, block_rows, join_blocks, split_ranks
 from ellipsa.tables.sides import Sides, read_sides
-from ellipsa.tables.source import Loader
-from ellipsa.tables.survey import Census
 
 # Encoded cells are kept up to this many, so that repeated passes need not read the text again.
 _KEPT_CELLS = 2**24

@@ -10,9 +10,9 @@ import pyarrow as pa
 from ellipsa.arrays import Floats
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import to_arrow
-from ellipsa.tables.dates import from_days, to_datetime
+from ellipsa.tables.columns.dates import from_days, to_datetime
+from ellipsa.tables.columns.reading import decode_levels, whole_numbers
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.reading import decode_levels, whole_numbers
 from ellipsa.tables.schema import Column, Schema, listing
 
 

@@ -12,12 +12,12 @@ import pyarrow as pa
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import text_array, to_arrow
 from ellipsa.tables.batches import open_cells
+from ellipsa.tables.columns.settling import may_identify
 from ellipsa.tables.libraries import Library
 from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.request import Origin, Request
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Schema, default_names, listing
-from ellipsa.tables.settling import may_identify
 from ellipsa.tables.sides import as_array, read_sides
 
 # Up to this many cells, one copy is quicker than a call for each column.

@@ -58,7 +58,7 @@ def open_rows(
     # Each kind of table brings its own libraries, which the others should not wait for.
     if isinstance(table, str | os.PathLike):
         from ellipsa.tables.devices import placed
-        from ellipsa.tables.files import open_file
+        from ellipsa.tables.formats.files import open_file
 
         return placed(open_file(table, request))
     if kernels.is_tensor(table):
@@ -66,7 +66,7 @@ def open_rows(
 
         return open_tensor(table, request)
     if hasattr(type(table), "to_delayed") and hasattr(table, "ndim"):
-        from ellipsa.tables.lazy import open_collection
+        from ellipsa.tables.remote.lazy import open_collection
 
         return open_collection(table, request)
     if hasattr(table, "to_frame") and not hasattr(table, "columns"):

@@ -14,7 +14,7 @@ from ellipsa.tables.libraries import ARROW, Library
 from ellipsa.tables.schema import Column, Schema
 
 if TYPE_CHECKING:
-    from ellipsa.tables.layout import Layout
+    from ellipsa.tables.columns.layout import Layout
 
 Summary = TypeVar("Summary")
 
@@ -86,7 +86,7 @@ class Rows(ABC):
     @functools.cached_property
     def layout(self) -> "Layout":
         """How each column of the table was read (`readings`), and how to write into its cells (`fill`)."""
-        from ellipsa.tables.layout import Layout
+        from ellipsa.tables.columns.layout import Layout
 
         return Layout.of_numbers(self.schema)
 

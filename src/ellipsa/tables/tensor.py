@@ -13,8 +13,8 @@ from ellipsa import kernels
 from ellipsa.arrays import Array
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.checks import is_complete
+from ellipsa.tables.columns.planning import width_error
 from ellipsa.tables.devices import SentRows, each_part, to_device
-from ellipsa.tables.planning import width_error
 from ellipsa.tables.request import Request
 from ellipsa.tables.rows import Block, Rows, Summary, choose_rows
 from ellipsa.tables.schema import Schema

@@ -11,9 +11,9 @@ from ellipsa.arrays import ColumnKey, Floats, TableLike
 from ellipsa.errors import EllipsaError
 from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.progress import Reporter, silent
-from ellipsa.tables.labels import TRUTHS, label_key
+from ellipsa.tables.columns.labels import TRUTHS, label_key
+from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.reading import Reading
 from ellipsa.tables.request import is_key
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import MAX_LEVELS, Column, listing

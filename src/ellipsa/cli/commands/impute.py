@@ -17,7 +17,7 @@ from ellipsa.report import charts
 from ellipsa.report.summary import Listing, Section, Summary, tally
 from ellipsa.report.wording import count, percent, value_text
 from ellipsa.tables.arrow import to_arrow, to_numpy
-from ellipsa.tables.layout import Layout
+from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Schema
 

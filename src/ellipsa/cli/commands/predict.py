@@ -12,9 +12,9 @@ from ellipsa.errors import require_share
 from ellipsa.report import charts
 from ellipsa.report.summary import Listing, Section, Summary, tally
 from ellipsa.report.wording import count, number, percent
+from ellipsa.tables.formats.writing import with_columns
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
-from ellipsa.tables.writing import with_columns
 
 
 def run(job: Job, train: str, new: str, target: str, level: float, output: str | None) -> Summary:

@@ -14,9 +14,9 @@ from ellipsa.report import charts
 from ellipsa.report.summary import Cell, Listing, Section, Summary, tally
 from ellipsa.report.wording import chance, count, percent, shown
 from ellipsa.storage import is_model_file
-from ellipsa.tables.reading import Reading
+from ellipsa.tables.columns.reading import Reading
+from ellipsa.tables.formats.writing import with_columns
 from ellipsa.tables.rows import Block
-from ellipsa.tables.writing import with_columns
 
 _MOST_GROUPS = 10
 

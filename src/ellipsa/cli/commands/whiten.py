@@ -9,14 +9,14 @@ from ellipsa import kernels
 from ellipsa.cli.cells import Head, for_new_cells
 from ellipsa.cli.job import Job
 from ellipsa.errors import require_choice
-from ellipsa.fit.whitenings import METHODS, whitening
+from ellipsa.fit.covariance.whitenings import METHODS, whitening
 from ellipsa.models.whitening import Whitening
 from ellipsa.report import charts
 from ellipsa.report.summary import Section, Summary
 from ellipsa.report.wording import count
 from ellipsa.tables.arrow import arrow_table
+from ellipsa.tables.formats.writing import with_columns
 from ellipsa.tables.rows import Block
-from ellipsa.tables.writing import with_columns
 
 
 def run(job: Job, table: str, method: str, estimator: str, components: int | None, output: str | None) -> Summary:

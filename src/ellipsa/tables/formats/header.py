@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from ellipsa.arrays import Booleans
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import holds, to_arrow
+from ellipsa.tables.columns.labels import MISSING_NUMBERS, label_key
 from ellipsa.tables.file import File, file_option
 from ellipsa.tables.frames import require_distinct
-from ellipsa.tables.labels import MISSING_NUMBERS, label_key
 from ellipsa.tables.schema import default_names
 
 HEAD_ROWS = 100

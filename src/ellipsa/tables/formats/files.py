@@ -13,16 +13,16 @@ from ellipsa.errors import EllipsaError
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.tables.arrow import to_arrow
 from ellipsa.tables.batches import BatchRows, rows_in_memory
-from ellipsa.tables.cluster import reads_files
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.columns.numbers import NumberSpelling
+from ellipsa.tables.columns.planning import Plan
+from ellipsa.tables.columns.survey import Census
 from ellipsa.tables.file import File, PathLike, parquet_parts
-from ellipsa.tables.layout import Layout
-from ellipsa.tables.numbers import NumberSpelling
-from ellipsa.tables.planning import Plan
+from ellipsa.tables.formats.source import Loader, Source
+from ellipsa.tables.remote.cluster import reads_files
 from ellipsa.tables.request import Request
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.sides import read_sides
-from ellipsa.tables.source import Loader, Source
-from ellipsa.tables.survey import Census
 
 _KEPT_BYTES = 96 * 2**20
 
@@ -32,7 +32,7 @@ def open_file(path: PathLike, request: Request) -> Rows:
     plan = Plan(source.fields, source.origin, request)
     notes = source.notes
     if reads_files() and source.parts is not None:
-        from ellipsa.tables.lazy import open_parts
+        from ellipsa.tables.remote.lazy import open_parts
 
         rows, census = open_parts(source.parts(), plan)
     else:
@@ -61,7 +61,7 @@ def open_source(file: File) -> Source:
     except OSError as error:
         raise EllipsaError(f"Could not read {file.path}: {error.strerror}.") from None
     if signature == b"PAR1" and (parts or not file.path.lower().endswith((".csv", ".tsv"))):
-        from ellipsa.tables.parquet import open_parquet
+        from ellipsa.tables.formats.parquet import open_parquet
 
         return open_parquet(file, parts or [file.path])
     if parts or file.path.lower().endswith(".parquet"):
@@ -70,10 +70,10 @@ def open_source(file: File) -> Source:
             + ("Only Parquet files can be read together; name one file." if parts else "Copy or write it again.")
         )
     if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        from ellipsa.tables.workbook import open_workbook
+        from ellipsa.tables.formats.workbook import open_workbook
 
         return open_workbook(file)
-    from ellipsa.tables.delimited import open_delimited
+    from ellipsa.tables.formats.delimited import open_delimited
 
     return open_delimited(file, gzipped=signature.startswith(b"\x1f\x8b"))
 

@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 from ellipsa.arrays import Booleans
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import holds, is_text, plain, text_array, to_arrow, to_numpy
-from ellipsa.tables.dates import DateSpelling, to_datetime
-from ellipsa.tables.layout import Layout
-from ellipsa.tables.numbers import is_number_like
-from ellipsa.tables.reading import Reading
+from ellipsa.tables.columns.dates import DateSpelling, to_datetime
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.columns.numbers import is_number_like
+from ellipsa.tables.columns.reading import Reading
 
 _ROW_GROUP_BYTES = 2**25
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 2**20, 2**14, 32_767

@@ -11,19 +11,19 @@ import pyarrow as pa
 
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.batches import BatchRows
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.columns.planning import Plan
+from ellipsa.tables.columns.survey import Census
+from ellipsa.tables.formats.source import Loader
 from ellipsa.tables.frames import array_cells, frame_cells, pandas_names
-from ellipsa.tables.layout import Layout
 from ellipsa.tables.libraries import Library
 from ellipsa.tables.memory import ArrayRows, LocalRows
-from ellipsa.tables.partitions import PartitionRows
-from ellipsa.tables.planning import Plan
+from ellipsa.tables.remote.partitions import PartitionRows
+from ellipsa.tables.remote.tasks import for_each, gather, merge_in_tree
 from ellipsa.tables.request import Origin, Request, is_key
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Column, Schema
 from ellipsa.tables.sides import as_array, read_sides
-from ellipsa.tables.source import Loader
-from ellipsa.tables.survey import Census
-from ellipsa.tables.tasks import for_each, gather, merge_in_tree
 
 
 def open_collection(table: Any, request: Request) -> Rows:

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.atomic import atomic_file, check_output
+from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.file import PathLike
-from ellipsa.tables.layout import Layout
-from ellipsa.tables.writers import DelimitedWriter, ParquetWriter, TableWriter, WorkbookWriter
+from ellipsa.tables.formats.writers import DelimitedWriter, ParquetWriter, TableWriter, WorkbookWriter
 
 EXTENSIONS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
 

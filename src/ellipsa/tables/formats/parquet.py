@@ -17,11 +17,11 @@ import pyarrow.parquet as pq
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import text_array
 from ellipsa.tables.file import File
+from ellipsa.tables.formats.source import Loader, Source, check_cell_sizes
 from ellipsa.tables.frames import require_distinct
 from ellipsa.tables.request import Origin
 from ellipsa.tables.rows import block_rows
 from ellipsa.tables.schema import listing
-from ellipsa.tables.source import Loader, Source, check_cell_sizes
 
 _BATCH_BYTES = 2**24
 _BAND_COLUMNS = 40

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.tables.arrow import holds, is_date, is_text, plain, to_arrow, to_numpy
-from ellipsa.tables.dates import read_both_ways, read_iso
-from ellipsa.tables.labels import means_missing
-from ellipsa.tables.numbers import FULL_PRECISION, count_decimals, is_spelled_with, read_plain, undress
+from ellipsa.tables.columns.dates import read_both_ways, read_iso
+from ellipsa.tables.columns.labels import means_missing
+from ellipsa.tables.columns.numbers import FULL_PRECISION, count_decimals, is_spelled_with, read_plain, undress
 from ellipsa.tables.schema import MAX_LEVELS
 
 # Spellings are counted well past the limit on levels, since several may be one level, and a target may have more.

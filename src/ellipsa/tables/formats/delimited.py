@@ -19,9 +19,9 @@ import pyarrow.csv
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import text_array
 from ellipsa.tables.file import File, file_option
-from ellipsa.tables.header import HEAD_ROWS, Header, find_header
+from ellipsa.tables.formats.header import HEAD_ROWS, Header, find_header
+from ellipsa.tables.formats.source import MAX_CELL_BYTES, Loader, Source, cell_size_error, check_cell_sizes
 from ellipsa.tables.request import Origin
-from ellipsa.tables.source import MAX_CELL_BYTES, Loader, Source, cell_size_error, check_cell_sizes
 
 _DELIMITERS = ",;\t|"
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp949"]

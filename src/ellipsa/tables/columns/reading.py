@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.tables.arrow import is_date, is_text, plain, text_array, to_arrow, to_numpy, value_type
-from ellipsa.tables.dates import DateSpelling, from_days, to_days
-from ellipsa.tables.labels import MISSING_LABELS, TRUTHS, label_key, means_missing
-from ellipsa.tables.numbers import NumberSpelling, read_plain
+from ellipsa.tables.columns.dates import DateSpelling, from_days, to_days
+from ellipsa.tables.columns.labels import MISSING_LABELS, TRUTHS, label_key, means_missing
+from ellipsa.tables.columns.numbers import NumberSpelling, read_plain
 from ellipsa.tables.schema import Column
 
 Role = Literal["number", "date", "category", "label", "ignored", "weights", "target"]

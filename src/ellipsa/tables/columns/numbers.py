@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.tables.arrow import holds, text_array, to_arrow, to_numpy
-from ellipsa.tables.labels import MISSING_NUMBERS
+from ellipsa.tables.columns.labels import MISSING_NUMBERS
 
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _INFINITY = r"(?i:inf|infinity)"

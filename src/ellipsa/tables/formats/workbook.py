@@ -15,10 +15,10 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import text_array
 from ellipsa.tables.file import File, file_option
-from ellipsa.tables.header import HEAD_ROWS, Header, find_header
+from ellipsa.tables.formats.header import HEAD_ROWS, Header, find_header
+from ellipsa.tables.formats.source import Loader, Source, check_cell_sizes
 from ellipsa.tables.request import Origin
 from ellipsa.tables.schema import listing
-from ellipsa.tables.source import Loader, Source, check_cell_sizes
 
 MAX_UNPACKED_BYTES = 2 * 10**9
 _BYTES_PER_CELL = 32  # what the reader sets aside for each cell in a sheet's range, filled or not

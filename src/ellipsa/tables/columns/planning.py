@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from ellipsa.arrays import ColumnKey
 from ellipsa.errors import EllipsaError
+from ellipsa.tables.columns.labels import label_key
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.columns.reading import Reading, Role
+from ellipsa.tables.columns.settling import Settler, Wanted, needs_survey
+from ellipsa.tables.columns.survey import Census, take_census
 from ellipsa.tables.file import option
-from ellipsa.tables.labels import label_key
-from ellipsa.tables.layout import Layout
-from ellipsa.tables.reading import Reading, Role
 from ellipsa.tables.request import Origin, Request, is_key
 from ellipsa.tables.schema import Column, Schema, listing, position_of
-from ellipsa.tables.settling import Settler, Wanted, needs_survey
-from ellipsa.tables.survey import Census, take_census
 
 
 class Plan:

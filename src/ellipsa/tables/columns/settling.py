@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import is_date, is_number, is_text, text_array, value_type
-from ellipsa.tables.dates import DateSpelling
+from ellipsa.tables.columns.dates import DateSpelling
+from ellipsa.tables.columns.labels import TRUTHS, gather_levels, label_key
+from ellipsa.tables.columns.numbers import FULL_PRECISION, NumberSpelling
+from ellipsa.tables.columns.reading import Reading
+from ellipsa.tables.columns.survey import MOST_SPELLINGS, Survey
 from ellipsa.tables.file import file_option, option
-from ellipsa.tables.labels import TRUTHS, gather_levels, label_key
-from ellipsa.tables.numbers import FULL_PRECISION, NumberSpelling
-from ellipsa.tables.reading import Reading
 from ellipsa.tables.request import Origin
 from ellipsa.tables.schema import MAX_LEVELS, Column
-from ellipsa.tables.survey import MOST_SPELLINGS, Survey
 
 # A model's column, or: any kind, numbers, a category, a target's classes, or a target of any kind.
 Wanted = Column | Literal["any", "number", "category", "classes", "target"]

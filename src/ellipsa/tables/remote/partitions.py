@@ -12,8 +12,8 @@ import numpy as np
 from ellipsa.arrays import Array, Integers
 from ellipsa.tables.libraries import Library
 from ellipsa.tables.memory import LocalRows, Outputs
+from ellipsa.tables.remote.tasks import for_each, gather, merge_in_tree
 from ellipsa.tables.rows import Block, Rows, Summary, choose_rows, join_blocks, split_ranks
-from ellipsa.tables.tasks import for_each, gather, merge_in_tree
 
 # `stream` asks for this many cells' worth of partitions at a time, which bounds what the client holds.
 _WINDOW_CELLS = 2**24

@@ -1,0 +1,1 @@
+"""Reading and writing CSV, TSV, Parquet and xlsx files."""

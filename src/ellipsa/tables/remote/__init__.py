@@ -1,0 +1,1 @@
+"""Dask collections, and files that the workers of a cluster read."""
