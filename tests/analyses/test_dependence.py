@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ellipsa as el
-from ellipsa.fit.missing_information import rows_worth
+from ellipsa.fit.covariance.missing_information import rows_worth
 from ellipsa.tables.opening import open_rows
 
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import ellipsa as el
-from ellipsa.fit.gaussians import METHODS
-from ellipsa.fit.minimum_determinant import tightest_subset
+from ellipsa.fit.covariance.gaussians import METHODS
+from ellipsa.fit.covariance.minimum_determinant import tightest_subset
 
 every_method = pytest.mark.parametrize("method", METHODS)
 with_and_without_gaps = pytest.mark.parametrize("missing", [0, 0.1])

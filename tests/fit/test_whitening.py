@@ -9,7 +9,7 @@ from scipy import linalg
 from sklearn.datasets import load_iris
 
 import ellipsa as el
-from ellipsa.fit.whitenings import METHODS
+from ellipsa.fit.covariance.whitenings import METHODS
 
 every_method = pytest.mark.parametrize("method", METHODS)
 IRIS = load_iris().data

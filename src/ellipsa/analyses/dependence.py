@@ -9,8 +9,8 @@ from scipy import special
 from ellipsa.arrays import Booleans, ColumnKey, Floats, TableLike
 from ellipsa.distributions.moments import Moments
 from ellipsa.errors import EllipsaError, require_share
-from ellipsa.fit.gaussians import open_source
-from ellipsa.fit.partial_correlations import partial_correlations
+from ellipsa.fit.covariance.gaussians import open_source
+from ellipsa.fit.covariance.partial_correlations import partial_correlations
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
 from ellipsa.tables.libraries import ARROW

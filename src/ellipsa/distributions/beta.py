@@ -9,7 +9,7 @@ from ellipsa.distributions import parameters
 from ellipsa.distributions.bernoulli import Bernoulli
 from ellipsa.distributions.categorical import Categorical
 from ellipsa.distributions.dirichlet import Dirichlet
-from ellipsa.distributions.gamma_functions import guess_beta_odds, log_beta_tails, log_beta_term
+from ellipsa.distributions.numerics.gamma_functions import guess_beta_odds, log_beta_tails, log_beta_term
 from ellipsa.distributions.parameters import MAX_CELLS
 from ellipsa.distributions.univariate import Continuous
 from ellipsa.errors import EllipsaError, require_count

@@ -6,9 +6,9 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions import parameters
-from ellipsa.distributions.gamma_functions import log_beta_tails, log_beta_term
 from ellipsa.distributions.normal import Normal
-from ellipsa.distributions.quadrature import gauss_rule
+from ellipsa.distributions.numerics.gamma_functions import log_beta_tails, log_beta_term
+from ellipsa.distributions.numerics.quadrature import gauss_rule
 from ellipsa.distributions.univariate import Discrete, Univariate, forgiving_log_odds
 
 _MOST_TERMS = 2**18
@@ -16,7 +16,7 @@ _SUMMED_WIDTH = 128
 
 
 class Binomial(Discrete):
-    """The mass C(n, k) p**k (1 - p)**(n - k) at k = 0, 1, ..., n. It stays right up to n = 2**53."""
+    """The mass C(n, k) p^k (1 - p)^(n - k) at k = 0, 1, ..., n. It stays right up to n = 2^53."""
 
     n: Any
     p: Any

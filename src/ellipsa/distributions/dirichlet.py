@@ -11,7 +11,7 @@ from ellipsa.distributions import labels as labelling
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.categorical import Categorical
-from ellipsa.distributions.gamma_functions import LOG_2_PI, deviance, digamma_gap, stirling_error
+from ellipsa.distributions.numerics.gamma_functions import LOG_2_PI, deviance, digamma_gap, stirling_error
 from ellipsa.errors import EllipsaError, require_count
 
 

@@ -14,7 +14,7 @@ from ellipsa.distributions import labels as labelling
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.categorical import Categorical, as_categorical, log_shares
-from ellipsa.distributions.gamma_functions import deviance
+from ellipsa.distributions.numerics.gamma_functions import deviance
 from ellipsa.distributions.parameters import MAX_CELLS
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.tables.schema import default_names, position_of

@@ -9,7 +9,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats
 from ellipsa.distributions.kernel_shapes import SHAPES
-from ellipsa.distributions.quadrature import gauss_rule
+from ellipsa.distributions.numerics.quadrature import gauss_rule
 from ellipsa.distributions.univariate import Continuous
 from ellipsa.kernels.cpu import normal
 from ellipsa.kernels.cpu.lanes import elementwise

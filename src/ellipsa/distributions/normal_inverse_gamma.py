@@ -8,7 +8,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats, Seed
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
-from ellipsa.distributions.gamma_functions import LOG_2_PI, deviance, digamma_gap, stirling_error
+from ellipsa.distributions.numerics.gamma_functions import LOG_2_PI, deviance, digamma_gap, stirling_error
 from ellipsa.distributions.student_t import StudentT
 from ellipsa.errors import EllipsaError, require_count
 

@@ -9,7 +9,13 @@ from ellipsa.arrays import Floats
 from ellipsa.distributions import parameters
 from ellipsa.distributions.arithmetic import Affine
 from ellipsa.distributions.dirac import Dirac
-from ellipsa.distributions.gamma_functions import LOG_2_PI, digamma_gap, guess_beta_odds, log_beta_tails, stirling_error
+from ellipsa.distributions.numerics.gamma_functions import (
+    LOG_2_PI,
+    digamma_gap,
+    guess_beta_odds,
+    log_beta_tails,
+    stirling_error,
+)
 from ellipsa.distributions.univariate import Continuous
 from ellipsa.errors import EllipsaError
 

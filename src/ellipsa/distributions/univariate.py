@@ -16,8 +16,8 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats, Seed
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
-from ellipsa.distributions.quadrature import gauss_rule, integrate_tail
-from ellipsa.distributions.quantiles import invert_tails, log_odds
+from ellipsa.distributions.numerics.quadrature import gauss_rule, integrate_tail
+from ellipsa.distributions.numerics.quantiles import invert_tails, log_odds
 from ellipsa.errors import EllipsaError, require_count
 
 

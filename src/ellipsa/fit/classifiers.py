@@ -20,7 +20,7 @@ from ellipsa.fit.classification.pooling import Evidence, Pool
 from ellipsa.fit.classification.refitted import Refitted
 from ellipsa.fit.classification.summary import Summary, expected, loglik, summarise
 from ellipsa.fit.classification.windows import Windows
-from ellipsa.fit.gaussians import METHODS
+from ellipsa.fit.covariance.gaussians import METHODS
 from ellipsa.linalg.checks import finite_array
 from ellipsa.models.class_densities import Inputs, Member
 from ellipsa.models.classifier import Classifier

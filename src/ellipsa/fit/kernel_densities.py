@@ -16,7 +16,7 @@ from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit import bandwidths
 from ellipsa.fit.completions import completions
-from ellipsa.fit.gaussians import gaussian
+from ellipsa.fit.covariance.gaussians import gaussian
 from ellipsa.kernels.threads import for_each_span
 from ellipsa.linalg.checks import checked_covariance, finite_array
 from ellipsa.linalg.covariance import MAX_COLUMNS, covariance_of, standardised

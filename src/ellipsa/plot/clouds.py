@@ -11,12 +11,13 @@ from ellipsa.arrays import ColumnKey, Floats, TableLike
 from ellipsa.distributions.gaussian_mixture import GaussianMixture
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.gaussians import gaussian
+from ellipsa.fit.covariance.gaussians import gaussian
 from ellipsa.models.whitening import Whitening
 from ellipsa.plot import canvas
 from ellipsa.plot.inputs import MOST_COUNTED, by_label, chosen, dots, require_kind, thinned
 from ellipsa.plot.one_column import curve_points, draw_histogram
 from ellipsa.tables.opening import open_rows
+from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Column, Schema
 from ellipsa.tables.sides import as_array
 
@@ -152,12 +153,12 @@ def _flags(flagged: Any, n_rows: int) -> Any:
     return marks
 
 
-def _draw_groups(ax: Axes, rows: Any, pair: list[int]) -> list[tuple[Floats, str]]:
+def _draw_groups(ax: Axes, rows: Rows, pair: list[int]) -> list[tuple[Floats, str]]:
     """Scatter the rows, and give back each labelled group's whole points with its colour."""
     block = thinned(rows)
     points = block.values[:, pair]
     whole = ~np.isnan(points).any(axis=1)
-    if block.target is None:
+    if block.target is None or rows.target is None:
         dots(ax, points[whole], canvas.BLUE)
         return [(points[whole], canvas.BLUE)]
     drawn = []

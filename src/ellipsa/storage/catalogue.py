@@ -36,7 +36,7 @@ KINDS = {
     "Binomial": Kind("distributions.binomial.Binomial", family),
     "Beta": Kind("distributions.beta.Beta", family),
     "Categorical": Kind("distributions.categorical.Categorical", distributions.categorical),
-    "LikelihoodFit": Kind("fit.likelihood.LikelihoodFit", distributions.likelihood_fit),
+    "LikelihoodFit": Kind("fit.one_variable.likelihood.LikelihoodFit", distributions.likelihood_fit),
     # Several variables
     "NormalInverseGamma": Kind("distributions.normal_inverse_gamma.NormalInverseGamma", family),
     "Dirichlet": Kind("distributions.dirichlet.Dirichlet", distributions.dirichlet),

@@ -11,7 +11,7 @@ import numpy as np
 from ellipsa.analyses.drifting.pooling import Pool
 from ellipsa.analyses.ranks import correlations
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.fit.gaussians import gaussian
+from ellipsa.fit.covariance.gaussians import gaussian
 from ellipsa.linalg.covariance import reciprocal
 
 _SPLITS = 200

@@ -11,7 +11,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.moments import require_representable
-from ellipsa.fit.incomplete import Observed, merged_observed, observed_in
+from ellipsa.fit.covariance.incomplete import Observed, merged_observed, observed_in
 from ellipsa.kernels.cpu.centring import centre_sums
 from ellipsa.kernels.cpu.groups import group_sums
 from ellipsa.kernels.interface import Components, Sums

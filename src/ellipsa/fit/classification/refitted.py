@@ -11,7 +11,7 @@ from ellipsa.distributions.stack import MixtureStack
 from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import cautious, plain
 from ellipsa.fit.classification.summary import Summary
-from ellipsa.fit.gaussians import fit_gaussian
+from ellipsa.fit.covariance.gaussians import fit_gaussian
 from ellipsa.models.class_densities import log_densities
 from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.rows import Block, Rows

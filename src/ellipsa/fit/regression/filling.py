@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.fit.gaussians import gaussian
+from ellipsa.fit.covariance.gaussians import gaussian
 from ellipsa.linalg.covariance import standardised
 from ellipsa.models.regression.inputs import NUMBER, Encoding, Inputs
 from ellipsa.models.regression.passes import usable

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.fit.incomplete import Observed, weighed_rows
+from ellipsa.fit.covariance.incomplete import Observed, weighed_rows
 from ellipsa.linalg.covariance import covariance_of, reciprocal, standardised
 from ellipsa.tables.rows import Block, Rows
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.moments import Moments, require_rows
-from ellipsa.fit.covariances import Sparse
-from ellipsa.fit.gaussians import Source, likeliest_moments, summarised
-from ellipsa.fit.graphical_lasso import default_penalty, graphical_lasso
-from ellipsa.fit.incomplete import EXACT_AFTER_EM, expected_moments, observed_cells
-from ellipsa.fit.missing_information import pairwise_correlation, rows_worth, seen_together
+from ellipsa.fit.covariance.estimators import Sparse
+from ellipsa.fit.covariance.gaussians import Source, likeliest_moments, summarised
+from ellipsa.fit.covariance.graphical_lasso import default_penalty, graphical_lasso
+from ellipsa.fit.covariance.incomplete import EXACT_AFTER_EM, expected_moments, observed_cells
+from ellipsa.fit.covariance.missing_information import pairwise_correlation, rows_worth, seen_together
 from ellipsa.kernels.cpu.neighbourhoods import given_neighbours
 from ellipsa.linalg.covariance import covariance_of, standardised
 from ellipsa.linalg.relations import Relations, duplicates, linear_relations

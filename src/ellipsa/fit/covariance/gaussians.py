@@ -13,9 +13,16 @@ from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet
 from ellipsa.distributions.moments import MissingCellsError, Moments, moments_of, require_rows
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.errors import EllipsaError, require_choice
-from ellipsa.fit.covariances import Estimator, Sample, Shrunk, Sparse, free_entries
+from ellipsa.fit.covariance.estimators import Estimator, Sample, Shrunk, Sparse, free_entries
+from ellipsa.fit.covariance.incomplete import (
+    EXACT_AFTER_EM,
+    Expected,
+    Observed,
+    collapsed,
+    expected_moments,
+    observed_cells,
+)
 from ellipsa.fit.em import total_loglik
-from ellipsa.fit.incomplete import EXACT_AFTER_EM, Expected, Observed, collapsed, expected_moments, observed_cells
 from ellipsa.linalg.covariance import require_full_covariance_fits, standardised
 from ellipsa.linalg.threading import blas_threads_for
 from ellipsa.progress import Progress, Reporter, reporting, silent
@@ -159,7 +166,7 @@ def _flattened(summary: Moments) -> list[Moments]:
 
 
 def _robust(source: Source, rng: np.random.Generator, report: Reporter) -> MultivariateNormal:
-    from ellipsa.fit.robust import inliers
+    from ellipsa.fit.covariance.robust import inliers
 
     if isinstance(source, Moments):
         raise EllipsaError("'mcd' looks at single rows, which moments no longer hold. Give it the table.")

@@ -12,8 +12,8 @@ from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.normal_inverse_gamma import NormalInverseGamma
 from ellipsa.distributions.truncated_normal import TruncatedNormal
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.conjugate import update_both, update_mean
-from ellipsa.fit.observations import Spread, require_prior, require_values, spread_of
+from ellipsa.fit.one_variable.conjugate import update_both, update_mean
+from ellipsa.fit.one_variable.observations import Spread, require_prior, require_values, spread_of
 from ellipsa.kernels.cpu import truncated
 from ellipsa.kernels.cpu.lanes import elementwise
 from ellipsa.progress import Progress

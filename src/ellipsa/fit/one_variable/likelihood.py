@@ -16,8 +16,8 @@ from ellipsa.distributions.information import log_likelihood
 from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.univariate import Univariate
 from ellipsa.errors import EllipsaError, require_share
-from ellipsa.fit.ascent import Ascent, Shape
-from ellipsa.fit.observations import label_counts, observed, open_column, require_values
+from ellipsa.fit.one_variable.ascent import Ascent, Shape
+from ellipsa.fit.one_variable.observations import label_counts, observed, open_column, require_values
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.opening import open_rows
 from ellipsa.values import FitInfo, Fitted

@@ -9,10 +9,10 @@ from ellipsa.arrays import Floats
 from ellipsa.distributions.beta import Beta
 from ellipsa.distributions.binomial import Binomial
 from ellipsa.distributions.dirichlet import Dirichlet
-from ellipsa.distributions.gamma_functions import LOG_2_PI, deviance, digamma_gap, stirling_error
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.normal_inverse_gamma import NormalInverseGamma
+from ellipsa.distributions.numerics.gamma_functions import LOG_2_PI, deviance, digamma_gap, stirling_error
 from ellipsa.distributions.truncated_normal import TruncatedNormal
 from ellipsa.linalg.covariance import Diagonal, Singular
 

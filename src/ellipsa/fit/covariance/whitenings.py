@@ -9,8 +9,8 @@ from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions.moments import Moments
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.errors import EllipsaError, require_choice, require_count
-from ellipsa.fit import gaussians
-from ellipsa.fit.incomplete import observed_cells
+from ellipsa.fit.covariance import gaussians
+from ellipsa.fit.covariance.incomplete import observed_cells
 from ellipsa.linalg.axes import axes_of
 from ellipsa.linalg.covariance import Covariance, covariance_of, reciprocal, standardised
 from ellipsa.linalg.threading import blas_threads_for

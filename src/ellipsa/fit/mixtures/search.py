@@ -10,9 +10,9 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, joined
 from ellipsa.fit.convergence import Ascent, converge
-from ellipsa.fit.mixture_moves import moved
-from ellipsa.fit.mixture_steps import MixtureStep, is_diagonal, n_parameters, shaped
-from ellipsa.fit.resolution import Resolution, resolution_of
+from ellipsa.fit.mixtures.moves import moved
+from ellipsa.fit.mixtures.resolution import Resolution, resolution_of
+from ellipsa.fit.mixtures.steps import MixtureStep, is_diagonal, n_parameters, shaped
 from ellipsa.fit.starts import Seeder
 from ellipsa.progress import Reporter
 from ellipsa.tables.memory import ArrayRows

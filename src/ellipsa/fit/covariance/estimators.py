@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from ellipsa.arrays import Floats
 from ellipsa.distributions.moments import Moments
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.graphical_lasso import default_penalty, graphical_lasso
+from ellipsa.fit.covariance.graphical_lasso import default_penalty, graphical_lasso
 from ellipsa.linalg.covariance import Cholesky, Covariance, SparseInverse, covariance_of, standardised
 from ellipsa.linalg.shrinkage import shrinkage_amount, shrunk
 from ellipsa.progress import Reporter, silent

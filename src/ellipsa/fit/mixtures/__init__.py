@@ -14,9 +14,9 @@ from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError, require_choice, require_count
 from ellipsa.fit.convergence import MAX_STEPS, TOLERANCE, converge
-from ellipsa.fit.mixture_search import MOST_COMPONENTS, Search
-from ellipsa.fit.mixture_steps import SHAPES, MixtureStep, is_diagonal
-from ellipsa.fit.resolution import ranges_of
+from ellipsa.fit.mixtures.resolution import ranges_of
+from ellipsa.fit.mixtures.search import MOST_COMPONENTS, Search
+from ellipsa.fit.mixtures.steps import SHAPES, MixtureStep, is_diagonal
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.progress import Progress, Reporter, reporting

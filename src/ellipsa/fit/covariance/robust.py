@@ -10,8 +10,8 @@ from scipy import special
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.distributions.moments import moments_of_values, require_rows
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
-from ellipsa.fit.incomplete import observed_cells, weighed_rows
-from ellipsa.fit.minimum_determinant import distinct_rows, robust_scales, tightest_subset
+from ellipsa.fit.covariance.incomplete import observed_cells, weighed_rows
+from ellipsa.fit.covariance.minimum_determinant import distinct_rows, robust_scales, tightest_subset
 from ellipsa.linalg.covariance import reciprocal
 from ellipsa.progress import Reporter
 from ellipsa.tables.memory import ArrayRows

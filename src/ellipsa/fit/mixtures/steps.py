@@ -14,7 +14,7 @@ from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.fit.convergence import conditional_variances, variances_of
 from ellipsa.fit.em import expect, maximise, total_loglik
-from ellipsa.fit.resolution import Resolution
+from ellipsa.fit.mixtures.resolution import Resolution
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.interface import Components
 from ellipsa.tables.rows import Block, Rows

@@ -17,11 +17,11 @@ from ellipsa.arrays import Floats, Seed
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.categorical import Categorical
-from ellipsa.distributions.comparison import Masses, paired
 from ellipsa.distributions.dirac import Dirac
-from ellipsa.distributions.divergences import closed_form_kl, same_support
-from ellipsa.distributions.gamma_functions import deviance
+from ellipsa.distributions.information.comparison import Masses, paired
+from ellipsa.distributions.information.divergences import closed_form_kl, same_support
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
+from ellipsa.distributions.numerics.gamma_functions import deviance
 from ellipsa.distributions.univariate import Continuous, Univariate
 from ellipsa.errors import require_count
 

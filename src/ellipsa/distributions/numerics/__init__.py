@@ -1,0 +1,1 @@
+"""Numerical methods that several families share: gamma functions, quadrature and quantile search."""

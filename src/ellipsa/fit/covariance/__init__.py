@@ -1,0 +1,1 @@
+"""One Gaussian fitted to a table: estimators of its covariance, whitening and partial correlations."""
