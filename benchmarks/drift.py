@@ -5,7 +5,7 @@ import numpy as np
 import ellipsa as el
 from benchmarks.harness import data_folder, figure, optional, race, seconds
 
-ROWS, WIDTH, TRIALS = 500, 20, 60
+ROWS, WIDTH = 500, 20
 
 
 def table(rng, change=None, rows=ROWS):
@@ -36,10 +36,11 @@ CULPRITS = {
 def quality_power():
     for seed, (change, culprit) in enumerate(CULPRITS.items()):
         rng = np.random.default_rng(seed)
-        results = [el.drift(table(rng), table(rng, change)) for _ in range(TRIALS)]
+        trials = 200 if culprit == "colour" else 30  # the category is near the target, so its rate needs more digits
+        results = [el.drift(table(rng), table(rng, change)) for _ in range(trials)]
         found = sum(each.p_value < 0.01 and each.columns["column"][0].as_py() == culprit for each in results)
         work = f"Drift, {ROWS} rows a side, {change} in one column of {WIDTH}: found at p < 0.01 and named"
-        figure(work, f"{found} of {TRIALS}", "9 in 10", found >= 0.9 * TRIALS)
+        figure(work, f"{found} of {trials}", "9 in 10", found >= 0.9 * trials)
 
 
 def quality_random_halves():

@@ -11,6 +11,12 @@ from ellipsa.values import Frozen
 MAX_LEVELS = 100
 
 
+class UnknownColumnError(EllipsaError):
+    """A name or position that the table does not have."""
+
+    key: ColumnKey
+
+
 class Column(Frozen):
     """A number is itself, a date is days since 1970-01-01, and a category is its position in `levels`."""
 
@@ -63,7 +69,9 @@ def position_of(key: ColumnKey, names: Sequence[str]) -> int:
             return names.index(key)
     elif hasattr(key, "__index__") and -len(names) <= key < len(names):
         return int(key) % len(names)
-    raise EllipsaError(f"There is no column {key!r}. The columns are {listing(names)}.")
+    error = UnknownColumnError(f"There is no column {key!r}. The columns are {listing(names)}.")
+    error.key = key
+    raise error
 
 
 def listing(names: Sequence[str], most: int = 30) -> str:

@@ -16,7 +16,7 @@ from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.request import is_key
 from ellipsa.tables.rows import Rows
-from ellipsa.tables.schema import MAX_LEVELS, Column, listing
+from ellipsa.tables.schema import MAX_LEVELS, Column, UnknownColumnError, listing
 
 _MOST_ROWS = 50_000
 _MOST_CELLS = 2**21
@@ -76,11 +76,10 @@ class _Opener:
         )
         try:
             return open_rows(self._table, mixed=True, ignore=ignore, categorical=categorical, report=self._report)
-        except EllipsaError as error:
-            absent = [key for key in ignore + categorical if str(error).startswith(f"There is no column {key!r}.")]
-            if not absent:
+        except UnknownColumnError as error:
+            if error.key not in ignore + categorical:
                 raise
-            self.unknown[absent[0]] = error
+            self.unknown[error.key] = error
             return self._open()
 
 

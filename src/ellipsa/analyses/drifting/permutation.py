@@ -13,6 +13,7 @@ from ellipsa.progress import Reporter
 # How the chance of a false alarm is shared among the kinds of change that a table can show, and then evenly within
 # each kind. Shares get most, since a yes or no says less about a row than a number does.
 _KIND_WEIGHTS = {"mean": 2, "spread": 1, "shape": 1, "shares": 20, "missing": 8, "dependence": 2, "relation": 1}
+_MOST_CLAIMS = 3
 _CALIBRATING_SPLITS = 400
 # A p-value that is above this after the first splits is left as it is. That keeps it valid at every level.
 _FIRST_SPLITS, _CLEARLY_NOTHING = 499, 0.05
@@ -165,10 +166,12 @@ def _membership(groups: list[list[int]], width: int) -> Any:
 
 
 def _log_weights(contrasts: list[Contrast]) -> Floats:
-    """Each kind's weight is shared evenly among the columns, and each column's among its contrasts."""
+    """Each kind's weight is shared evenly among its contrasts, but a column of many levels counts for only a few."""
     keys = [
         ("relation", NOBODY) if column == NOBODY else (change, NOBODY if change == "dependence" else column)
         for change, column, _ in contrasts
     ]
-    in_column, in_kind = Counter(keys), Counter(kind for kind, _ in set(keys))
-    return np.log([_KIND_WEIGHTS[key[0]] / in_kind[key[0]] / in_column[key] for key in keys])
+    in_column = Counter(keys)
+    claims = {key: min(count, _MOST_CLAIMS) for key, count in in_column.items()}
+    in_kind = Counter(kind for (kind, _), count in claims.items() for _ in range(count))
+    return np.log([_KIND_WEIGHTS[key[0]] * claims[key] / in_kind[key[0]] / in_column[key] for key in keys])
