@@ -12,6 +12,8 @@ import fractions
 import functools
 import json
 import re
+import shutil
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -140,10 +142,12 @@ def _type_name(annotation):
 
 
 def write_fixtures(folder):
-    folder.mkdir(parents=True)
-    for name, model in examples().items():
-        el.save(model, folder / f"{name}.ellipsa")
-        (folder / f"{name}.json").write_text(json.dumps(answers(model)) + "\n")
+    """The folder appears only once it is whole, since its presence is what freezes a format."""
+    with tempfile.TemporaryDirectory() as draft:
+        for name, model in examples().items():
+            el.save(model, Path(draft, f"{name}.ellipsa"))
+            Path(draft, f"{name}.json").write_text(json.dumps(answers(model)) + "\n")
+        shutil.copytree(draft, folder).chmod(0o755)
 
 
 def write_fields():
