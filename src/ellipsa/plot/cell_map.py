@@ -15,6 +15,7 @@ from ellipsa.plot.inputs import result_columns, thinned
 from ellipsa.tables.arrow import to_arrow, to_numpy
 from ellipsa.tables.coding import describe_value
 from ellipsa.tables.opening import open_rows
+from ellipsa.tables.schema import Column
 from ellipsa.tables.sides import as_array
 
 _FIELDS = ("score", "p_value", "flagged", "column", "value", "expected")
@@ -24,6 +25,7 @@ _MARKS = {
     "unexpected label or text": (canvas.AMBER, "D"),
 }
 _MOST_COLUMNS, _MOST_COLUMNS_WITH_CELLS = 30, 9
+_LONGEST_CELL = 12
 _SMALLEST_P_VALUE = 1e-12
 
 
@@ -66,7 +68,9 @@ def cells(
     _draw_grid(ax, names, (worst if row_labels is None else as_array(row_labels)[worst]).tolist())
     p_values = [line["p_value"] for line in lines]
     margin = ax.secondary_yaxis("right", ylabel="p-value", frame_on=False)
-    margin.set_yticks(range(len(lines)), [f"{p:.1g}" if p >= _SMALLEST_P_VALUE else "<1e-12" for p in p_values])
+    margin.set_yticks(
+        range(len(lines)), [f"{p:.1g}" if p >= _SMALLEST_P_VALUE else f"<{_SMALLEST_P_VALUE:g}" for p in p_values]
+    )
     margin.tick_params(length=0, labelsize="small")
     ax.set_ylabel(
         "row" if len(worst) == len(flagged) else f"the {len(worst)} strangest of {len(flagged):,} flagged rows"
@@ -86,11 +90,17 @@ def _cell_texts(table: TableLike, worst: Integers, n_rows: int) -> dict[str, lis
     strays = {(row, column): text for row, column, text in zip(*block.strays or (), strict=True)}
     return {
         column.name: [
-            canvas.shortened(strays.get((row, at)) or describe_value(column, block.values[row, at], 6), 11)
+            canvas.shortened(strays.get((row, at)) or _cell_text(column, block.values[row, at]), _LONGEST_CELL)
             for row in ranks.tolist()
         ]
         for at, column in enumerate(rows.schema.columns)
     }
+
+
+def _cell_text(column: Column, value: float) -> str:
+    """A long number is rounded, since cutting it short would change its size."""
+    text = describe_value(column, value)
+    return f"{value:.5g}" if column.kind == "number" and len(text) > _LONGEST_CELL else text
 
 
 def _columns_to_show(blamed: Counter[str], in_table: list[str]) -> list[str]:
@@ -103,9 +113,8 @@ def _columns_to_show(blamed: Counter[str], in_table: list[str]) -> list[str]:
 
 def _fault(line: dict[str, Any]) -> str:
     high, low, other = _MARKS
-    if line["value"] is None or line["expected"] is None:
-        return other
-    return high if line["value"] > line["expected"] else low
+    value, expected = np.array([line["value"], line["expected"]], float)
+    return high if value > expected else low if value < expected else other
 
 
 def _draw_marks(ax: Axes, lines: list[dict[str, Any]], names: list[str], with_cells: bool) -> None:

@@ -21,7 +21,7 @@ def graph(pairs: TableLike, *, most: int = 40, ax: Axes | None = None) -> Axes:
     A line's width is the size of the partial correlation, and its colour the sign.
 
     Args:
-        most: Of a table with more columns than this, those with the strongest edges are drawn.
+        most: The most columns to draw, with at most twice as many edges. The strongest are kept.
     """
     require_count("most", most, least=2)
     names, partials = _edge_matrix(pairs)
@@ -30,14 +30,15 @@ def graph(pairs: TableLike, *, most: int = 40, ax: Axes | None = None) -> Axes:
         return canvas.say_only(ax, "No pair of columns to show.")
     kept = np.sort(np.argsort(-np.abs(partials).max(axis=1), kind="stable")[:most])
     kept = kept[_neighbours_together(partials[np.ix_(kept, kept)])]
-    if len(kept) < len(names):
-        ax.set_xlabel(f"The {len(kept)} of {len(names):,} columns with the strongest edges", color=canvas.GREY)
-    partials = partials[np.ix_(kept, kept)]
+    faces = np.where(partials[kept].any(axis=1), canvas.INK, "white")
+    n_edges, partials = np.count_nonzero(partials) // 2, _strongest(partials[np.ix_(kept, kept)], 2 * most)
+    counts = (len(kept), len(names), "columns"), (np.count_nonzero(partials) // 2, n_edges, "edges")
+    if parts := [f"{drawn} of {total:,} {noun}" for drawn, total, noun in counts if drawn < total]:
+        ax.set_xlabel(f"The strongest {' and '.join(parts)}", color=canvas.GREY)
 
     angles = np.pi * (1 + (1 - 2 * np.arange(len(kept))) / len(kept)) if len(kept) > 2 else np.array([np.pi, 0])
     places = np.column_stack([np.cos(angles), np.sin(angles)])
     _draw_edges(ax, places, partials)
-    faces = np.where(partials.any(axis=1), canvas.INK, "white")
     ax.scatter(
         places[:, 0], places[:, 1], np.interp(len(kept), (8, 40), (90, 22)), faces, edgecolors=canvas.INK, zorder=3
     )
@@ -45,7 +46,7 @@ def graph(pairs: TableLike, *, most: int = 40, ax: Axes | None = None) -> Axes:
         _name_node(ax, canvas.shortened(names[position], _LONGEST_NAME), place, radial=len(kept) > _MOST_LEVEL_NAMES)
 
     longest = min(max(len(names[position]) for position in kept), _LONGEST_NAME)
-    reach = 1.25 if len(kept) <= _MOST_LEVEL_NAMES else 1.1 + 0.045 * longest
+    reach = 1.25 if len(kept) <= _MOST_LEVEL_NAMES else 1.1 + 0.055 * longest
     ax.set(
         xlim=(-1.2 - 0.06 * longest, 1.2 + 0.06 * longest),
         ylim=(-reach, reach),
@@ -54,7 +55,10 @@ def graph(pairs: TableLike, *, most: int = 40, ax: Axes | None = None) -> Axes:
         yticks=[],
         frame_on=False,
     )
-    canvas.legend(ax, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    if len(kept) > _MOST_LEVEL_NAMES:
+        canvas.legend(ax, loc="upper left", bbox_to_anchor=(0.9, 1))
+    else:
+        canvas.legend(ax, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return ax
 
 
@@ -68,6 +72,12 @@ def _edge_matrix(pairs: TableLike) -> tuple[list[str], Floats]:
     partials = np.zeros((len(names), len(names)))
     partials[a, b] = partials[b, a] = np.where(to_numpy(table["edge"]), to_numpy(table["partial_correlation"]), 0)
     return names, partials
+
+
+def _strongest(partials: Floats, count: int) -> Floats:
+    upper = np.triu(partials)
+    upper.flat[np.argsort(-np.abs(upper), axis=None, kind="stable")[count:]] = 0
+    return upper + upper.T
 
 
 def _neighbours_together(partials: Floats) -> Integers:

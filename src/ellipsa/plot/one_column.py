@@ -176,7 +176,7 @@ def _draw_stems(ax: Axes, line: Any, shaded: tuple[float, float, str] | None, co
     ax.plot(points, masses, "o", color=colour, markersize=size, label=label and canvas.entry(label))
     ax.collections[-1].sticky_edges.y.append(0)  # type: ignore[union-attr]
     if not isinstance(line, Dirac):
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     ax.set_ylabel("probability")
 
 
@@ -214,7 +214,7 @@ def _level_shares(column: Column, codes: Floats) -> dict[str, float]:
 
 def _bin_edges(samples: Sequence[Floats]) -> Floats:
     """Bins over all but the wildest values, each holding as many of a rounded column's steps as the next."""
-    tails = np.array([np.quantile(values, (0.005, 0.995), method="nearest") for values in samples])
+    tails = np.array([np.quantile(values, (0.02, 0.98), method="nearest") for values in samples])
     low, high = padded_range(tails, 0.5)
     distinct = np.unique(np.concatenate(samples))
     distinct = distinct[(distinct >= low) & (distinct <= high)]

@@ -9,6 +9,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions.parameters import generator
+from ellipsa.display import Listing
 from ellipsa.errors import EllipsaError, require_count, require_share
 from ellipsa.models.table.density import Density
 from ellipsa.models.table.imputer import Imputation, Imputer
@@ -142,6 +143,16 @@ class TableModel(Fitted):
     @cached_property
     def _log_evidence(self) -> float:
         return 0.0 if np.isnan(self.conditions).all() else float(self.density.logpdf(self.conditions[None])[0])
+
+    def _listing(self) -> Listing:
+        columns = self.schema.columns
+        lines = [
+            ("column", self.schema.names),
+            ("type", [column.kind for column in columns]),
+            ("levels", [listing(list(map(str, column.levels)), 5) for column in columns]),
+        ]
+        given = [describe_value(c, x) if x == x else "" for c, x in zip(columns, self.conditions, strict=True)]
+        return Listing("by column", lines + [("given", given)] * any(given))
 
     def __repr__(self) -> str:
         given = [
