@@ -46,9 +46,10 @@ def pages() -> list[Path]:
     return [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-def run_page(page: Path, folder: Path) -> Iterator[Drawing]:
+def run_page(page: Path, folder: Path, namespace: dict | None = None) -> Iterator[Drawing]:
     """Run a page's Python blocks in order and in one namespace, in a scratch folder that holds the examples."""
-    text, namespace, digest = page.read_text("utf-8"), {"__name__": "page"}, hashlib.sha256()
+    text, digest = page.read_text("utf-8"), hashlib.sha256()
+    namespace = {} if namespace is None else namespace
     shutil.copytree(ROOT / "examples", folder / "examples")
     matplotlib.use("agg")
     with contextlib.chdir(folder), matplotlib.rc_context(_STYLE):

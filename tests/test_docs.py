@@ -1,11 +1,13 @@
 """The manual's examples run, its figures are up to date, and its links lead somewhere."""
 
 import re
+from importlib import import_module
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from PIL import Image
 
+from scripts.build_reference import PUBLIC, RETURNED, build
 from scripts.draw_figures import DIGEST_KEY, ROOT, pages, run_page
 
 
@@ -55,3 +57,13 @@ def test_images_are_used_and_small():
     images = set((ROOT / "docs" / "images").iterdir())
     assert images <= used
     assert sum(image.stat().st_size for image in images) < 1_500_000
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_reference_covers_every_public_name(tmp_path):
+    build(tmp_path)
+    exported = {name: import_module(name).__all__ for name in PUBLIC}
+    exported["ellipsa"] = [*exported["ellipsa"], "Normal.probability", "Beta.ppf"]
+    for module, names in (exported | RETURNED).items():
+        page = (tmp_path / f"{module.replace('.', '/')}.html").read_text("utf-8")
+        assert [name for name in names if f'id="{name}"' not in page and f"{module}.{name}" not in PUBLIC] == []

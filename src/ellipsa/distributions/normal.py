@@ -20,7 +20,7 @@ from ellipsa.kernels.cpu.lanes import elementwise
 
 
 class Normal(Affine, Continuous):
-    """The density exp(-(x - mu)**2 / (2 sigma**2)) / (sigma sqrt(2 pi)).
+    """The density exp(-(x - mu)^2 / (2 sigma^2)) / (sigma sqrt(2 pi)).
 
     `a * X + b` is normal too, and so is `X + Y`, which takes the two as independent.
     """
