@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING
 
-from ellipsa.models.regression.printing import printable
+from ellipsa.display import printable
 
 if TYPE_CHECKING:
     from ellipsa.tables.schema import Column
