@@ -250,3 +250,8 @@ def test_encoded_rows_become_typed_columns():
     table = decode_rows(schema, np.array(ENCODED, float), whole=["count", "day"])
     assert table.to_pydict() == MIXED | {"kind": ["b", "A", None, "A"]}
     assert table["count"].type == pa.int64()
+
+
+def test_the_names_that_polars_makes_up_do_not_mark_a_saved_index():
+    counts = np.random.default_rng(0).permutation(60).reshape(20, 3)
+    assert open_rows(pl.DataFrame(counts), mixed=True).schema.names == ("column_0", "column_1", "column_2")

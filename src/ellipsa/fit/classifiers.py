@@ -21,6 +21,7 @@ from ellipsa.fit.classification.refitted import Refitted
 from ellipsa.fit.classification.summary import Summary, expected, loglik, summarise
 from ellipsa.fit.classification.windows import Windows
 from ellipsa.fit.covariance.gaussians import METHODS
+from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.checks import finite_array
 from ellipsa.models.class_densities import Inputs, Member
 from ellipsa.models.classifier import Classifier
@@ -102,7 +103,7 @@ def classifier(
     require_choice("density", density, _DENSITIES)
     require_choice("estimator", estimator, ("auto", *METHODS))
     generator = parameters.generator(rng)
-    with reporting(progress) as report:
+    with reporting(progress) as report, one_blas_thread():
         columns = {"weights": weights, "ignore": ignore, "categorical": categorical}
         rows = open_rows(X, mixed=True, target=y, target_kind="category", report=report, **columns)
         if rows.target is None or rows.target.kind != "category":

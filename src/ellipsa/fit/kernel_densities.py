@@ -17,7 +17,7 @@ from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit import bandwidths
 from ellipsa.fit.completions import completions
 from ellipsa.fit.covariance.gaussians import gaussian
-from ellipsa.kernels.threads import for_each_span
+from ellipsa.kernels.threads import for_each_span, one_blas_thread
 from ellipsa.linalg.checks import checked_covariance, finite_array
 from ellipsa.linalg.covariance import MAX_COLUMNS, covariance_of, standardised
 from ellipsa.linalg.shrinkage import shrunk
@@ -84,7 +84,7 @@ def kde(
     require_choice("kernel", kernel, SHAPES)
     if isinstance(bandwidth, str):
         require_choice("bandwidth", bandwidth, _RULES)
-    with reporting(progress) as report:
+    with reporting(progress) as report, one_blas_thread():
         rows = open_rows(X, weights=weights, ignore=ignore, report=report)
         schema, block = rows.schema, rows.collect()
         observed = points = _informative(block)

@@ -73,6 +73,8 @@ class Classifier(Fitted):
     def predict(self, X: TableLike) -> Any:
         """(n,): the most probable class."""
         positions = per_row(X, self.schema, lambda block: self._scores(block).argmax(1))
+        if hasattr(positions, "map_blocks"):
+            return positions.map_blocks(self.classes.take, dtype=self.classes.dtype)
         labels = self.classes[np.asarray(kernels.to_host(positions))]
         return kernels.beside(positions, labels) if self.classes.dtype.kind in "biuf" else labels
 

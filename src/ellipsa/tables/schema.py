@@ -63,6 +63,11 @@ def default_names(width: int) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(width))
 
 
+def unnamed_column(position: int) -> str:
+    """The name for a column whose cell in a file's header is empty."""
+    return f"column_{position + 1}"
+
+
 def position_of(key: ColumnKey, names: Sequence[str]) -> int:
     if isinstance(key, str):
         if key in names:

@@ -22,9 +22,8 @@ class Sides:
     target: Column | None = None
 
     def of(self, rows: Any) -> tuple[Floats | None, Floats | None]:
-        return None if self.weights is None else self.weights[rows], None if self.targets is None else self.targets[
-            rows
-        ]
+        weights, targets = (None if each is None else each[rows] for each in (self.weights, self.targets))
+        return weights, targets
 
 
 def read_sides(request: Request, n_rows: int, first_row: int | None = None) -> Sides:

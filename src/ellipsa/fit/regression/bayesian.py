@@ -7,6 +7,7 @@ from typing import Any, Literal
 from ellipsa.arrays import TableLike
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.fit.regression.training import Training
+from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.models.regression.bayesian import BayesianRegression, Precisions
 from ellipsa.models.regression.design import Design
 from ellipsa.models.regression.inputs import NUMBER
@@ -45,7 +46,7 @@ def bayesian(
         raise EllipsaError(f"degree is {degree!r}; give a whole number or 'evidence'.")
     if degree != "evidence":
         require_count("degree", degree, least=0)
-    with reporting(progress) as report:
+    with reporting(progress) as report, one_blas_thread():
         training = Training.open(X, y, weights, report)
         if given.noise is None and training.count < 2:
             raise EllipsaError("Choosing the noise takes at least 2 rows, counted by weight. Give noise_precision.")

@@ -9,6 +9,7 @@ import numpy as np
 from ellipsa.arrays import Floats, TableLike
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.fit.regression.training import Training
+from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Design, pieces
 from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE
@@ -37,7 +38,7 @@ def linear(
         weights: Frequency weights: 2 means the row twice.
     """
     require_count("degree", degree, least=0)
-    with reporting(progress) as report:
+    with reporting(progress) as report, one_blas_thread():
         training = Training.open(X, y, weights, report)
         design = Design(training.inputs, int(degree), intercept=bool(intercept), centred=bool(intercept))
         if not design.width:

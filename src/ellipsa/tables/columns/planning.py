@@ -55,7 +55,7 @@ class Plan:
         return partial(take_census, wanted=self.surveyed, na=self.origin.file.na if self.origin.file else ())
 
     def layout(self, census: Census) -> Layout:
-        settler = Settler.of(self.origin, census.surveys.values())
+        settler = Settler.of(self.origin, self.names, census.surveys.values())
         readings = []
         for position, (name, kind) in enumerate(zip(self.names, self.types, strict=True)):
             if position in self.wanted:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -18,11 +18,11 @@ from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.columns.survey import MOST_SPELLINGS, Survey
 from ellipsa.tables.file import file_option, option
 from ellipsa.tables.request import Origin
-from ellipsa.tables.schema import MAX_LEVELS, Column
+from ellipsa.tables.schema import MAX_LEVELS, Column, unnamed_column
 
 # A model's column, or: any kind, numbers, a category, a target's classes, or a target of any kind.
 Wanted = Column | Literal["any", "number", "category", "classes", "target"]
-_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|column_1|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
 
 
 def may_identify(name: str) -> bool:
@@ -47,11 +47,14 @@ class Settler:
     origin: Origin
     marks: frozenset[str]
     """The decimal marks that some column leaves no doubt about."""
+    saved_index: str | None
+    """The first column of a file, if it has no name of its own."""
 
     @classmethod
-    def of(cls, origin: Origin, surveys: Iterable[Survey]) -> "Settler":
+    def of(cls, origin: Origin, names: Sequence[str], surveys: Iterable[Survey]) -> "Settler":
         numbers = [each for each in surveys if each.mostly_numbers and each.count(".", ",")]
-        return cls(origin, frozenset(max(".,", key=each.count) for each in numbers))
+        index = names[0] if origin.all_text and names[0] == unnamed_column(0) else None
+        return cls(origin, frozenset(max(".,", key=each.count) for each in numbers), index)
 
     @property
     def decimal(self) -> str:
@@ -101,7 +104,7 @@ class Settler:
         if wanted == "number" or survey.tally["fraction"]:
             return "number"
         many = survey.spellings is None or _nearly_unique(len(survey.spellings), survey.tally["present"])
-        identifies = wanted == "any" and many and may_identify(name)
+        identifies = wanted == "any" and many and (may_identify(name) or name == self.saved_index)
         return "category" if identifies or survey.mostly_codes else "number"
 
     def _as_model_has_it(self, reading: Reading, kind: pa.DataType, survey: Survey | None, column: Column) -> Reading:

@@ -15,7 +15,7 @@ from ellipsa.tables.arrow import holds, to_arrow
 from ellipsa.tables.columns.labels import MISSING_NUMBERS, label_key
 from ellipsa.tables.file import File, file_option
 from ellipsa.tables.frames import require_distinct
-from ellipsa.tables.schema import default_names
+from ellipsa.tables.schema import default_names, unnamed_column
 
 HEAD_ROWS = 100
 _MOST_TITLE_ROWS = 30
@@ -86,7 +86,7 @@ def find_header(head: Sequence[Sequence[str]], file: File) -> Header:
             f"(header=True), and if the header is further down, {file_option('skip_rows')}."
         )
     used = tuple(sorted(_filled_columns([titles, *body]) & set(range(len(titles)))))
-    names = tuple(unicodedata.normalize("NFC", titles[position]) or f"column_{position + 1}" for position in used)
+    names = tuple(unicodedata.normalize("NFC", titles[position]) or unnamed_column(position) for position in used)
     require_distinct(
         names, file.path, f"Rename them, or if the header is further down, give {file_option('skip_rows')}"
     )
