@@ -6,6 +6,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats
 from ellipsa.kernels.cpu.jit import In1, In2, Out1, Out2, Out3, StridedRows, kernel
+from ellipsa.kernels.cpu.narrow import WIDEST_NARROW, add_narrow_sums
 from ellipsa.kernels.cpu.simd import LANES, any_lane, at, load, put, splat, store
 from ellipsa.kernels.cpu.tiles import (
     PITCH,
@@ -86,21 +87,29 @@ def _weighted_sums(values: StridedRows, weights: In2, centres: In2, counts: Out1
     n_centres, height, width = second.shape
     pitch, stride = padded(width), staggered(width)
     padded_height = pitch if height > 1 else 1
-    by_row, work, row_weights = scratch(TILE, stride), scratch(2 * TILE, stride), scratch(1, TILE)[0]
+    narrow, row_weights = width <= WIDEST_NARROW, scratch(1, TILE)[0]
+    tile = scratch(width, PITCH) if narrow else scratch(TILE, stride)
+    work = scratch(width + 1, PITCH) if narrow else scratch(2 * TILE, stride)
     middles, firsts = scratch(n_centres, pitch), scratch(n_centres, pitch)
     seconds, chosen = scratch(n_centres * padded_height, pitch), np.empty(TILE + 1, np.int64)
     read_by_row(centres, 0, n_centres, middles)
     row_weights.fill(1.0)
     for start in range(0, len(values), TILE):
         count = min(TILE, len(values) - start)
-        read_by_row(values, start, count, by_row)
+        if narrow:
+            read_by_column(values, start, count, tile)
+        else:
+            read_by_row(values, start, count, tile)
         for k in range(n_centres):
             for row in range(count if len(weights) else 0):
                 put(row_weights, row, at(weights, (min(k, len(weights) - 1), start + row)))
+            own = seconds[k * padded_height : (k + 1) * padded_height]
+            if narrow:
+                counts[k] += add_narrow_sums(tile, count, row_weights, middles[k], work, firsts[k], own)
+                continue
             n_chosen = rows_with_weight(row_weights, count, chosen)
             if n_chosen:
-                own = seconds[k * padded_height : (k + 1) * padded_height]
-                counts[k] += add_sums(by_row, chosen[:n_chosen], row_weights, middles[k], work, firsts[k], own)
+                counts[k] += add_sums(tile, chosen[:n_chosen], row_weights, middles[k], work, firsts[k], own)
     unpad_sums(firsts, seconds, first, second)
 
 

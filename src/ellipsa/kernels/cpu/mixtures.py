@@ -8,6 +8,7 @@ from numba import types
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.gaps import add_covariances, condition, fill_in, find_gaps, rows_of_gaps
 from ellipsa.kernels.cpu.jit import In1, In2, In3, Index1, Index2, Out1, Out2, Out3, StridedRows, kernel, subroutine
+from ellipsa.kernels.cpu.narrow import WIDEST_NARROW, add_narrow_sums
 from ellipsa.kernels.cpu.simd import LANES, at, load, put, store, where
 from ellipsa.kernels.cpu.tiles import (
     PITCH,
@@ -219,8 +220,9 @@ def _accumulate(
     n_components, height, width = second.shape
     n_lanes, pitch = padded(n_components), padded(width)
     padded_height = pitch if height > 1 else 1
-    by_column, by_row = scratch(width, PITCH), scratch(TILE, staggered(width))
-    work = scratch(2 * TILE, staggered(width))
+    narrow = width <= WIDEST_NARROW
+    by_column, by_row = scratch(width, PITCH), scratch(0 if narrow else TILE, staggered(width))
+    work = scratch(width + 1, PITCH) if narrow else scratch(2 * TILE, staggered(width))
     terms, row_terms, log_totals = scratch(n_components, PITCH), scratch(TILE, n_lanes), scratch(1, PITCH)[0]
     centres, firsts = scratch(n_components, pitch), scratch(n_components, pitch)
     seconds = scratch(n_components * padded_height, pitch)
@@ -237,7 +239,8 @@ def _accumulate(
         starts, columns = find_gaps(by_column, count)
         if len(columns) and not len(layout.lane_means):
             return False
-        read_by_row(values, start, count, by_row)
+        if not narrow:
+            read_by_row(values, start, count, by_row)
         rows, tile_levels = rows_of_gaps(starts, len(columns)), levels[start : start + count]
         fills = tile_terms(by_column, count, tile_levels, starts, columns, layout, LOG_JOINTS, row_terms, terms)
 
@@ -254,10 +257,14 @@ def _accumulate(
                 for row in range(0, count, LANES):
                     share, weight_lanes = load(terms, (k, row)), load(row_weights, row)
                     store(terms, (k, row), where(share > _NEGLIGIBLE, share * weight_lanes, 0.0))
+                own = seconds[k * padded_height : (k + 1) * padded_height]
+                if narrow:
+                    fill_in(by_column, columns, rows, fills, k)
+                    counts[k] += add_narrow_sums(by_column, count, terms[k], centres[k], work, firsts[k], own)
+                    continue
                 n_chosen = rows_with_weight(terms[k], count, chosen)
                 if n_chosen:
                     fill_in(by_row, rows, columns, fills, k)
-                    own = seconds[k * padded_height : (k + 1) * padded_height]
                     counts[k] += add_sums(by_row, chosen[:n_chosen], terms[k], centres[k], work, firsts[k], own)
 
         if len(columns) or len(levels):
