@@ -32,7 +32,9 @@ def hide(rows, share, seed=0):
 
 
 def standardised(name):
-    rows = read(name).select_dtypes("number").drop(columns=["year", "cultivar"], errors="ignore").dropna().to_numpy(float)
+    rows = (
+        read(name).select_dtypes("number").drop(columns=["year", "cultivar"], errors="ignore").dropna().to_numpy(float)
+    )
     return (rows - rows.mean(axis=0)) / rows.std(axis=0)
 
 
@@ -61,7 +63,9 @@ def error_and_coverage(name, seed=0):
 
 
 def forest_error(name, seed=0):
-    forest = optional("sklearn.ensemble").RandomForestRegressor(50, max_features=0.5, min_samples_leaf=2, random_state=0)
+    forest = optional("sklearn.ensemble").RandomForestRegressor(
+        50, max_features=0.5, min_samples_leaf=2, random_state=0
+    )
     rows = standardised(name)
     gappy, hidden = hide(rows, 0.15, seed)
     return error(iterative(estimator=forest, max_iter=4)(gappy), rows, hidden)
@@ -71,10 +75,14 @@ def quality_numbers():
     ours = np.mean([error_and_coverage(name)[0] for name in TABLES])
     peer = np.mean([forest_error(name) for name in TABLES])
     work = "Imputation RMSE, 9 tables, 15% missing"
-    figure(work, f"{ours:.3f}", "5% lower", ours <= 0.95 * peer, f"iterated forests {peer:.3f}", f"{ours / peer - 1:.1%}")
+    figure(
+        work, f"{ours:.3f}", "5% lower", ours <= 0.95 * peer, f"iterated forests {peer:.3f}", f"{ours / peer - 1:.1%}"
+    )
     coverages = [np.mean([error_and_coverage(name, seed)[1] for seed in range(4)]) for name in TABLES]
     low, high = min(coverages), max(coverages)
-    figure("Coverage of 95% intervals, each table", f"{low:.1%} to {high:.1%}", "92% to 98%", low >= 0.92 and high <= 0.98)
+    figure(
+        "Coverage of 95% intervals, each table", f"{low:.1%} to {high:.1%}", "92% to 98%", low >= 0.92 and high <= 0.98
+    )
 
 
 def category_accuracies(name, target, seeds=5):
@@ -93,7 +101,9 @@ def category_accuracies(name, target, seeds=5):
 def quality_categories():
     for name, target in (("penguins", "species"), ("penguins", "island"), ("penguins", "sex"), ("abalone", "sex")):
         ours, peer = category_accuracies(name, target)
-        figure(f"Imputed {target} in {name}", f"{ours:.1%}", "within 1 point", ours >= peer - 0.01, f"forest {peer:.1%}")
+        figure(
+            f"Imputed {target} in {name}", f"{ours:.1%}", "within 1 point", ours >= peer - 0.01, f"forest {peer:.1%}"
+        )
 
 
 def detectability(name):

@@ -109,7 +109,7 @@ def quality_false_alarms():
 
 
 def wrong_cells(kind, seed, count=40):
-    """Spoil one number in each of a few rows of abalone. Returns the columns, and whether each was caught and blamed."""
+    """Spoil one number in each of a few rows of abalone. Returns the columns, and whether each was blamed."""
     table = optional("pandas").read_csv(data_folder() / "abalone.csv").astype({"rings": float})
     rng = np.random.default_rng(seed)
     rows, names = rng.choice(len(table), count, replace=False), rng.choice(table.columns[1:], count)

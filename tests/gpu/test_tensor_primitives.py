@@ -43,7 +43,7 @@ def test_mixture_primitives(gpu, tensor, rng, make_components, assert_same, n_ro
 
 @pytest.mark.parametrize("missing", [0, 0.3])
 def test_surprises(gpu, tensor, rng, make_components, assert_same, missing):
-    jury = Jury(make_components(3), np.array([0.2, 0.3, 0.5]), np.array([0.4, 0, 0.6]), rng.random((5, 6)))
+    jury = Jury(make_components(3), np.array([0.2, 0.3, 0.5]), rng.random((5, 6)))
     values = np.where(rng.random((150, 3)) < missing, np.nan, rng.normal(size=(150, 3)))
     for levels in (None, np.where(rng.random((150, 2)) < 0.2, -1, rng.integers([0, 2], [2, 5], size=(150, 2)))):
         assert_same(gpu.surprises(tensor(values), jury, tensor(levels)), cpu.surprises(values, jury, levels))

@@ -7,7 +7,8 @@ from scipy import special, stats
 
 from ellipsa import kernels
 from ellipsa.kernels.cpu.factors import whiteners_of
-from ellipsa.kernels.interface import Components
+from ellipsa.kernels.cpu.mixture_quantiles import mixture_quantiles
+from ellipsa.kernels.interface import Components, Jury
 
 cpu = kernels.on(np.empty(0))
 BOUNDS = np.array([0, 1, 4, 10])
@@ -60,7 +61,7 @@ def naive(values, levels, components, covariances):
 
 @pytest.mark.parametrize("missing", [0, 0.3])
 @pytest.mark.parametrize("diagonal", [False, True])
-@pytest.mark.parametrize(("n_rows", "width"), [(1, 1), (130, 1), (37, 2), (300, 7), (129, 16), (40, 21)])
+@pytest.mark.parametrize(("n_rows", "width"), [(1, 1), (130, 1), (37, 2), (261, 5), (300, 7), (129, 16), (40, 21)])
 def test_mixture_primitives(rng, n_rows, width, diagonal, missing):
     values, levels, components, covariances = make_case(rng, n_rows, width, diagonal, missing)
     distances, joints, residuals, spreads = naive(values, levels, components, covariances)
@@ -144,3 +145,31 @@ def test_whiteners_invert_the_cholesky_factor(rng, width):
     covariances = factors @ factors.mT
     assert_allclose(whiteners_of(covariances), np.linalg.inv(np.linalg.cholesky(covariances)), atol=1e-12)
     assert np.isfinite(whiteners_of(np.ones((1, width, width)))).all()
+
+
+@pytest.mark.parametrize("missing", [0, 0.3])
+@pytest.mark.parametrize(("n_rows", "width"), [(3, 1), (140, 6), (20, 17)])
+def test_surprises(rng, n_rows, width, missing):
+    values, levels, components, covariances = make_case(rng, n_rows, width, False, missing)
+    jury = Jury(components, np.array([0.2, 0.3, 0.5]), rng.random((5, 10)))
+    distances, joints = naive(values, levels, components, covariances)[:2]
+    # Without a cell, the squared distance falls by that cell's squared z-score given the others.
+    without = [np.where(np.arange(width) == j, np.nan, values) for j in range(width)]
+    gains = [(distances - naive(each, levels, components, covariances)[0]) / 2 for each in without]
+    gains += [np.where(column[:, None] < 0, 0, jury.level_drops[column]) for column in levels.T]
+    best = np.maximum.reduceat(joints + np.array([0 * joints, *gains]), BOUNDS[:-1], axis=2)
+    whole = -np.log(np.add.reduceat(np.exp(joints), BOUNDS[:-1], axis=1)) @ jury.votes
+    cells = ((best[1:] - best[0]) @ jury.votes).max(axis=0)
+    assert_allclose(cpu.surprises(values, jury, levels), np.column_stack([whole, cells]), rtol=1e-8, atol=1e-10)
+
+
+@pytest.mark.parametrize("count", [1, 3, 21])
+def test_mixture_quantiles_invert_the_cdf(rng, count):
+    shares, owners = rng.dirichlet(np.full(count, 0.3), 5), rng.integers(5, size=200)
+    means, sds = 10 * rng.normal(size=(200, count)), np.exp(2 * rng.normal(size=(200, count)))
+    levels = np.array([0.001, 0.025, 0.5, 0.975])
+    quantiles = mixture_quantiles(shares, owners, means, sds**2, levels)
+    reached = np.einsum(
+        "mk,mkq->mq", shares[owners], special.ndtr((quantiles[:, None] - means[..., None]) / sds[..., None])
+    )
+    assert_allclose(reached, np.broadcast_to(levels, reached.shape), rtol=2e-4)

@@ -13,12 +13,12 @@ from ellipsa.analyses.clusters import find_clusters, traits
 from ellipsa.analyses.information import dependences, differential_entropy
 from ellipsa.analyses.ranks import MISSING, codes
 from ellipsa.arrays import ColumnKey, Floats, Integers, Seed
+from ellipsa.display import printable
 from ellipsa.distributions.information import entropy
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.incomplete import Observed, merged_observed, observed_in
+from ellipsa.fit.covariance.incomplete import Observed, merged_observed, observed_in
 from ellipsa.linalg.covariance import require_full_covariance_fits
-from ellipsa.models.regression.printing import printable
 from ellipsa.models.table import TableModel
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.arrow import arrow_table, to_arrow

@@ -67,3 +67,8 @@ def joined(stacks: Sequence[MixtureStack]) -> MixtureStack:
         np.concatenate([stack.covariances for stack in stacks]),
         np.hstack(shares) if shares else None,
     )
+
+
+def single(covariance: Floats) -> MixtureStack:
+    """One Gaussian about zero."""
+    return MixtureStack(np.arange(2), np.ones(1), np.zeros((1, len(covariance))), covariance[None])

@@ -60,9 +60,7 @@ class Jury:
 
     members: Components
     votes: Floats
-    """(g,): each member's weight in the surprise of a whole row."""
-    cell_votes: Floats
-    """(g,): its weight in the surprise of a cell. A member with none is not asked."""
+    """(g,): each member's weight."""
     level_drops: Floats
     """(L, K): how far each level's log-probability lies below that of its column's likeliest."""
 
@@ -141,8 +139,8 @@ class Primitives(Protocol):
     def surprises(self, values: Array, jury: Jury, levels: Array | None = None) -> Array:
         """(n, 2): the members' vote on minus the row's log-density, and the highest of their votes on its cells.
 
-        To a member, a cell's surprise is how much its best log joint would rise were that cell the likeliest value.
-        Missing numbers stand at their conditional means for this, which can only understate the other cells'.
+        To a member, a cell's surprise is how much its best log joint would rise were that cell the likeliest value
+        given the other observed cells.
         """
 
     def missing_cells(self, values: Array, components: Components) -> tuple[Array, Array]:

@@ -26,7 +26,8 @@ def scales(it: Any) -> None:
 
 def encoding(it: Any) -> None:
     shaped(it, number_columns=it.scales.centres.shape, constants=(it.constants.size,))
-    shaped(it, level_starts=(it.category_columns.size + 1,))
+    shaped(it, level_starts=(it.category_columns.size + 1,), ranks=it.constants.shape)
+    require(sorted(it.ranks) == list(range(it.ranks.size)), "the columns' ranks are not an order")
 
 
 def density(it: Any) -> None:
@@ -44,13 +45,12 @@ def rounding(it: Any) -> None:
 
 
 def panel(it: Any) -> None:
-    finite(it, votes=(len(it.members),), cell_votes=(len(it.members),), offset=())
+    finite(it, votes=(len(it.members),), offset=())
 
 
 def yardstick(it: Any) -> None:
-    surprises = it.centres.size
-    finite(it, pooled=(len(it.pooled),) * 2, costs=(len(it.costs), surprises), centres=(surprises,))
-    positive(it, spreads=(surprises,))
+    finite(it, pooled=(len(it.pooled),) * 2, costs=(len(it.costs), 3), centres=(3,), powers=(3,), marginal_weight=())
+    positive(it, spreads=(3,))
 
 
 def tail(it: Any) -> None:
@@ -66,6 +66,7 @@ def table_model(it: Any) -> None:
     shaped(it, influence=(d, d), conditions=(d,))
     positive(it, n_reference_rows=())
     width = _covers(scorer.panel.members, coding)
+    covers(scorer.panel.populations, width, 0)
     level_table(it.schema, coding.number_columns, coding.category_columns, scorer.panel.level_starts)
     shaped(scorer.yardstick, pooled=(width, width), costs=(len(coding.modelled) + 1, len(scorer.yardstick.centres)))
     shaped(scorer.rarities, levels=(coding.level_starts[-1],), novelties=(d,))

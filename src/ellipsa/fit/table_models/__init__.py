@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ellipsa.arrays import ColumnKey, Floats, Integers, Seed, TableLike
+from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError
+from ellipsa.fit.table_models.bending import likelier_shapes
 from ellipsa.fit.table_models.calibration import fit_rarities, fit_reference
 from ellipsa.fit.table_models.columns import read_shapes
-from ellipsa.fit.table_models.crossing import CrossFit, Plan
+from ellipsa.fit.table_models.crossing import CrossFit
 from ellipsa.fit.table_models.groups import far_groups
+from ellipsa.fit.table_models.influence import fit_influence
+from ellipsa.fit.table_models.plans import make_plan
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.models.table import TableModel
-from ellipsa.models.table.encoding import Encoding
 from ellipsa.models.table.scoring import Scorer
 from ellipsa.models.table.screener import OwnRows, Screener
 from ellipsa.progress import Progress, Reporter, reporting
@@ -28,12 +30,6 @@ from ellipsa.values import FitInfo
 _FEWEST_ROWS = 5
 _SCREENING_ROWS = 12_000
 _MODELLING_ROWS = 20_000
-_ROWS_PER_COMPONENT = 6
-_MOST_COMPONENTS = 64
-_STARTS = 1
-_ROBUST_STEPS = 10
-_PLAIN_STEPS = 20
-_SLIGHT_INFLUENCE = 0.12
 
 
 def table(
@@ -88,26 +84,25 @@ def _fit(
             f"The table has {len(counts)} rows with a filled cell. A model of it needs at least {_FEWEST_ROWS}."
         )
     firsts, owners = distinct_owners(sample.values[filled])
-    values, weights = sample.values[filled][firsts], np.bincount(owners, counts / min(1, counts.min()))
-    shapes = read_shapes(rows.schema, values, weights)
+    values, weights = (
+        sample.values[filled][firsts],
+        np.bincount(owners, counts / min(1, counts.min())).astype(np.float64),
+    )
+    shapes, straight = read_shapes(rows.schema, values, weights)
+    if shapes is not straight:
+        shapes = likelier_shapes(shapes, straight, values, weights)
     encoding = shapes.encoding
 
     # Copies that chance could not explain are one piece of evidence, entered several times.
     common = (weights > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(1e-3))
     evidence = weights / (1 if common.all() else weights[~common].mean())
-    plan = _plan(
-        len(values),
-        max(len(values), evidence.sum()),
-        max(1, len(encoding.number_columns)),
-        robust,
-        rows.n_rows > len(filled),
-    )
+    plan = make_plan(len(values), max(len(values), evidence.sum()), rows.n_rows, len(shapes.resolutions), robust)
     with one_blas_thread():
-        fitted = CrossFit(shapes, values, evidence, common, plan, robust, rng, report)
+        fitted = CrossFit(shapes, values, evidence, common, plan, rng, report)
         density = fitted.density(1 if robust and rows.n_rows > len(filled) else plan.n_folds)
         rarities = fit_rarities(rows.schema, encoding, values, weights)
         ordinary = fitted.scores < np.log(len(values)) + 2
-        influence = _influence(encoding, values[ordinary], evidence[ordinary])
+        influence = fit_influence(encoding, values[ordinary], evidence[ordinary])
 
     notes = rows.notes
     if rows.n_rows > len(filled) >= _SCREENING_ROWS:
@@ -135,41 +130,3 @@ def _fit(
     scores = np.zeros(len(filled))
     scores[filled] = fitted.scores[owners]
     return model, scores
-
-
-def _plan(n_distinct: int, n_rows: float, width: int, robust: bool, sampled: bool) -> Plan:
-    """As many components as the rows support, fewer where each costs much: in wide tables, and to screen long ones."""
-    n_folds = max(2, min(n_distinct, 5 if n_distinct < 3000 else 3))
-    affordable = _MOST_COMPONENTS * min(1, (40 / width) ** 1.5) / (2 if robust and sampled else 1)
-    largest = max(1, min(affordable, n_distinct / 2, n_rows * (1 - 1 / n_folds) / _ROWS_PER_COMPONENT))
-    sizes: Integers = 2 ** np.arange(int(np.log2(largest)) + 1)
-    if not robust:
-        sizes = np.append(1, sizes[1:].repeat(_STARTS))
-    return Plan(n_folds, sizes, _ROBUST_STEPS if robust else _PLAIN_STEPS)
-
-
-def _influence(encoding: Encoding, values: Floats, weights: Floats) -> Floats:
-    """(d, d): for each pair of columns, the largest partial correlation between their numbers or commoner levels."""
-    some = slice(None, None, max(1, len(values) // 2000))
-    numbers, levels = encoding.encode(values[some])
-    features, owners = [numbers[:, : len(encoding.number_columns)].clip(-6, 6)], list(encoding.number_columns)
-    for feature, (column, own) in enumerate(encoding.level_blocks()):
-        counts = np.bincount(levels[:, feature] + 1, minlength=own.stop + 1)[1:][own]
-        commoner = own.start + np.argsort(-counts, kind="stable")[:6]
-        features.append(np.where(levels[:, feature, None] < 0, np.nan, levels[:, feature, None] == commoner))
-        owners += [column] * len(commoner)
-    cells, shares = np.hstack(features), weights[some] / weights[some].sum()
-    observed = ~np.isnan(cells)
-    cells = np.where(
-        observed, cells - shares @ np.nan_to_num(cells) / np.maximum(shares @ observed, np.finfo(float).tiny), 0
-    )
-    covariance = (cells.T * shares) @ cells
-    # The ridge shares the credit among columns that say the same thing.
-    precision = np.linalg.inv(
-        covariance + np.diag(np.where(covariance.diagonal() > 0, 0.05 * covariance.diagonal(), 1))
-    )
-    sds = np.sqrt(precision.diagonal())
-    influence = np.zeros((values.shape[1],) * 2)
-    np.maximum.at(influence, np.ix_(owners, owners), np.abs(precision) / np.outer(sds, sds))
-    np.fill_diagonal(influence, 0)
-    return np.where(influence > max(_SLIGHT_INFLUENCE, 2.5 / np.sqrt(len(cells))), influence, 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.fit.table_models.columns import Tally
-from ellipsa.fit.table_models.ensembles import level_counts
+from ellipsa.fit.table_models.levels import level_counts
 from ellipsa.models.table.encoding import Encoding
 from ellipsa.models.table.scoring import CERTAIN, Rarities, Tail, Yardstick, gap_terms
 from ellipsa.tables.schema import Schema
@@ -18,7 +18,9 @@ _TAILS = np.concatenate(
     [1 - np.geomspace(0.002, 0.2, 5), np.linspace(0.7, 0.2, 6), np.geomspace(0.14, 0.02, 6), [0.004]]
 )
 _MATCHED = np.linspace(0.3, 0.95, 14)
+_LEAST_RARITY = np.log(50)
 _MOST_HIDDEN = 24
+_POWERS = np.linspace(0, 1, 21)
 _REFERENCE_KNOTS = 400
 
 
@@ -73,7 +75,7 @@ def fit_yardstick(
     trials = rows[rng.integers(len(rows), size=int(np.clip(len(rows) // 2, 600, 2000)))]
     rates = rng.uniform(0, min(0.8, _MOST_HIDDEN / max(1, width)), (len(trials), 1))
     before = np.isnan(values[trials])
-    after = before | (rng.random(before.shape) < rates)
+    after = before | (rng.random(before.shape)[:, encoding.ranks] < rates)
     remaining = surprises_of(trials, np.where(after, np.nan, values[trials]))
     lost = yardstick.restored(surprises[trials], encoding, before) - yardstick.restored(remaining, encoding, after)
 
@@ -85,25 +87,42 @@ def fit_yardstick(
     weighted = terms.T * trust
     costs = np.linalg.solve(weighted @ terms + np.eye(width + 1), weighted @ (lost - np.outer(counts, common)))
     costs[:-1] += common
-    return centred(yardstick._replace(costs=yardstick.costs + costs), encoding, surprises[rows], np.isnan(values[rows]))
+    yardstick = yardstick._replace(costs=yardstick.costs + costs)
+
+    # The power that best explains how much nearer the centre the same rows lie with fewer cells.
+    centres = centred(yardstick, encoding, surprises[rows], np.isnan(values[rows])).centres
+    trial_sides = ((surprises[trials], before), (remaining, after))
+    distances = [np.abs(yardstick.restored(each, encoding, missing) - centres) for each, missing in trial_sides]
+    shrinking = np.log(_filled(encoding, after) / _filled(encoding, before))
+    reached = (distances[1] / np.exp(shrinking * _POWERS[:, None, None])).sum(axis=1)
+    if shrinking.any():
+        yardstick = yardstick._replace(powers=_POWERS[np.abs(reached - distances[0].sum(axis=0)).argmin(axis=0)])
+    return centred(yardstick, encoding, surprises[rows], np.isnan(values[rows]))
 
 
 def rough_yardstick(encoding: Encoding, pooled: Floats) -> Yardstick:
     """As if each missing cell were normal."""
     costs = np.zeros((len(encoding.modelled) + 1, 3))
     costs[:-1, :2] = 0.5
-    return Yardstick(pooled, costs, np.zeros(3), np.ones(3))
+    return Yardstick(pooled, costs, np.zeros(3), np.ones(3), np.array([0.5, 0.5, 0]))
 
 
 def centred(yardstick: Yardstick, encoding: Encoding, surprises: Floats, missing: Booleans) -> Yardstick:
     """With the centres and spreads of these rows, read from quantiles that outliers do not move."""
-    filled = 1.0
+    shrunk = np.ones((1, 3))
     if missing[:, encoding.modelled].any():
         surprises = yardstick.restored(surprises, encoding, missing)
-        filled = max(0.05, 1 - missing[:, encoding.modelled].mean())
-    middle, high = np.quantile(surprises, [0.5, 0.85], axis=0)
+        shrunk = _filled(encoding, missing) ** yardstick.powers
+    ranks = [len(surprises) // 2, int(0.85 * len(surprises))]
+    middle, high = np.sort(surprises, axis=0)[ranks]
     centres = surprises.clip(None, middle + 4 * (high - middle)).mean(axis=0)
-    return yardstick._replace(centres=centres, spreads=np.maximum(0.5, (high - middle) / np.sqrt(filled)))
+    middle, high = np.sort((surprises - centres) / shrunk, axis=0)[ranks]
+    return yardstick._replace(centres=centres, spreads=np.maximum(0.5, high - middle))
+
+
+def _filled(encoding: Encoding, missing: Booleans) -> Floats:
+    """(n, 1): the share of each row's modelled cells that are filled, counting at least one."""
+    return np.maximum(1, (~missing[:, encoding.modelled]).sum(axis=1, keepdims=True)) / max(1, len(encoding.modelled))
 
 
 def fit_rarities(schema: Schema, encoding: Encoding, values: Floats, weights: Floats) -> Rarities:
@@ -118,7 +137,7 @@ def fit_rarities(schema: Schema, encoding: Encoding, values: Floats, weights: Fl
     singles = 0.0
     for column, own in encoding.level_blocks():
         rate = min(np.sum((counts[own] > 0) & (counts[own] <= 1)), 3 * np.sum((counts[own] > 1) & (counts[own] <= 4)))
-        singles += rate
+        singles += int(rate)
         novelties[column] = CERTAIN if not rate else 0
     novelties[novelties == 0] = np.log((n_rows + 1) / (singles + 1))
 
@@ -126,7 +145,8 @@ def fit_rarities(schema: Schema, encoding: Encoding, values: Floats, weights: Fl
     order = np.argsort(rarest)
     as_rare = np.append(0, weights[order].cumsum())[rarest[order].searchsorted(counts, "right")]
     # Doubled, because the joint score spends the false-alarm rate too.
-    level_scores = np.log((n_rows + 1) / np.where(counts <= 1, singles + 1, 2 * as_rare)).clip(0)
+    level_scores = np.log((n_rows + 1) / np.where(counts <= 1, singles + 1, 2 * as_rare))
+    level_scores[level_scores < _LEAST_RARITY] = 0
 
     constants, broken = encoding.broken_constants(values)
     breaks = weights @ broken.any(axis=1)

@@ -4,17 +4,25 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.distributions.stack import MixtureStack
+from ellipsa.distributions.stack import MixtureStack, single
+from ellipsa.fit import em
 from ellipsa.fit.table_models import ensembles
 from ellipsa.kernels.interface import Components
 from ellipsa.models.table.density import Density
 from ellipsa.models.table.encoding import Encoded
 from ellipsa.models.table.screener import FarGroups
 
-_PILOT_SIZES = np.array([3, 8, 24])
+_PILOT_COMPONENTS = 32
+_PILOT_PRIOR = 1.0
 _PILOT_STEPS = 5
 _PILOT_ROWS = 4096
 _FEWEST_IN_POPULATION = 15
+# Outliers that are alone, or in groups of at most the slight share, may be up to a third of the rows.
+_SLIGHT_SHARE = 0.03
+_MOST_SCATTERED = 1 / 3
+_HAZE_VARIANCE = 8
+_POINTLIKE = 0.15
+_POOLED_ROWS = 10
 _FEWEST_IN_GROUP = 4
 _LINKED_ROWS = 400
 
@@ -35,55 +43,61 @@ def chi_squared_quantile(freedom: int, deviate: float) -> float:
 
 
 def gross_rows(numbers: Floats, weights: Floats, most: float) -> Booleans:
-    """Rows with a cell many spreads from its column's centre, as long as they weigh less than `most` in all."""
-    farthest = np.fmax.reduce(np.abs(numbers), axis=1, initial=0)
+    """Rows with one of a column's few cells that lie many spreads out, as long as they weigh at most `most` in all."""
     for limit in (6, 12, 50, 1000):
-        if weights[farthest > limit].sum() < most:
-            return farthest > limit
+        far = np.abs(numbers) > limit
+        gross = far @ (weights @ far <= max(2, _SLIGHT_SHARE * weights.sum()))
+        if weights @ gross <= most:
+            return gross
     return np.zeros(len(numbers), bool)
 
 
 def populations(rows: Encoded, weights: Floats, prior: ensembles.Prior, rng: np.random.Generator) -> Integers:
-    """Each row's population, or -1 for a row that lies far from all of them, alone or in a small group."""
-    most = allowance(weights.sum())
-    far = gross_rows(rows.numbers, weights, most)
-    # Only numbers can be far: a rare category is not.
-    rows, prior = (
-        rows._replace(levels=rows.levels[:, :0]),
-        prior._replace(level_rows=np.empty(0), level_starts=np.zeros(1, int)),
+    """Each row's population, or -1 for a row that lies far from all of them: alone, in a haze or in a small group."""
+    n_rows = weights.sum()
+    gross = gross_rows(rows.numbers, weights, _MOST_SCATTERED * n_rows)
+    # Only numbers can be far: a rare category is not. A firm prior keeps chance from parting a population.
+    rows, prior = rows.only_numbers(), prior.for_numbers()._replace(rows_per_column=_PILOT_PRIOR)
+    kept, some = weights * ~gross, ensembles.thinned(len(weights), _PILOT_ROWS)
+    size = np.clip(np.count_nonzero(kept[some]) // 8, 1, _PILOT_COMPONENTS)
+    pilot = ensembles.start(rows.take(some), kept[some], np.array([size]), prior, rng)
+    pilot = ensembles.refined(pilot, rows.take(some), kept[some], prior, _PILOT_STEPS)
+    nearest = kernels.on(weights).log_joints(rows.numbers, pilot.components).argmax(axis=1)
+    groups = _groups(pilot, np.bincount(nearest, kept, size).astype(np.float64))[nearest]
+    masses = np.bincount(groups, kept).astype(np.float64)
+    outlying = _hazes(rows.numbers, kept, groups, prior.floor)
+    outlying |= _small(masses * ~outlying, n_rows)
+    return np.where(gross | outlying[groups], -1, groups)
+
+
+def margins(numbers: Floats, weights: Floats, labels: Integers | None, floor: Floats) -> MixtureStack:
+    """Independent normals for each population, if they are mere points on the columns' scale, or else one for all."""
+    members = (labels == np.unique(labels[labels >= 0])[:, None]) * weights if labels is not None else weights[None]
+    width = numbers.shape[1]
+    standard = single(np.ones(width))
+    if len(members) <= 1:
+        return standard
+    observed, values = ~np.isnan(numbers), np.nan_to_num(numbers)
+    counts = np.maximum(members @ observed, 1)
+    means = members @ values / counts
+    squares = np.array(
+        [own @ np.where(observed, values - mean, 0) ** 2 for own, mean in zip(members, means, strict=True)]
     )
-    kept = weights * ~far
-    some = slice(None, None, -(-len(weights) // _PILOT_ROWS))
-    sizes = np.unique(np.minimum(_PILOT_SIZES, np.count_nonzero(kept[some]) // 8).clip(1))
-    pilots = ensembles.start(rows.take(some), kept[some], sizes, prior, rng)
-    for _ in range(_PILOT_STEPS):
-        pilots = ensembles.step(pilots, rows.take(some), kept[some], prior)[0]
-    joints = kernels.on(weights).log_joints(rows.numbers, pilots.components)
-    most -= weights[far].sum()
-    labels, best = np.zeros(len(weights), np.int64), np.zeros(len(weights), bool)
-    for index in range(len(pilots)):
-        own = pilots.owners == index
-        nearest = joints[:, own].argmax(axis=1)
-        groups = _groups(pilots.keeping(own), np.bincount(nearest, kept, own.sum()))[nearest]
-        small = _small(np.bincount(groups, kept), most)[groups]
-        best |= small
-        if len(np.unique(groups[~small])) > len(np.unique(labels)):
-            labels = groups
-    return np.where(far | best, -1, labels)
+    within = squares.sum(axis=0) / counts.sum(axis=0)
+    if within.mean() > _POINTLIKE:
+        return standard
+    variances = (squares + within * _POOLED_ROWS) / (counts + _POOLED_ROWS)
+    return MixtureStack(np.arange(len(means) + 1), np.ones(len(means)), means, variances + floor.diagonal())
 
 
 def _groups(mixture: MixtureStack, masses: Floats) -> Integers:
     """A label per component. Heavy groups claim each component that they reach by steps that are not far.
 
-    The step from b to a is far if a's rows are on average far from b in b's own metric. It goes one way: a haze of
-    scattered outliers reaches everything, but nothing reaches it, so it cannot join a far group to the rest.
+    A step goes one way: a haze of scattered outliers reaches everything, but nothing reaches it, so it cannot join a
+    far group to the rest.
     """
-    packed = mixture.components
-    precisions = (packed.whiteners.mT @ packed.whiteners).reshape(len(masses), -1)
-    distances = kernels.on(masses).squared_distances(mixture.means, packed).T
-    distances += precisions @ mixture.covariances.reshape(len(masses), -1).T
-    near = (distances < far_limit(mixture.means.shape[1])) & (masses > 0)[:, None]
-    reach = reachable(near)
+    near = sum(_distances(mixture)) < far_limit(mixture.means.shape[1])
+    reach = reachable(near & (masses > 0)[:, None])
     labels = np.full(len(masses), -1)
     for root in np.argsort(-((reach & reach.T) @ masses), kind="stable"):
         if labels[root] < 0:
@@ -91,24 +105,50 @@ def _groups(mixture: MixtureStack, masses: Floats) -> Integers:
     return labels
 
 
-def _small(masses: Floats, most: float) -> Booleans:
-    """The lightest groups that together weigh under `most`, if each is much lighter than every other group."""
+def _distances(mixture: MixtureStack) -> tuple[Floats, Floats]:
+    """At [b, a], the mean squared distance of a's rows from b in b's metric: the parts due to a's mean and spread."""
+    packed, count = mixture.components, len(mixture.weights)
+    precisions = (packed.whiteners.mT @ packed.whiteners).reshape(count, -1)
+    of_means = kernels.on(mixture.means).squared_distances(mixture.means, packed).T
+    return of_means, precisions @ mixture.covariances.reshape(count, -1).T
+
+
+def _hazes(numbers: Floats, weights: Floats, groups: Integers, floor: Floats) -> Booleans:
+    """Marks each group that is far wider than the largest and surrounds it: scatter, however many rows it holds."""
+    masses, width = np.bincount(groups, weights), numbers.shape[1]
+    values, centres, main = np.nan_to_num(numbers), np.zeros((len(masses), width)), masses.argmax()
+    members = (groups == np.arange(len(masses))[:, None]) * weights
+    counts, means, squares = em.scatter(kernels.on(values).weighted_sums(values, members, centres), centres)
+    covariances = squares / np.maximum(counts, 1)[:, None, None] + floor
+    shapes = MixtureStack(np.arange(len(masses) + 1), np.ones(len(masses)), means, covariances + covariances[main] / 2)
+    of_means, of_spreads = _distances(shapes)
+    hazes = (of_spreads[main] > _HAZE_VARIANCE * width) & (of_means[:, main] < 1 + width / 2)
+    return hazes & (masses[hazes].sum() < _MOST_SCATTERED * masses.sum())
+
+
+def _small(masses: Floats, n_rows: float) -> Booleans:
+    """The lightest groups, if each is much lighter than every other group and together they are few, or each slight."""
     ordered = np.sort(masses)
-    cuts = np.flatnonzero((ordered.cumsum()[:-1] < most) & (2 * ordered[:-1] <= ordered[1:]))
+    together = ordered.cumsum()[:-1]
+    clumps = (ordered * (ordered > max(_FEWEST_IN_GROUP, 0.005 * n_rows))).cumsum()[:-1]
+    slight = ordered[:-1] <= _SLIGHT_SHARE * n_rows
+    cuts = np.flatnonzero(
+        ((clumps < allowance(n_rows)) | slight)
+        & (together < _MOST_SCATTERED * n_rows)
+        & (2 * ordered[:-1] <= ordered[1:])
+    )
     return masses <= (ordered[cuts[-1]] if len(cuts) else 0)
 
 
 def far_groups(density: Density, numbers: Floats, weights: Floats) -> FarGroups | None:
-    """Clumps among flagged rows, each standing for `weights` rows of the table, whose centres are far from the model."""
-    some = slice(None, None, max(1, -(-len(weights) // _LINKED_ROWS)))
+    """The clumps far from the model among flagged rows, each of which stands for `weights` rows of the table."""
+    some = ensembles.thinned(len(weights), _LINKED_ROWS)
     numbers, weights = numbers[some], weights[some] * some.step
     mixture, primitives = density.mixture, kernels.on(numbers)
     width = numbers.shape[1]
     if len(numbers) < _FEWEST_IN_GROUP:
         return None
-    pooled = MixtureStack(
-        np.arange(2), np.ones(1), np.zeros((1, width)), np.tensordot(mixture.weights, mixture.covariances, 1)[None]
-    )
+    pooled = single(ensembles.pooled_covariance(mixture))
     numbers = numbers.copy()
     numbers[np.isnan(numbers)] = primitives.missing_cells(numbers, pooled.components)[0][:, 0]
     white = numbers @ pooled.components.whiteners[0].T

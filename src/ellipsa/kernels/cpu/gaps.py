@@ -14,7 +14,7 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.elementary import log
 from ellipsa.kernels.cpu.jit import inlined, subroutine
-from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, at, load, put, splat, store
+from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, at, load, put, splat, store, where
 from ellipsa.kernels.cpu.tiles import scratch
 
 _LOG_2_PI = math.log(2 * math.pi)
@@ -131,7 +131,7 @@ def condition(
 
 @subroutine
 def add_covariances(starts: Integers, columns: Integers, precisions: Floats, weights: Floats, sums: Floats) -> None:
-    """Add each row's conditional covariance, times `weights` (TILE, K), to `sums` (d * (d or 1), K), below the diagonal."""
+    """Add each row's conditional covariance, times `weights` (TILE, K), to `sums` (d * d or d, K)."""
     height = precisions.shape[1]
     block, pivot_column = _workspace(starts, height == 1)
     for lane in range(0, precisions.shape[2], LANES):
@@ -148,6 +148,36 @@ def add_covariances(starts: Integers, columns: Integers, precisions: Floats, wei
                     for b in range(a + 1):
                         entry = (at(columns, first + a) * height + at(columns, first + b), lane)
                         store(sums, entry, load(sums, entry) - weight * load(block, (_pair(a, b), 0)))
+
+
+@subroutine
+def widenings(starts: Integers, columns: Integers, precisions: Floats, out: Floats) -> None:
+    """How many times wider each observed cell's conditional variance is for the cells that its row lacks.
+
+    `out` is (K * d, TILE), and gets 0 for a missing cell. The precision of the observed cells is
+    P[O, O] - P[O, M] inv(P[M, M]) P[M, O].
+    """
+    width = len(precisions)
+    block, pivot_column = _workspace(starts, False)
+    ratios = scratch(width, LANES)
+    for lane in range(0, len(out) // width, LANES):
+        for row in range(len(starts) - 1):
+            first, size = at(starts, row), at(starts, row + 1) - at(starts, row)
+            _negated_inverse(precisions, lane, columns, first, size, block, pivot_column)
+            for j in range(width):
+                whole = left = load(precisions, (j, j, lane))
+                for a in range(size):
+                    link = load(precisions, (at(columns, first + a), j, lane))
+                    inner = 0.5 * link * load(block, (_pair(a, a), 0))
+                    for b in range(a):
+                        inner += load(precisions, (at(columns, first + b), j, lane)) * load(block, (_pair(a, b), 0))
+                    left += 2.0 * link * inner
+                store(ratios, (j, 0), where(left > 0.0, whole / left, 0.0))
+            for a in range(size):
+                store(ratios, (at(columns, first + a), 0), 0.0)
+            for k in range(lane, min(lane + LANES, len(out) // width)):
+                for j in range(width):
+                    put(out, (k * width + j, row), at(ratios, (j, k - lane)))
 
 
 @subroutine

@@ -18,7 +18,8 @@ def mixture_quantiles(shares: Floats, owners: Integers, means: Floats, variances
     """(m, q): quantiles at `levels` of mixtures with weights shares[owners] and `means` and `variances` (m, K)."""
     assert means.shape == variances.shape == (len(owners), shares.shape[1]) and owners.max(initial=-1) < len(shares)
     out = np.empty((len(owners), len(levels)))
-    _solve(*map(np.ascontiguousarray, (shares, owners, means, variances, levels)), out)
+    shares, means, variances = map(np.ascontiguousarray, (shares, means, variances))
+    _solve(shares, np.ascontiguousarray(owners), means, variances, levels, out)
     return out
 
 
@@ -55,7 +56,8 @@ def _solve(shares: In2, owners: Index1, means: In2, variances: In2, levels: In1,
                 excess = total(below) - level
                 low, high = (low, x) if excess > 0 else (x, high)
                 stepped = x - excess / total(density)
-                x = stepped if low <= stepped <= high else (low + high) / 2
+                # A step across most of the bracket may be one of a pair that swing to and fro.
+                x = stepped if low <= stepped <= high and 2 * abs(stepped - x) <= high - low else (low + high) / 2
                 # The step just taken squares this error.
                 if abs(excess) < 1e-4 * min(level, 1 - level) and x == stepped:
                     break

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.kernels.cpu.gaps import fill_in, find_gaps, rows_of_gaps
+from ellipsa.kernels.cpu.gaps import fill_in, find_gaps, rows_of_gaps, widenings
 from ellipsa.kernels.cpu.jit import In1, In2, In3, Index2, Out2, StridedRows, kernel, subroutine
 from ellipsa.kernels.cpu.mixtures import LOG_JOINTS, LayoutArgument, run, tile_terms
 from ellipsa.kernels.cpu.simd import LANES, at, load, maximum, put, store
@@ -14,10 +14,10 @@ from ellipsa.kernels.interface import Jury
 
 
 def surprises(values: Floats, jury: Jury, levels: Integers | None = None) -> Floats:
-    assert jury.votes.shape == jury.cell_votes.shape == (len(jury.members.mixture_bounds) - 1,)
+    assert jury.votes.shape == (len(jury.members.mixture_bounds) - 1,)
     assert jury.members.log_levels is None or jury.level_drops.shape == jury.members.log_levels.shape
     out = np.empty((2, len(values)))
-    run(_judge, values, jury.members, levels, jury.votes, jury.cell_votes, jury.pulls, jury.level_drops, out)
+    run(_judge, values, jury.members, levels, jury.votes, jury.pulls, jury.level_drops, out)
     return out.T
 
 
@@ -27,7 +27,6 @@ def _judge(
     levels: Index2,
     layout: LayoutArgument,
     votes: In1,
-    cell_votes: In1,
     pulls: In3,
     level_drops: In2,
     out: Out2,
@@ -38,6 +37,7 @@ def _judge(
     row_terms, log_totals = scratch(TILE, padded(n_components)), scratch(1, PITCH)[0]
     # The last row of `best` is the best joint itself, and that of `sums` the surprise of the whole row.
     best, sums = scratch(n_cells + 1, PITCH), scratch(n_cells + 1, PITCH)
+    widened = scratch(n_components * width if len(layout.lane_means) else 0, PITCH)
     for start in range(0, len(values), TILE):
         count = min(TILE, len(values) - start)
         read_by_column(values, start, count, by_column)
@@ -46,23 +46,25 @@ def _judge(
             return False
         rows, tile_levels = rows_of_gaps(starts, len(columns)), levels[start : start + count]
         fills = tile_terms(by_column, count, tile_levels, starts, columns, layout, LOG_JOINTS, row_terms, terms)
+        if len(columns):
+            widenings(starts, columns, layout.lane_precisions, widened)
         _fill(sums, 0.0)
         for member in range(len(votes)):
             first, stop = layout.bounds[member], layout.bounds[member + 1]
-            if cell_votes[member] > 0:
-                _fill(best, -math.inf)
-                for k in range(first, stop):
-                    fill_in(by_column, columns, rows, fills, k)
-                    _raise_by_numbers(best, terms[k], by_column, count, layout.means[k], pulls[k])
-                    for row in range(len(tile_levels)):
-                        for j in range(width, n_cells):
-                            level = at(tile_levels, (row, j - width))
-                            drop = at(level_drops, (level, k)) if level >= 0 else 0.0
-                            put(best, (j, row), max(at(best, (j, row)), at(terms, (k, row)) + drop))
-                for j in range(n_cells):
-                    for row in range(0, count, LANES):
-                        gain = load(best, (j, row)) - load(best, (n_cells, row))
-                        store(sums, (j, row), load(sums, (j, row)) + cell_votes[member] * gain)
+            _fill(best, -math.inf)
+            for k in range(first, stop):
+                fill_in(by_column, columns, rows, fills, k)
+                own = widened[k * width : (k + 1) * width if len(columns) else 0]
+                _raise_by_numbers(best, terms[k], by_column, count, layout.means[k], pulls[k], own)
+                for row in range(len(tile_levels)):
+                    for j in range(width, n_cells):
+                        level = at(tile_levels, (row, j - width))
+                        drop = at(level_drops, (level, k)) if level >= 0 else 0.0
+                        put(best, (j, row), max(at(best, (j, row)), at(terms, (k, row)) + drop))
+            for j in range(n_cells):
+                for row in range(0, count, LANES):
+                    gain = load(best, (j, row)) - load(best, (n_cells, row))
+                    store(sums, (j, row), load(sums, (j, row)) + votes[member] * gain)
             normalise(terms, first, stop, count, log_totals)
             for row in range(0, count, LANES):
                 store(sums, (n_cells, row), load(sums, (n_cells, row)) - votes[member] * load(log_totals, row))
@@ -83,8 +85,10 @@ def _fill(tile: Floats, value: float) -> None:
 
 
 @subroutine
-def _raise_by_numbers(best: Floats, joints: Floats, by_column: Floats, count: int, mean: Floats, pulls: Floats) -> None:
-    """Raise best[j] to what one component's joints would be with cell j at its conditional mean, and best[-1] to them."""
+def _raise_by_numbers(
+    best: Floats, joints: Floats, by_column: Floats, count: int, mean: Floats, pulls: Floats, widened: Floats
+) -> None:
+    """Raise best[-1] to one component's joints, and best[j] to those with cell j at its conditional mean."""
     width, top = len(mean), len(best) - 1
     for row in range(0, count, STRIP):
         left, right = load(joints, row), load(joints, row + LANES)
@@ -94,5 +98,8 @@ def _raise_by_numbers(best: Floats, joints: Floats, by_column: Floats, count: in
             products = four_products(by_column, row, mean, pulls, last, width)
             for part in range(4):
                 j, a, b = max(0, last - 3 + part), products[2 * part], products[2 * part + 1]
-                store(best, (j, row), maximum(left + a * a, load(best, (j, row))))
-                store(best, (j, row + LANES), maximum(right + b * b, load(best, (j, row + LANES))))
+                a, b = a * a, b * b
+                if len(widened):
+                    a, b = a * load(widened, (j, row)), b * load(widened, (j, row + LANES))
+                store(best, (j, row), maximum(left + a, load(best, (j, row))))
+                store(best, (j, row + LANES), maximum(right + b, load(best, (j, row + LANES))))

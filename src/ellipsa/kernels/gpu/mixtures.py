@@ -84,15 +84,23 @@ def surprises(values: Array, jury: Jury, levels: Array | None = None) -> Array:
 
     def judge(piece: Piece, placed: Placed) -> Array:
         joints, gains = _joints(piece, placed, levels), (piece.residuals @ pulls.mT).square_()
+        if piece.gaps is not None:
+            gains *= _widenings(piece.gaps, placed)
         if levels is not None:
             gains = torch.cat([gains, drops[:, levels[piece.rows]]], 2)
         cells = torch.zeros_like(gains[0])
-        for member, vote in zip(placed.mixtures, jury.cell_votes.tolist(), strict=True):
-            if vote:
-                cells += vote * ((joints[member, :, None] + gains[member]).amax(0) - joints[member].amax(0)[:, None])
+        for member, vote in zip(placed.mixtures, jury.votes.tolist(), strict=True):
+            cells += vote * ((joints[member, :, None] + gains[member]).amax(0) - joints[member].amax(0)[:, None])
         return torch.stack([-votes @ _totals(joints, placed), cells.amax(1)])
 
     return _evaluated(values, jury.members, 2, judge)
+
+
+def _widenings(gaps: Gaps, placed: Placed) -> Array:
+    """(K, r, d): as `kernels.cpu.gaps.widenings`."""
+    links, whole = placed.precisions[:, gaps.columns], placed.precisions.diagonal(dim1=1, dim2=2)[:, None]
+    left = whole - (links * (gaps.covariances @ links)).sum(2)
+    return torch.where(left > 0, whole / left, 0).scatter_(2, gaps.columns.expand(len(left), -1, -1), 0)
 
 
 def _without(levels: Array | None) -> bool:

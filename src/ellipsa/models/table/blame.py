@@ -6,7 +6,7 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.models.table.density import Density
 from ellipsa.models.table.scoring import Scorer
 
-MOST_BLAMED = 12
+_MOST_BLAMED = 12
 _CHUNK_CELLS = 2**18
 
 
@@ -16,11 +16,11 @@ def blame(density: Density, scorer: Scorer, values: Floats, findings: Floats, th
     `findings` (n, d) scores cells that are remarkable by themselves. Past those, the cell least likely given the others
     is set aside, again and again, until the rest of the row scores under `threshold`.
     """
-    ranks = np.where(findings >= threshold, MOST_BLAMED + findings, 0)
+    ranks = np.where(findings >= threshold, _MOST_BLAMED + findings, 0)
     values = np.where(ranks > 0, np.nan, values)
     open_rows = np.arange(len(values))
-    for rank in range(MOST_BLAMED, 0, -1):
-        unexplained = ~ranks[open_rows].any(axis=1)
+    for rank in range(_MOST_BLAMED, 0, -1):
+        unexplained = ranks[open_rows].max(axis=1) == 0
         explained = open_rows[~unexplained]
         unexplained[~unexplained] = scorer.joint_scores(density.encoding, values[explained]) >= threshold
         open_rows = open_rows[unexplained]

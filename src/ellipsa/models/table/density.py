@@ -55,9 +55,7 @@ class Density(Frozen):
         else:
             parts = np.array_split(np.arange(len(values)), 1 + len(values) // 1024)
             chosen = np.concatenate([_pick(self.responsibilities(given.take(rows)), rng) for rows in parts])
-        if np.isnan(given.numbers).all():
-            given = None
-        return np.where(np.isnan(values), self._decoded(self._numbers(chosen, given, rng), chosen, rng), values)
+        return np.where(np.isnan(values), self._decoded(self._numbers(chosen, given.numbers, rng), chosen, rng), values)
 
     @cached_property
     def _covariances(self) -> Floats:
@@ -65,23 +63,27 @@ class Density(Frozen):
         return covariances - self.floor + 1e-12 * covariances * np.eye(len(self.floor))
 
     @cached_property
-    def _roots(self) -> Floats:
+    def _roots(self) -> Array:
+        order = np.argsort(self.encoding.ranks[self.encoding.number_columns]) if self.spikes.size else np.zeros(1, int)
+        covariances = self._covariances[:, order][:, :, order]
         try:
-            return np.linalg.cholesky(self._covariances)
+            roots = np.linalg.cholesky(covariances)
         except np.linalg.LinAlgError:  # what is left without the floor may be singular
-            variances, axes = np.linalg.eigh(self._covariances)
-            return axes * np.sqrt(variances.clip(0))[:, None, :]
+            variances, axes = np.linalg.eigh(covariances)
+            roots = axes * np.sqrt(variances.clip(0))[:, None, :]
+        return roots[:, np.argsort(order)]
 
-    def _numbers(self, chosen: Integers, given: Encoded | None, rng: np.random.Generator) -> Floats:
+    def _numbers(self, chosen: Integers, given: Floats | None, rng: np.random.Generator) -> Floats:
         """A free draw becomes a conditional one by adding the regression on its misses at the observed cells."""
         numbers = rng.standard_normal((len(chosen), len(self.floor)))
         order = np.argsort(chosen, kind="stable")
         present, firsts = np.unique(chosen[order], return_index=True)
         packed = self.mixture.components
+        given = None if given is None or np.isnan(given).all() else given
         for k, rows in zip(present, np.split(order, firsts[1:]), strict=False):
             drawn = packed.means[k] + numbers[rows] @ self._roots[k].T
             if given is not None:
-                misses = given.numbers[rows] - drawn
+                misses = given[rows] - drawn
                 centred = Components(np.zeros(1), np.zeros((1, len(self.floor))), packed.whiteners[k : k + 1])
                 drawn[np.isnan(misses)] += kernels.on(misses).missing_cells(misses, centred)[0][:, 0]
             numbers[rows] = drawn
@@ -90,10 +92,10 @@ class Density(Frozen):
     def _decoded(self, numbers: Floats, chosen: Integers, rng: np.random.Generator) -> Floats:
         encoding = self.encoding
         values = np.tile(encoding.constants, (len(chosen), 1))
-        for column, levels in encoding.level_blocks():
+        for column, levels in sorted(encoding.level_blocks(), key=lambda block: encoding.ranks[block[0]]):
             assert self.mixture.level_shares is not None
             values[:, column] = _pick(self.mixture.level_shares[levels].T[chosen], rng)
-        for coordinate in np.flatnonzero(~np.isnan(self.spikes)):
+        for coordinate in np.flatnonzero(~np.isnan(self.spikes)).tolist():
             numbers[:, coordinate] = self._off_spike(numbers[:, coordinate], chosen, coordinate)
         if len(encoding.number_columns):
             values[:, encoding.number_columns] = np.where(

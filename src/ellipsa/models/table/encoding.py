@@ -24,6 +24,9 @@ class Encoded(NamedTuple):
     def take(self, rows: Array) -> "Encoded":
         return Encoded(self.numbers[rows], self.levels[rows])
 
+    def only_numbers(self) -> "Encoded":
+        return Encoded(self.numbers, self.levels[:, :0])
+
 
 class Scales(Frozen):
     """Monotone maps of p columns: z = (t - centre) / spread, where t is x, or asinh((x - origin) / width) if bent.
@@ -91,6 +94,9 @@ class Encoding(Frozen):
     """(c + 1,): where each one's levels begin in the level table."""
     constants: Floats
     """(d,): the value of a number column that does not vary, which the mixtures do not see. Otherwise NaN."""
+    ranks: Integers
+    """(d,): each column's place in an order that follows from its cells. Random numbers are dealt out in this order,
+    so that reordering the columns changes no result."""
 
     @cached_property
     def modelled(self) -> Integers:

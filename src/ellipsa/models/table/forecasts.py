@@ -1,11 +1,11 @@
 """What the model expects in each missing cell, given the rest of its row."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.mixture_quantiles import mixture_quantiles
 from ellipsa.models.table.density import Density
 
@@ -25,6 +25,13 @@ class Forecasts(NamedTuple):
     probabilities: Floats
     """Of the likeliest level. NaN for a number."""
 
+    def take(self, cells: Any) -> "Forecasts":
+        return Forecasts(*(field[cells] for field in self))
+
+    def hold(self, values: Floats) -> Booleans:
+        """Whether each value is within its interval, or is the likeliest level."""
+        return np.where(np.isnan(self.lower), values == self.values, (self.lower <= values) & (values <= self.upper))
+
 
 def forecast(density: Density, values: Floats, level: float | None, median: bool = False) -> Forecasts:
     """Without a `level` the intervals are left out."""
@@ -36,7 +43,7 @@ def forecast(density: Density, values: Floats, level: float | None, median: bool
     step = max(1, _CHUNK * len(incomplete) // max(1, len(rows) * len(density.mixture.weights)))
     for start in range(0, len(incomplete), step):
         stop = min(start + step, len(incomplete))
-        part = Forecasts(*(field[firsts[start] : firsts[stop]] for field in found))
+        part = found.take(slice(firsts[start], firsts[stop]))
         owners = incomplete[start:stop].searchsorted(part.rows)
         _fill(part, owners, density, values[incomplete[start:stop]], level, median)
     return found

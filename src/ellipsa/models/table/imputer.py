@@ -50,7 +50,8 @@ class Imputer:
         schema = self.model.schema
         filled, cells = self._filled(block, self.level)
         rounding = self.model.rounding.take(cells.columns)
-        labels, label_of = [], np.full(len(cells.rows), -1)
+        labels: list[str] = []
+        label_of = np.full(len(cells.rows), -1)
         for position, column in enumerate(schema.columns):
             if column.kind != "number":
                 own = cells.columns == position
@@ -82,7 +83,7 @@ class Imputer:
     def _filled(self, block: Block, level: float | None) -> tuple[Floats, Forecasts]:
         filled = self._values(block)
         cells = forecast(self.model.density, filled, level)
-        cells = Forecasts(*(field[~np.isnan(cells.values)] for field in cells))
+        cells = cells.take(~np.isnan(cells.values))
         numbers = np.isnan(cells.probabilities)
         cells.values[numbers] = self.model.rounding.take(cells.columns[numbers]).dressed(cells.values[numbers])
         filled[cells.rows, cells.columns] = cells.values

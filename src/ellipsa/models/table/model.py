@@ -8,8 +8,8 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Seed, TableLike
-from ellipsa.distributions.parameters import generator
 from ellipsa.display import Listing
+from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError, require_count, require_share
 from ellipsa.models.table.density import Density
 from ellipsa.models.table.imputer import Imputation, Imputer
@@ -87,7 +87,7 @@ class TableModel(Fitted):
         return self._replace(conditions=conditions)
 
     def marginal(self, column: ColumnKey) -> Any:
-        """One column's distribution, given the given cells: a `Categorical`, a `Dirac` or a density, with dates in days."""
+        """One column's distribution under the given cells: a `Categorical`, a `Dirac` or a density (dates in days)."""
         from ellipsa.models.table.marginals import marginal
 
         return marginal(self.density, self.schema, self.conditions, self.schema.position(column))
@@ -160,5 +160,5 @@ class TableModel(Fitted):
             for column, value in zip(self.schema.columns, self.conditions, strict=True)
             if not np.isnan(value)
         ]
-        rows = "" if self.fit_info is None else f", fitted to {self.fit_info.n_rows:,.0f} rows"
+        rows = f", fitted to {self.n_reference_rows:,.0f} rows"
         return f"TableModel({listing(self.schema.names, 12)}{rows}{'; given ' * bool(given)}{', '.join(given)})"

@@ -12,7 +12,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, Booleans, Floats, Integers
-from ellipsa.distributions.stack import MixtureStack
+from ellipsa.distributions.stack import MixtureStack, single
 from ellipsa.kernels.interface import Components, Jury
 from ellipsa.models.table.encoding import Encoding
 from ellipsa.values import Frozen
@@ -20,12 +20,16 @@ from ellipsa.values import Frozen
 # The score of a cell that the model rules out, such as a word among numbers. Its p-value is 0.
 CERTAIN = 1000.0
 _BULK = np.log(10)
+# No sample vouches for a mixture's far tail, so past one in a hundred the chances fall as a power, not exponentially.
+_FAR = np.log(100)
+_FAR_FREEDOM = 8.0
 # A bent column counts mostly in its own units, where its long tail is the strange one.
 _STRETCH = 0.75
 # In sds of the joint surprise: how softly the larger of the two is taken.
 _SOFTNESS = 1.3
-_CELL = 1.0
-_HANDICAP = 0.0
+_CELL_GAIN = 3.0
+_CELL_HANDICAP = 5.0
+_CELL_DECIDED = 3.5
 
 
 class Panel(Frozen):
@@ -33,21 +37,21 @@ class Panel(Frozen):
 
     members: MixtureStack
     votes: Floats
-    """(g,): each member's weight in the joint surprise."""
-    cell_votes: Floats
-    """(g,): and in a cell's."""
+    """(g,): each member's weight."""
     level_starts: Integers
+    populations: MixtureStack
+    """Independent normals for each population. The marginal surprise is half the squared distance to the nearest."""
     offset: float = 0.0
     """Evens out the panels of different folds."""
 
-    def surprises(self, encoding: Encoding, values: Array, complete: bool = False) -> Floats:
+    def surprises(self, encoding: Encoding, values: Array) -> Floats:
         """(n, 3): joint, marginal and worst cell."""
         xp, (numbers, levels) = kernels.namespace(values), encoding.encode(values)
         surprises = np.empty((3, len(values))).T
         surprises[:, ::2] = kernels.to_host(kernels.on(values).surprises(numbers, self._jury, levels))
         surprises[:, 0] += self.offset
-        observed = numbers if complete else xp.where(xp.isnan(numbers), 0, numbers)
-        surprises[:, 1] = kernels.to_host(xp.einsum("ij,ij->i", observed, observed)) / 2
+        distances = kernels.on(values).squared_distances(numbers, self.populations.components)
+        surprises[:, 1] = kernels.to_host(xp.amin(distances, 1)) / 2
         if len(encoding.scales.bent):
             stretch = encoding.scales.log_stretch(encoding.numbers_in(values)).sum(1)
             surprises[:, :2] += _STRETCH * kernels.to_host(stretch)[:, None]
@@ -59,7 +63,7 @@ class Panel(Frozen):
         drops = np.empty((0, len(members.means)))
         if members.log_levels is not None:
             drops = np.maximum.reduceat(members.log_levels, starts[:-1]).repeat(np.diff(starts), 0) - members.log_levels
-        return Jury(members, self.votes, self.cell_votes, np.ascontiguousarray(drops))
+        return Jury(members, self.votes, np.ascontiguousarray(drops))
 
 
 class Yardstick(Frozen):
@@ -73,6 +77,9 @@ class Yardstick(Frozen):
     """(3,): the mean surprises of a complete row."""
     spreads: Floats
     """(3,): their sds."""
+    powers: Floats
+    """(3,): the sds shrink with this power of the share of a row's cells that are filled."""
+    marginal_weight: float = 1.0
 
     def measure(self, surprises: Floats, encoding: Encoding, missing: Booleans | None) -> Floats:
         """(n,), and minus infinity for a row with nothing to judge. `missing` is (n, d), or None if nothing is."""
@@ -80,9 +87,12 @@ class Yardstick(Frozen):
         rows = np.empty(0, int) if missing is None else np.flatnonzero(missing[:, encoding.modelled].any(axis=1))
         if missing is not None and len(rows):
             deviates[rows] = self._completed(surprises[rows], encoding, missing[rows])
-        # Where columns are independent the marginal surprise says nothing new, and it counts for less.
-        deviates *= np.array([1, min(1, self.spreads[1] / self.spreads[0]), _CELL]) / _SOFTNESS
-        deviates[:, 2] -= _HANDICAP
+        deviates /= _SOFTNESS
+        # Where the marginal surprise varies less than the joint one it says little that is new.
+        deviates[:, 1] *= self.marginal_weight * min(1, self.spreads[1] / self.spreads[0])
+        # Some cell is always the worst, so it has no say until it is extreme, and then it decides.
+        cell = _CELL_GAIN * deviates[:, 2] - _CELL_HANDICAP
+        deviates[:, 2] = np.minimum(cell, _CELL_DECIDED + (cell - _CELL_DECIDED) / _CELL_GAIN)
         return kernels.on(deviates).logsumexp(deviates)
 
     def restored(self, surprises: Floats, encoding: Encoding, missing: Booleans) -> Floats:
@@ -97,13 +107,14 @@ class Yardstick(Frozen):
         whole, observed = len(encoding.modelled) / 2, (~missing[:, encoding.modelled]).sum(axis=1, keepdims=True) / 2
         shape = np.maximum(observed, 0.5)
         deviates = (self.restored(surprises, encoding, missing) - self.centres) / self.spreads
-        normal = (np.cbrt(1 + deviates[:, :2] * np.sqrt(whole) / shape) - 1 + 1 / (9 * shape)) * np.sqrt(shape)
+        deviates /= (shape / whole) ** self.powers
+        normal = (np.cbrt(1 + deviates[:, :2] / np.sqrt(shape)) - 1 + 1 / (9 * shape)) * np.sqrt(shape)
         deviates[:, :2] = np.sqrt(whole) * ((1 - 1 / (9 * whole) + normal / np.sqrt(whole)) ** 3 - 1)
         return np.where(observed > 0, deviates, -np.inf)
 
     @cached_property
     def _gaussian(self) -> Components:
-        return MixtureStack(np.arange(2), np.ones(1), np.zeros((1, len(self.pooled))), self.pooled[None]).components
+        return single(self.pooled).components
 
 
 def gap_terms(missing: Booleans) -> Floats:
@@ -122,9 +133,9 @@ class Tail(Frozen):
     def score(self, measure: Floats) -> Floats:
         slope = (self.scores[-1] - self.scores[-2]) / (self.knots[-1] - self.knots[-2])
         score = np.interp(measure, self.knots, self.scores) + slope * (measure - self.knots[-1]).clip(0)
-        if self.freedom is not None:
-            far = np.flatnonzero(score > _BULK)
-            score[far] = _BULK + self.freedom * np.log1p((score[far] - _BULK) / self.freedom)
+        for start, freedom in () if self.freedom is None else ((_BULK, self.freedom), (_FAR, _FAR_FREEDOM)):
+            beyond = np.flatnonzero(score > start)
+            score[beyond] = start + freedom * np.log1p((score[beyond] - start) / freedom)
         return score
 
 
@@ -153,5 +164,5 @@ class Scorer(Frozen):
     def joint_scores(self, encoding: Encoding, values: Array, complete: bool = False) -> Floats:
         """(n,): before the rarities of single cells."""
         missing = None if complete else kernels.to_host(kernels.namespace(values).isnan(values))
-        surprises = self.panel.surprises(encoding, values, complete)
+        surprises = self.panel.surprises(encoding, values)
         return self.tail.score(self.yardstick.measure(surprises, encoding, missing))

@@ -10,7 +10,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.interface import Components
 from ellipsa.models.table.blame import blame
-from ellipsa.models.table.forecasts import Forecasts, forecast
+from ellipsa.models.table.forecasts import forecast
 from ellipsa.models.table.reasons import reasons
 from ellipsa.models.table.scoring import CERTAIN
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
@@ -114,21 +114,16 @@ class Screener:
         cells = forecast(model.density, rest, _LIKELY, median=True)
         rank = ranks[cells.rows, cells.columns]
         order = np.lexsort((-rank, cells.rows))
-        cells = Forecasts(*(field[order[rank[order] > 0]] for field in cells))
+        cells = cells.take(order[rank[order] > 0])
+        # Past the worst, a cell that is as expected was set aside only because the whole row is a little off.
+        ordinary = cells.hold(values[cells.rows, cells.columns])
+        cells = cells.take(~ordinary | (np.diff(cells.rows, prepend=-1) > 0))
         rounding = model.rounding.take(cells.columns)
         lower, upper = rounding.bounded(cells.lower), rounding.bounded(cells.upper)
         cells = cells._replace(
             values=np.where(np.isnan(lower), cells.values, rounding.bounded(cells.values)), lower=lower, upper=upper
         )
-        shown = [rounding.dressed(each, to_decimals=True) for each in (cells.values, lower, upper)]
-        sentences = reasons(
-            model.schema,
-            model.influence,
-            values,
-            ~np.isnan(rest),
-            cells._replace(values=shown[0], lower=shown[1], upper=shown[2]),
-            strays,
-        )
+        sentences = reasons(model.schema, rounding, model.influence, values, ~np.isnan(rest), cells, strays)
 
         groups = np.full(len(values), -1)
         if self.own is not None and self.own.groups is not None:
@@ -137,7 +132,7 @@ class Screener:
                 size = self.own.groups.sizes[groups[row]]
                 sentences[row] += f"; one of a group of about {size:,} similar rows, far from the rest"
 
-        worst = Forecasts(*(field[cells.rows.searchsorted(np.arange(len(values)))] for field in cells))
+        worst = cells.take(cells.rows.searchsorted(np.arange(len(values))))
         category = np.array([column.kind == "category" for column in model.schema.columns])[worst.columns]
         return arrow_table(
             {

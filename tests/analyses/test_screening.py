@@ -1,0 +1,235 @@
+"""el.screen on tables whose outliers are known."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import ellipsa as el
+from benchmarks import screening as tables
+
+
+def screened(table, **choices):
+    result = el.screen(table, **choices)
+    return result if isinstance(result, pd.DataFrame) else result.to_pandas()
+
+
+def with_groups(rng, n, width, shares, distance):
+    """Standard normal rows, of which the first shares are moved, each share its own way."""
+    rows, ends = rng.normal(size=(n, width)), np.cumsum([0, *shares]) * n
+    for first, stop in zip(ends.round().astype(int), ends[1:].round().astype(int), strict=False):
+        direction = rng.normal(size=width)
+        rows[first:stop] += distance * direction / np.linalg.norm(direction)
+    return rows, np.arange(n) < round(ends[-1])
+
+
+@pytest.fixture
+def penguins(penguins_path):
+    return pd.read_csv(penguins_path)
+
+
+def test_a_wrong_cell_is_blamed_and_its_true_value_expected(penguins):
+    penguins.loc[0, "body_mass_g"] = 37500
+    result = screened(penguins)
+    assert list(result) == ["score", "p_value", "flagged", "column", "value", "expected", "lower", "upper", "reason"]
+    row = result.loc[result.score.idxmax()]
+    assert (row.name, row.column, row.value, row.flagged) == (0, "body_mass_g", 37500, True)
+    assert 3000 < row.lower < 3750 < row.upper < 4700
+    assert row.lower < row.expected < row.upper
+    assert row.reason.startswith("body_mass_g is 37500, expected 3")
+    assert "given" in row.reason and "flipper_length_mm" in row.reason
+    assert result[~result.flagged].iloc[:, 3:].isna().all(axis=None)
+
+
+def test_a_reason_names_every_bad_cell(penguins):
+    penguins.loc[9, ["bill_length_mm", "flipper_length_mm"]] = [4.2, 1900]
+    reason = screened(penguins).reason[9]
+    assert "bill_length_mm is 4.2" in reason and "flipper_length_mm is 1900" in reason
+    assert reason.count(";") == 1
+
+
+@pytest.mark.parametrize(("row", "species"), [(5, "Gentoo"), (40, "Gentoo"), (160, "Adelie"), (200, "Chinstrap")])
+def test_a_wrong_label_is_blamed(penguins, row, species):
+    true = penguins.species[row]
+    penguins.loc[row, "species"] = species
+    found = screened(penguins).loc[row]
+    assert found.column == "species"
+    assert f"species is {species}, expected {true}" in found.reason
+    assert found[["value", "expected", "lower", "upper"]].isna().all()
+
+
+def test_slips_and_stray_words_are_findings(penguins):
+    table = penguins.astype({"body_mass_g": object})
+    table.loc[[4, 50, 100, 150, 250], "island"] = ["Drem", "Bisco", "Torgesen", "Draem", "Biscoee"]
+    table.loc[7, "body_mass_g"] = "heavy"
+    result = screened(table)
+    assert (result.column[[4, 50, 100, 150, 250]] == "island").all()
+    assert (result.column[7], result.p_value[7]) == ("body_mass_g", 0)
+    assert 'body_mass_g is "heavy", not a number, expected' in result.reason[7]
+
+
+def test_an_unseen_label_is_a_finding_against_even_a_short_reference(penguins):
+    new = penguins.iloc[[1, 2]].assign(island=["Atlantis", "Torgersen"])
+    result = screened(new, against=penguins.iloc[::8])
+    assert result.flagged.tolist() == [True, False]
+    assert 'island is "Atlantis", a label not seen before' in result.reason[1]
+
+
+def test_dates_are_modelled_and_shown_as_dates(rng):
+    ordered = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(700, size=300), "D")
+    table = pd.DataFrame({"ordered": ordered, "sent": ordered + pd.to_timedelta(rng.integers(2, 9, 300), "D")})
+    table.loc[3, "sent"] = pd.Timestamp("2031-05-06")
+    assert f"sent is 2031-05-06, expected {table.ordered[3].year}-" in screened(table).reason[3]
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_breaking_a_constant_or_a_copy_is_blamed_on_it(rng, own):
+    table = pd.DataFrame(rng.normal(size=(400, 6)), columns=list("abcdef")).assign(fixed=7.0, copy=lambda t: 3 * t.a)
+    table.loc[0, "fixed"] = 7.001
+    table.loc[1, ["a", "copy"]] = [0, 0.5]
+    result = screened(table) if own else screened(table[:50], against=table[50:])
+    assert (result.column[0], result.expected[0]) == ("fixed", 7)
+    assert result.column[1] in ("a", "copy")
+
+
+def test_one_wrong_cell_stands_out_among_many_columns(rng):
+    rows = rng.normal(size=(1500, 60))
+    rows[np.arange(10), np.arange(10)] = 6
+    assert screened(rows).column[:10].tolist() == [f"x{index}" for index in range(10)]
+
+
+@pytest.mark.parametrize("name", tables.CLEAN)
+def test_clean_tables_flag_about_alpha(name):
+    make, n, width = tables.CLEAN[name]
+    for share in tables.false_alarms(make, n, width, total=min(4000, 12 * n)):
+        assert 0.003 <= share <= 0.02
+
+
+def test_p_values_of_clean_rows_are_uniform(rng):
+    rows = tables.clustered(rng, 6000, 5)
+    for result in (screened(rows[:3000]), screened(rows[3000:], against=rows[:3000])):
+        assert stats.kstest(result.p_value, "uniform").statistic < 0.05
+
+
+def test_a_row_is_not_stranger_for_having_more_cells(rng):
+    rows, rates = tables.clustered(rng, 6000, 8, 3), rng.choice([0, 0.3, 0.6], 6000)
+    rows[rng.random(rows.shape) < rates[:, None]] = np.nan
+    rows[0] = np.nan
+    p_values = screened(rows).p_value
+    assert p_values[0] == 1
+    for rate in (0, 0.3, 0.6):
+        assert 0.003 <= (p_values[rates == rate] <= 0.01).mean() <= 0.02
+        assert 0.07 <= (p_values[rates == rate] <= 0.1).mean() <= 0.13
+
+
+@pytest.mark.parametrize(
+    ("n", "width", "shares", "distance"),
+    [
+        (1000, 5, [0.05], 8),
+        (500, 1, [0.08], 10),
+        (900, 8, [0.03] * 3, 10),
+        (600, 30, [0.06], 15),
+        (800, 3, [0.09], 1e5),
+    ],
+)
+def test_small_far_groups_are_flagged_as_groups(rng, n, width, shares, distance):
+    rows, moved = with_groups(rng, n, width, shares, distance)
+    result = screened(rows)
+    assert result.flagged[moved].all()
+    assert result.flagged[~moved].mean() < 0.03
+    assert result.reason[moved].str.contains("one of a group of about").mean() > 0.95
+
+
+@pytest.mark.parametrize(("shares", "distance"), [([0.12], 10), ([0.15], 1e3), ([0.06] * 4, 12), ([0.05] * 19, 40)])
+def test_larger_groups_are_populations(rng, shares, distance):
+    assert screened(with_groups(rng, 2000, 5, shares, distance)[0]).flagged.mean() < 0.025
+
+
+@pytest.mark.parametrize("share", [0.03, 0.2])
+def test_scattered_outliers_cannot_hide_each_other(rng, share):
+    scattered, mistyped = rng.normal(10, 1, (2, 1000, 8))
+    bad = np.arange(1000) < 1000 * share
+    scattered[bad] = rng.normal(10, 7, (bad.sum(), 8))
+    mistyped[bad, rng.integers(8, size=bad.sum())] *= 10
+    for rows in (scattered, mistyped):
+        flagged = screened(rows).flagged
+        assert flagged[bad].mean() > 0.98
+        assert flagged[~bad].mean() < 0.025
+
+
+def test_copies_of_an_outlier_do_not_vouch_for_each_other(rng):
+    rows = rng.normal(size=(500, 6))
+    rows[:8] = [2.5, -2.5, 2.5, -2.5, 2.5, -2.5]
+    assert screened(rows).flagged[:8].all()
+
+
+def test_a_table_of_few_distinct_rows_is_not_all_strange(rng):
+    table = pd.DataFrame({name: rng.choice(list("abc"), 900) for name in "xy"})
+    assert screened(table).flagged.mean() < 0.02
+
+
+def test_a_long_table_is_fitted_to_a_sample_of_all_of_it(rng):
+    rows = rng.normal(size=(60_000, 4))
+    rows[40_000:] += 12
+    rows[59_999, 2] = 25
+    result = screened(rows)
+    assert result.column[59_999] == "x2"
+    for part in (result[:40_000], result[40_000:]):
+        assert 0.003 <= part.flagged.mean() <= 0.02
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_units_origins_and_column_order_change_nothing(penguins, own):
+    numbers = penguins.columns[2:6]
+    changed = penguins.copy()
+    changed[numbers] = penguins[numbers] * [1e-8, 1e8, 1, 3] + [0, 0, 1e9 * 14, 0]
+    changed = changed[changed.columns[::-1]]
+    before, after = (screened(t) if own else screened(t[::2], against=t[1::2]) for t in (penguins, changed))
+    assert_allclose(after.p_value, before.p_value, rtol=1e-3)
+    assert after.column.equals(before.column)
+
+
+def test_a_short_reference_extends_into_the_tail_and_says_so(rng):
+    from ellipsa.analyses.screening import prepare
+
+    reference, new = rng.normal(size=(40, 3)), np.array([[0, 0, 0], [9.0, 0, 0]])
+    assert screened(new, against=reference).flagged.tolist() == [False, True]
+    assert "too few for alpha 0.01" in prepare(new, against=reference)[1].notes[-1]
+    assert not prepare(new, 0.05, reference)[1].notes
+
+
+def test_a_model_screens_as_its_table_does_and_frames_keep_their_library(penguins):
+    reference, new = penguins[::2], penguins[1::2]
+    expected = el.screen(new, against=reference)
+    assert expected.index.equals(new.index)
+    assert_array_equal(el.fit.table(reference).screen(new).p_value, expected.p_value)
+    assert isinstance(el.screen(pl.from_pandas(new), against=el.fit.table(reference)), pl.DataFrame)
+
+
+@pytest.mark.parametrize(
+    ("table", "choices", "message"),
+    [
+        (np.ones((3, 2)), {}, "at least 5"),
+        (np.full((9, 2), np.nan), {}, "0 rows with a filled cell"),
+        (np.eye(9), {"alpha": 0}, "alpha is 0"),
+        (np.zeros((6, 4097)), {}, "4,096"),
+    ],
+)
+def test_bad_input_names_its_cause(table, choices, message):
+    with pytest.raises(el.EllipsaError, match=message):
+        el.screen(table, **choices)
+
+
+def test_hbk(data):
+    flagged = screened(data / "hbk.csv").flagged
+    assert flagged[:14].all()
+    assert flagged[14:].sum() <= 2
+
+
+def test_benign_cells_against_benign_cells(data):
+    table = pd.read_csv(data / "wdbc.csv")
+    benign = table[table.iloc[:, -1] == "benign"].iloc[:, :-1]
+    halves = [np.random.default_rng(seed).random(len(benign)) < 0.5 for seed in range(8)]
+    assert 0.003 <= np.mean([screened(benign[half], against=benign[~half]).flagged.mean() for half in halves]) <= 0.02
