@@ -53,7 +53,7 @@ def frame():
 def test_files_and_dask_frames_give_the_answer_from_memory(name, frame, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "_KEPT_BYTES", 0)
     monkeypatch.setattr(batches, "_KEPT_CELLS", 0)
-    monkeypatch.setattr(delimited, "_PIECE_CHARACTERS", (12_000, 12_000))
+    monkeypatch.setattr(delimited, "_PIECE_BYTES", (12_000, 12_000))
     frame.to_csv(tmp_path / "table.csv", index=False)
     frame.to_parquet(tmp_path / "table.parquet", row_group_size=200)
     expected = ANSWERS[name](frame, frame[::20])

@@ -19,6 +19,6 @@ def save(tmp_path):
 @pytest.fixture
 def streamed(monkeypatch):
     """Small files are read as long ones are: in many pieces, and anew on each pass."""
-    monkeypatch.setattr(delimited, "_PIECE_CHARACTERS", (500, 500))
+    monkeypatch.setattr(delimited, "_PIECE_BYTES", (500, 500))
     monkeypatch.setattr(files, "_KEPT_BYTES", 0)
     monkeypatch.setattr(batches, "_KEPT_CELLS", 0)

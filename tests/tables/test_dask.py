@@ -119,7 +119,7 @@ def test_screening_and_imputing_on_a_cluster_equal_those_in_memory(client, frame
 def test_workers_read_a_file(extension, cluster, frame, tmp_path, streamed):
     path = tmp_path / f"table.{extension}"
     if extension == "csv":
-        frame[:60].to_csv(path, index=False, encoding="utf-16", sep=";", decimal=",")
+        frame[:60].to_csv(path, index=False, encoding="utf-8-sig", sep=";", decimal=",")
     else:
         frame.to_parquet(path, index=False, row_group_size=200)
     local = open_rows(path, mixed=True, weights="w")
@@ -130,6 +130,13 @@ def test_workers_read_a_file(extension, cluster, frame, tmp_path, streamed):
         assert_same_rows(rows, local)
         assert rows.frame(lambda block: block.cells()).equals(local.frame(lambda block: block.cells()))
         np.testing.assert_array_equal(rows.map(lambda block: block.values), local.collect().values)
+
+
+def test_the_client_reads_a_file_that_cannot_be_split(cluster, save):
+    with on_cluster(cluster.scheduler_address):
+        rows = open_rows(save("a,b\n1.5,2\n3.5,4\n", encoding="utf-16"))
+    assert "cannot be split" in rows.notes[0]
+    assert rows.collect().values.tolist() == [[1.5, 2], [3.5, 4]]
 
 
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, points, tmp_path):

@@ -2,6 +2,7 @@ import datetime
 import gzip
 import subprocess
 import sys
+import time
 import zipfile
 
 import numpy as np
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 from ellipsa import EllipsaError, File
 from ellipsa.tables import batches
 from ellipsa.tables.batches import BatchRows
-from ellipsa.tables.formats import parquet, workbook
+from ellipsa.tables.formats import delimited, parquet, workbook
 from ellipsa.tables.opening import open_rows
 
 NAN = np.nan
@@ -327,3 +328,24 @@ with table_writer(sys.argv[2], layout=rows.layout) as writer:
 assert "pandas" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, penguins_path, tmp_path / "out.csv"], check=True)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp949"])
+def test_pieces_end_between_rows_wherever_they_are_cut(save, streamed, ending, encoding):
+    notes = [f'메모 {"가" * (row % 7)}\n"{row}",' for row in range(300)]
+    rows = ['{},"{}"'.format(row, note.replace('"', '""')) for row, note in enumerate(notes)]
+    path = save(ending.join(["제목", "sep=,", "번호,메모", *rows, "Total,", ""]), encoding=encoding)
+    block = open_rows(File(path, skip_rows=1, encoding=encoding), mixed=True).collect()
+    assert block.values[:, 0].tolist() == list(range(300))
+    assert block.cells()["메모"].to_pylist() == notes
+
+
+def test_many_threads_hold_no_more_batches(save, streamed, monkeypatch):
+    monkeypatch.setenv("ELLIPSA_NUM_THREADS", "16")
+    monkeypatch.setattr(delimited, "BYTES_AT_ONCE", 3 * 500)
+    started = []
+    rows = open_rows(save("a,b\n" + "1.5,2.5\n" * 3000))
+    for taken, _ in enumerate(rows.stream(lambda block: started.append(block.start))):
+        time.sleep(0.001)
+        assert len(started) <= taken + 3

@@ -30,8 +30,10 @@ def thread_count() -> int:
     return int(setting)
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, on the pool, reading only a few items ahead. Inside the pool it runs serially."""
+def ordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None
+) -> Iterator[Result]:
+    """Like `map`, on the pool, with a few items a thread in hand, and at most `at_once`. Inside the pool it is serial."""
     remaining = iter(items)
     head = list(islice(remaining, 2))
     if len(head) < 2 or getattr(_worker, "active", False):
@@ -45,7 +47,7 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         try:
             for item in chain(head, remaining):
                 pending.append(pool.submit(function, item))
-                if len(pending) > 2 * count:
+                if len(pending) > 2 * count or len(pending) == at_once:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

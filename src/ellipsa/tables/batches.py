@@ -31,7 +31,10 @@ _KEPT_NUMBER_CELLS = 2**17
 
 
 class BatchRows(LocalRows):
-    """`loaders` goes through the batches, which have `counts` rows. With `keep`, `reduce` keeps them if all fit."""
+    """`loaders` goes through the batches, which have `counts` rows. With `keep`, `reduce` keeps them if all fit.
+
+    `at_once` bounds the batches in hand, and so the memory that a file takes on many threads.
+    """
 
     def __init__(
         self,
@@ -41,8 +44,9 @@ class BatchRows(LocalRows):
         sides: Sides,
         report: Reporter = silent,
         keep: bool = False,
+        at_once: int | None = None,
     ) -> None:
-        self._loaders, self._sides, self._report = loaders, sides, report
+        self._loaders, self._sides, self._report, self._at_once = loaders, sides, report, at_once
         self._starts = [0, *np.cumsum(counts).tolist()]
         fits = self.n_rows * len(layout.sources) <= _KEPT_CELLS
         self._encoded: dict[int, Block] | None = {} if keep and fits else None
@@ -64,7 +68,7 @@ class BatchRows(LocalRows):
         return sum(self._eligible_counts)
 
     def stream(self, compute: Callable[[Block], Summary]) -> Iterator[Summary]:
-        return ordered_map(lambda batch: compute(self._block(*batch)), self._batches())
+        return ordered_map(lambda batch: compute(self._block(*batch)), self._batches(), self._at_once)
 
     def reduce(
         self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary] = operator.add
@@ -82,7 +86,7 @@ class BatchRows(LocalRows):
         if len(encoded) == len(self._starts) - 1:
             # A summary seldom looks at the text, so the file is not even opened.
             batches = ((index, functools.partial(self._seek, index)) for index in sorted(encoded))
-        return functools.reduce(merge, ordered_map(summarise_and_keep, batches))
+        return functools.reduce(merge, ordered_map(summarise_and_keep, batches, self._at_once))
 
     def map(self, compute: Callable[[Block], Any]) -> Any:
         return Outputs.join(self.stream(lambda block: (block.start - self.first_row, compute(block))), self.n_rows)
@@ -102,7 +106,7 @@ class BatchRows(LocalRows):
 
         pieces, positions = [], []
         wanted = (batch for batch in self._batches() if batch[0] == 0 or len(shares[batch[0]]))
-        for index, cells, rows in ordered_map(pick, wanted):
+        for index, cells, rows in ordered_map(pick, wanted, self._at_once):
             pieces.append(cells)
             positions.append(rows)
             self._report("Sampling", self._starts[index + 1], self.n_rows)

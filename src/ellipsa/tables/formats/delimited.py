@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import IO, Any
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -20,7 +21,14 @@ from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import text_array
 from ellipsa.tables.file import File, file_option
 from ellipsa.tables.formats.header import HEAD_ROWS, Header, find_header
-from ellipsa.tables.formats.source import MAX_CELL_BYTES, Loader, Source, cell_size_error, check_cell_sizes
+from ellipsa.tables.formats.source import (
+    BYTES_AT_ONCE,
+    MAX_CELL_BYTES,
+    Loader,
+    Source,
+    cell_size_error,
+    check_cell_sizes,
+)
 from ellipsa.tables.request import Origin
 
 _DELIMITERS = ",;\t|"
@@ -29,33 +37,33 @@ _LONGEST_LINE = 2**25
 _HEAD_CHARACTERS = 2**19
 _SAMPLE_CHARACTERS = 2**14
 # Text is parsed in pieces of some thousands of rows, which is what makes a call per column cheap.
-_PIECE_CHARACTERS = (2**21, 2**23)
+_PIECE_BYTES = (2**21, 6 * 2**20)
 
 
 def open_delimited(file: File, gzipped: bool) -> Source:
     # The limit is the whole process's, and is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
     text = _Text(file.path, os.path.abspath(file.path), gzipped, file.encoding or _detect_encoding(file.path, gzipped))
-    with text.open() as stream:
-        skipped = sum(1 for _ in islice(text.lines(stream), file.skip_rows or 0))
-        lines = list(io.StringIO(stream.read(_HEAD_CHARACTERS) + next(text.lines(stream), ""), newline=""))
+    skipped = file.skip_rows or 0
+    start, lines = text.head(skipped)
     if lines and "\0" in lines[0]:
         raise EllipsaError(
             f"{file.path} is not text. Give a CSV, TSV, Parquet or xlsx file, or {file_option('encoding')}."
         )
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.IGNORECASE) if lines else None
     if declared:
-        skipped, lines = skipped + 1, lines[1:]
+        skipped, start, lines = skipped + 1, start + len(lines[0].encode()), lines[1:]
     lines = lines[: 10 * HEAD_ROWS]
     delimiter = file.delimiter or (declared[1] if declared else _detect_delimiter(lines, file))
     spaced = re.search(f'{re.escape(delimiter)} +"[^"{re.escape(delimiter)}\r\n]', "".join(lines)) is not None
 
     head = list(islice(_records(lines, delimiter, spaced, file.path, skipped), HEAD_ROWS))
     header = find_header([record for _, record in head], file)
-    skipped = head[header.first_data_row - 1][0] if header.first_data_row else skipped
-    reader = _Reader(text, delimiter, spaced, header, skipped)
+    above = lines[: head[header.first_data_row - 1][0] - skipped if header.first_data_row else 0]
+    reader = _Reader(text, delimiter, spaced, header, skipped + len(above), start + len("".join(above).encode()))
     origin = Origin(header.named, file, delimiter, all_text=True, encoding=text.encoding)
-    return Source(header.fields, origin, reader.loaders, header.notes, parts=None if gzipped else reader.parts)
+    parts = reader.parts if text.is_utf8 and not gzipped else None
+    return Source(header.fields, origin, reader.loaders, BYTES_AT_ONCE // reader.piece_bytes, header.notes, parts=parts)
 
 
 @dataclass(frozen=True)
@@ -66,22 +74,38 @@ class _Text:
     gzipped: bool
     encoding: str
 
-    @contextlib.contextmanager
-    def open(self) -> Iterator[IO[str]]:
-        with _open_bytes(self.location, self.gzipped) as raw:
-            try:
-                yield io.TextIOWrapper(raw, "utf-8-sig" if self.encoding == "utf-8" else self.encoding, newline="")
-            except UnicodeError:
-                raise EllipsaError(
-                    f"{self.path} is not {self.encoding} text throughout. "
-                    f"Save it as UTF-8, or give its encoding with {file_option('encoding')}."
-                ) from None
+    @property
+    def is_utf8(self) -> bool:
+        return self.encoding in ("utf-8", "utf-8-sig", "ascii")
 
-    def lines(self, stream: IO[str]) -> Iterator[str]:
-        while line := stream.readline(_LONGEST_LINE):
-            if len(line) == _LONGEST_LINE:
-                raise cell_size_error(self.path)
-            yield line
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Any]:
+        """The text as UTF-8 bytes, which is what Arrow parses."""
+        with _open_bytes(self.location, self.gzipped) as raw, self.decoding():
+            yield raw if self.is_utf8 else pa.transcoding_input_stream(pa.PythonFile(raw, "r"), self.encoding, "utf-8")
+
+    @contextlib.contextmanager
+    def decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError:
+            raise EllipsaError(
+                f"{self.path} is not {self.encoding} text throughout. "
+                f"Save it as UTF-8, or give its encoding with {file_option('encoding')}."
+            ) from None
+
+    def head(self, skip: int) -> tuple[int, list[str]]:
+        """The bytes in the first `skip` lines and any byte-order mark, and some lines after them."""
+        with self.open() as raw:
+            stream = io.TextIOWrapper(raw, "utf-8", newline="")
+            lines = iter(partial(stream.readline, _LONGEST_LINE), "")
+            above = "".join(islice(lines, skip))
+            below = stream.read(_HEAD_CHARACTERS) + (last := next(lines, ""))
+        if len(last) == _LONGEST_LINE:
+            raise cell_size_error(self.path)
+        if not above and below.startswith("\ufeff"):
+            above, below = below[0], below[1:]
+        return len(above.encode()), list(io.StringIO(below, newline=""))
 
 
 @dataclass(frozen=True)
@@ -92,6 +116,11 @@ class _Reader:
     """Whether quoted cells follow a space, which Arrow would take for part of the cell."""
     header: Header
     skipped_lines: int
+    skipped_bytes: int
+
+    @property
+    def piece_bytes(self) -> int:
+        return min(max(_PIECE_BYTES[0], self.header.width << 18), _PIECE_BYTES[1])
 
     def loaders(self) -> Iterator[Loader]:
         return (partial(self._parse, piece, lines, last) for _, piece, lines, last in self._pieces())
@@ -102,63 +131,64 @@ class _Reader:
     def _load(self, position: int, length: int, lines_before: int, last: bool) -> pa.Table:
         with self.text.open() as stream:
             stream.seek(position)
-            return self._parse(stream.read(length), lines_before, last)
+            return self._parse(pa.py_buffer(stream.read(length)), lines_before, last)
 
-    def _pieces(self) -> Iterator[tuple[int, str, int, bool]]:
-        """Whole rows at a time: where they begin, their text, the lines before them, and whether they are the last."""
-        size = min(max(_PIECE_CHARACTERS[0], self.header.width << 18), _PIECE_CHARACTERS[1])
+    def _pieces(self) -> Iterator[tuple[int, pa.Buffer, int, bool]]:
+        """Whole rows at a time: where they begin, their bytes, the lines before them, and whether they are the last."""
+        position, before, rest = self.skipped_bytes, self.skipped_lines, b""
         with self.text.open() as stream:
-            lines = self.text.lines(stream)
-            before, last = sum(1 for _ in islice(lines, self.skipped_lines)), False
-            while not last:
-                position = stream.tell()
-                piece = stream.read(size)
-                piece = self._to_end_of_row(piece + next(lines, ""), lines, before)
-                last = len(piece) < size
-                yield position, piece, before, last
-                before += _count_lines(piece)
+            stream.read(position)
+            while True:
+                data = rest + (new := stream.read(self.piece_bytes))
+                last = len(new) < self.piece_bytes
+                end = self._end_of_rows(data, last, before)
+                if end or last:
+                    yield position, pa.py_buffer(data)[:end], before, last
+                if last:
+                    return
+                position, before, rest = position + end, before + _count_lines(data, end), data[end:]
 
-    def _to_end_of_row(self, piece: str, lines: Iterator[str], lines_before: int) -> str:
-        """Read on while `piece` ends inside a quoted cell."""
-        opening = self._open_quote(piece) if '"' in piece and piece.count('"') % 2 else None
-        if opening is None:
-            return piece
-        rest, length = [piece], len(piece) - opening
-        for line in lines:
-            rest.append(line)
-            if self._open_quote('"' + line) is None:
-                return "".join(rest)
-            if (length := length + len(line)) > _LONGEST_LINE:
-                break
-        raise EllipsaError(
-            f"Line {lines_before + _count_lines(piece[:opening]) + 1} of {self.text.path} opens a quote that is never "
-            "closed, or a cell over the limit of 1 MB. Close the quote, or remove it."
-        )
+    def _end_of_rows(self, data: bytes, last: bool, lines_before: int) -> int:
+        """Where the whole rows end. Some text is always left for the last piece, whose last row may hold totals."""
+        end = len(data) if last else _line_start(data, len(data) - 2)
+        while (opening := self._open_quote(data, end)) is not None:
+            if last or len(data) - opening > _LONGEST_LINE:
+                raise EllipsaError(
+                    f"Line {lines_before + _count_lines(data, opening) + 1} of {self.text.path} opens a quote that is "
+                    "never closed, or a cell over the limit of 1 MB. Close the quote, or remove it."
+                )
+            end = _line_start(data, opening)
+        if len(data) - end > 2 * _LONGEST_LINE:
+            raise cell_size_error(self.text.path)
+        return end
 
-    def _open_quote(self, text: str) -> int | None:
-        """Where the quote stands that is still open at the end. One in the middle of a cell opens nothing."""
+    def _open_quote(self, data: bytes, end: int) -> int | None:
+        """Where the quote stands that is still open at `end`. One in the middle of a cell opens nothing."""
+        if b'"' not in data or _count(data, end, b'"') % 2 == 0:
+            return None
         inside = f"[^{re.escape(self.delimiter)}\r\n{' ' * self.spaced}]"
-        closed = re.match(f'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+")*+', text)
-        return closed.end() if closed and closed.end() < len(text) else None
+        closed = re.compile(f'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+")*+'.encode()).match(data, 0, end)
+        return closed.end() if closed and closed.end() < end else None
 
-    def _parse(self, piece: str, lines_before: int, last: bool) -> pa.Table:
+    def _parse(self, piece: pa.Buffer, lines_before: int, last: bool) -> pa.Table:
         names = list(map(str, range(self.header.width)))
         columns = None
         if not self.spaced:
             with contextlib.suppress(pa.ArrowInvalid):
                 columns = pyarrow.csv.read_csv(
-                    _arrow_input(piece.encode()),
-                    pyarrow.csv.ReadOptions(use_threads=False, block_size=4 * len(piece) + 1, column_names=names),
+                    _arrow_input(piece),
+                    pyarrow.csv.ReadOptions(use_threads=False, block_size=len(piece) + 1, column_names=names),
                     pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
                     pyarrow.csv.ConvertOptions(
-                        check_utf8=False,
+                        check_utf8=np.frombuffer(piece, np.uint8).max(initial=0) > 127,
                         column_types=dict.fromkeys(names, pa.string()),
                         null_values=[""],
                         strings_can_be_null=True,
                     ),
                 ).columns
-        cells = self.header.table(columns or self._parse_uneven(piece, lines_before), self.text.path, last)
-        return check_cell_sizes(cells, self.text.path)
+        with self.text.decoding():
+            columns = columns or self._parse_uneven(str(piece, "utf-8"), lines_before)
+        return check_cell_sizes(self.header.table(columns, self.text.path, last), self.text.path)
 
     def _parse_uneven(self, piece: str, lines_before: int) -> list[pa.Array]:
         """Row by row, to pass over differences that are only in empty cells, and to name the line of any other."""
@@ -182,10 +212,10 @@ class _Reader:
         return [text_array([row[position] or None for row in rows]) for position in range(width)]
 
 
-def _arrow_input(data: bytes) -> pa.Buffer:
+def _arrow_input(data: pa.Buffer) -> pa.Buffer:
     """A copy that Arrow owns: its reading thread would abort the process if it freed Python's bytes during exit."""
     buffer = pa.allocate_buffer(len(data))
-    memoryview(buffer).cast("B")[:] = data
+    np.copyto(np.frombuffer(buffer, np.uint8), np.frombuffer(data, np.uint8))
     return buffer
 
 
@@ -199,8 +229,18 @@ def _records(lines: Any, delimiter: str, spaced: bool, path: str, before: int) -
         raise cell_size_error(f"Line {before + reader.line_num} of {path}") from None
 
 
-def _count_lines(text: str) -> int:
-    return text.count("\n") or text.count("\r")
+def _line_start(data: bytes, position: int) -> int:
+    start = data.rfind(b"\n", 0, position) + 1
+    return max(start, data.rfind(b"\r", start, position) + 1)
+
+
+def _count_lines(data: bytes, end: int) -> int:
+    return _count(data, end, b"\n") or _count(data, end, b"\r")
+
+
+def _count(data: bytes, end: int, mark: bytes) -> int:
+    """Several times quicker than `bytes.count`, and other threads run meanwhile."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord(mark)))
 
 
 @contextlib.contextmanager

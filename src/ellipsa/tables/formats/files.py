@@ -37,7 +37,7 @@ def open_file(path: PathLike, request: Request) -> Rows:
         rows, census = open_parts(source.parts(), plan)
     else:
         rows, census = _read_here(source, plan)
-        notes += ("This format cannot be split, so it was read on this machine.",) * reads_files()
+        notes += ("This file cannot be split, so it was read on this machine.",) * reads_files()
     if not rows.n_rows:
         raise EllipsaError(f"{source.origin.title} is empty below its header. Give a table with at least one row.")
     rows.notes = (*notes, *_left_out(census.left_out), *rows.notes)
@@ -87,7 +87,7 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
         nonlocal kept
         size = done = 0
         counts.clear()
-        for cells, census in ordered_map(partial(_load_and_survey, plan), source.loaders()):
+        for cells, census in ordered_map(partial(_load_and_survey, plan), source.loaders(), source.at_once):
             counts.append(len(cells))
             size, done = size + cells.get_total_buffer_size() + 8 * len(cells) * len(plan.surveyed), done + len(cells)
             if kept is not None:
@@ -101,7 +101,9 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
         census = functools.reduce(operator.add, first_pass())
     layout, sides = plan.layout(census), read_sides(request, sum(counts))
     if kept is None:
-        return BatchRows(source.loaders, counts, layout, sides, request.report, keep=True), census
+        return BatchRows(
+            source.loaders, counts, layout, sides, request.report, keep=True, at_once=source.at_once
+        ), census
     cells = pa.concat_tables(batch for batch, _ in kept).replace_schema_metadata()
     return rows_in_memory(cells, layout, sides, _parsed(cells, [each for _, each in kept], layout)), census
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import text_array
 from ellipsa.tables.file import File
-from ellipsa.tables.formats.source import Loader, Source, check_cell_sizes
+from ellipsa.tables.formats.source import BYTES_AT_ONCE, Loader, Source, check_cell_sizes
 from ellipsa.tables.frames import require_distinct
 from ellipsa.tables.request import Origin
 from ellipsa.tables.rows import block_rows
@@ -60,6 +60,7 @@ def open_parquet(file: File, paths: Sequence[str]) -> Source:
         fields,
         Origin(file=file),
         partial(_loaders, groups, fields),
+        max(4, BYTES_AT_ONCE // (8 * len(fields) * max(each.step for each in groups))),
         counts=[min(each.step, each.n_rows - start) for each in groups for start in range(0, each.n_rows, each.step)],
         parts=lambda: [partial(group.read, fields) for group in groups],
     )

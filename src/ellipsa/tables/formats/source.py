@@ -12,6 +12,8 @@ from ellipsa.tables.arrow import is_text
 from ellipsa.tables.request import Origin
 
 MAX_CELL_BYTES = 2**20
+# The batches in hand have about this size together, however many threads there are. Each is copied several times.
+BYTES_AT_ONCE = 40 * 2**20
 
 # Gives one batch of cells. The costly part of reading happens in this call, on whichever thread takes it.
 Loader: TypeAlias = Callable[[], pa.Table]
@@ -23,6 +25,8 @@ class Source:
     origin: Origin
     loaders: Callable[[], Iterable[Loader]]
     """Goes through the table from its start."""
+    at_once: int
+    """How many batches may be in hand."""
     notes: tuple[str, ...] = ()
     counts: Sequence[int] | None = None
     """The rows in each batch, where that is known without reading them."""

@@ -22,7 +22,7 @@ from ellipsa.tables.schema import listing
 
 MAX_UNPACKED_BYTES = 2 * 10**9
 _BYTES_PER_CELL = 32  # what the reader sets aside for each cell in a sheet's range, filled or not
-_BATCH_CELLS = 2**17
+_BATCH_CELLS, _BATCHES_AT_ONCE = 2**17, 4
 _RANGE = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 
 
@@ -40,7 +40,7 @@ def open_workbook(file: File) -> Source:
         ) from None
     header = find_header(list(islice(_rows(sheet, file), HEAD_ROWS)), file)
     origin = Origin(header.named, file, all_text=True)
-    return Source(header.fields, origin, partial(_loaders, sheet, file, header), notes + header.notes)
+    return Source(header.fields, origin, partial(_loaders, sheet, file, header), _BATCHES_AT_ONCE, notes + header.notes)
 
 
 def _check_size(path: str) -> None:
