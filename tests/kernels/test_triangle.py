@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ellipsa.kernels.cpu.triangle import triangle
+from ellipsa.kernels.cpu.triangle import merged, triangle
 
 
 def assert_factors(factor, values):
@@ -44,3 +44,11 @@ def test_small_singular_values_survive_where_normal_equations_lose_them(rng):
 def test_last_column_and_weights(rng, width):
     values, weights = rng.normal(size=(601, width)), rng.integers(0, 3, 601).astype(float)
     assert_factors(triangle(values[:, :-1], values[:, -1], weights), values * np.sqrt(weights)[:, None])
+
+
+@pytest.mark.parametrize("width", [3, 130])
+def test_merged_triangles_stand_for_both_sets_of_rows(width):
+    rows = np.random.default_rng(0).normal(size=(400, width))
+    factor = merged(triangle(rows[:50]), triangle(rows[50:]))
+    assert not np.tril(factor, -1).any()
+    np.testing.assert_allclose(factor.T @ factor, rows.T @ rows, atol=1e-10)

@@ -9,7 +9,6 @@ import numpy as np
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.models.classifier import Classifier
 from ellipsa.models.regression.base import Regression
-from ellipsa.tables.distinct import distinct_rows
 from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.values import Frozen
@@ -32,18 +31,6 @@ class HeldOut(Frozen):
     """For numbers: the root mean squared error."""
     accuracy: float | None = None
     """For classes: the share predicted right."""
-
-
-def with_copies_merged(sample: Block) -> Block:
-    """Copies of a row as one heavier row, so that none is scored by a model that saw its twin.
-
-    In a table so coarse that most rows have copies, they are separate observations, and stay so.
-    """
-    assert sample.target is not None
-    firsts, weights = distinct_rows(np.column_stack([sample.values, sample.target]), sample.weights)
-    if not max(len(sample.values) / 4, 4 * N_FOLDS) <= len(firsts) < len(sample.values):
-        return sample
-    return Block(sample.values[firsts], weights, sample.target[firsts], complete=sample.complete)
 
 
 def cross_validate(fit: Callable[[Rows], Any], rows: Rows, sample: Block, folds: Integers, level: float) -> HeldOut:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.analyses.held_out import N_FOLDS, HeldOut, cross_validate, with_copies_merged
+from ellipsa.analyses.held_out import N_FOLDS, HeldOut, cross_validate
 from ellipsa.arrays import ColumnKey, Integers, Seed, TableLike
 from ellipsa.display import printable
 from ellipsa.distributions import parameters
@@ -24,6 +24,7 @@ from ellipsa.models.regression.printing import counted
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.arrow import arrow_table
 from ellipsa.tables.coding import decode_rows
+from ellipsa.tables.distinct import observations
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema
@@ -32,6 +33,7 @@ from ellipsa.values import Fitted
 _SAMPLE_ROWS = 15_000
 _SAMPLE_CELLS = 2**20
 _MOST_COLUMNS_FOR_CURVES = 100
+_FEWEST_DISTINCT_ROWS = 4 * N_FOLDS  # with fewer, a fold would take away much that the others cannot make up
 
 # From the simplest, which wins a tie.
 _LINES: dict[str, Callable[..., Any]] = {
@@ -157,7 +159,9 @@ def predictor(
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(rows.schema.columns)))
         sample = usable_sample(rows, size, n_targets, n_without_target, generator)
         _require_learnable(sample, rows.target)
-        distinct = with_copies_merged(sample)
+        distinct = observations(sample)[0]
+        if len(distinct.values) < _FEWEST_DISTINCT_ROWS:
+            distinct = sample
         folds = generator.permutation(len(distinct.values)) % N_FOLDS
 
         candidates = _candidates(rows.target, rows.schema)

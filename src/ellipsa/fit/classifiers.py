@@ -12,7 +12,7 @@ from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions import parameters
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError, require_choice
-from ellipsa.fit.classification.folds import Family, Folds, dealt, merged
+from ellipsa.fit.classification.folds import Family, Folds, dealt
 from ellipsa.fit.classification.gaussians import Gaussians, cautious, plain
 from ellipsa.fit.classification.mixtures import Mixtures
 from ellipsa.fit.classification.passes import numbers_view
@@ -26,6 +26,7 @@ from ellipsa.linalg.checks import finite_array
 from ellipsa.models.class_densities import Inputs, Member
 from ellipsa.models.classifier import Classifier
 from ellipsa.progress import Progress, Reporter, reporting
+from ellipsa.tables.distinct import observations
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import MAX_LEVELS, Schema, listing
@@ -124,7 +125,8 @@ def _fit(rows: Rows, choices: _Choices, priors: Any) -> Classifier:
     if not len(sample.values):
         raise EllipsaError("The table has no rows of positive weight. Give some.")
     sampled = len(sample.values) == size < rows.n_rows
-    values, labels, weights, worth = merged(sample)
+    sample, worth = observations(sample)
+    values, labels, weights = sample.values, np.asarray(sample.target, np.int64), np.asarray(sample.weights)
 
     shapes = _shapes(choices, n_labels, sum(column.kind != "category" for column in rows.schema.columns))
     summary, inputs, present = summarise(rows, values, labels, shapes == ["diagonal"] and not choices.refits, worth)

@@ -3,6 +3,9 @@
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
+from ellipsa.tables.rows import Block
+
+_MOST_COPIES = 5
 
 
 def distinct_rows(values: Floats, weights: Floats | None) -> tuple[Integers, Floats]:
@@ -17,3 +20,21 @@ def distinct_owners(values: Floats) -> tuple[Integers, Integers]:
     _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     return firsts[order], np.argsort(order)[copies]
+
+
+def observations(sample: Block) -> tuple[Block, float]:
+    """A sample with a target, ready to be dealt into folds, and how many independent rows one unit of weight is worth.
+
+    Copies of a row are one observation, which no model that saw a twin should score, unless the table is so coarse
+    that they arise by chance. Then each is split in up to five again.
+    """
+    assert sample.target is not None
+    rows, weights = distinct_rows(np.column_stack([sample.values, sample.target]), sample.weights)
+    total = float(weights.sum())
+    worth = len(rows) / total
+    if total > 1.5 * len(rows):
+        log_combinations = sum(np.log(len(np.unique(column))) for column in sample.values[rows].T)
+        if log_combinations <= np.log(total):
+            copies = np.clip(weights, 1, _MOST_COPIES).astype(np.int64)
+            rows, weights, worth = np.repeat(rows, copies), np.repeat(weights / copies, copies), 1.0
+    return Block(sample.values[rows], weights, sample.target[rows], complete=sample.complete), worth

@@ -8,8 +8,6 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.models.class_densities import Cells, Member
-from ellipsa.tables.distinct import distinct_rows
-from ellipsa.tables.rows import Block
 
 
 @dataclass(frozen=True)
@@ -44,24 +42,6 @@ class Family(ABC):
     @abstractmethod
     def member(self, index: int) -> Member:
         """One candidate, fitted with no row held out."""
-
-
-def merged(sample: Block) -> tuple[Floats, Integers, Floats, float]:
-    """The values, classes and weights of distinct rows, and how many independent rows one unit of weight is worth.
-
-    Copies of a row are one observation, and belong in one fold, unless the table is so coarse that they arise by
-    chance. Then each is split in up to five again.
-    """
-    assert sample.target is not None
-    firsts, weights = distinct_rows(np.column_stack([sample.values, sample.target]), sample.weights)
-    total = float(weights.sum())
-    if total > 1.5 * len(firsts):
-        log_combinations = sum(np.log(len(np.unique(column))) for column in sample.values[firsts].T)
-        if log_combinations <= np.log(total):
-            copies = np.clip(weights, 1, 5).astype(np.int64)
-            rows = np.repeat(firsts, copies)
-            return sample.values[rows], sample.target[rows].astype(np.int64), np.repeat(weights / copies, copies), 1.0
-    return sample.values[firsts], sample.target[firsts].astype(np.int64), weights, len(firsts) / total
 
 
 def dealt(classes: Integers, weights: Floats, class_weights: Floats, n_folds: int) -> Integers:

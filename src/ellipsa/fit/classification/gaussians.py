@@ -40,6 +40,10 @@ _AMOUNTS = {
     "tied": [Amounts(1, shrinkage) for shrinkage in (0, 0.03, 0.2, 0.6)],
     "diagonal": [Amounts(pooling, 0) for pooling in (0, 0.25, 0.6, 1)],
 }
+_NAMES = {
+    shape: [shape + str(each._replace(pooling=0) if shape == "tied" else each) for each in amounts]
+    for shape, amounts in _AMOUNTS.items()
+}
 
 
 def regularised(summary: Summary, amounts: Sequence[Amounts], caution: float = 4) -> Floats:
@@ -54,7 +58,7 @@ def regularised(summary: Summary, amounts: Sequence[Amounts], caution: float = 4
     needed = 2 + (0 if summary.diagonal else width)
     pooled = summary.squares.sum(axis=0, keepdims=True) / divisors[freedom > 0].sum().clip(divisors.min())
     pooled = _towards_diagonal(pooled, (needed / (needed + freedom.sum())) ** caution)
-    pooling, shrinkage = np.array(amounts).T
+    pooling, shrinkage = map(np.array, zip(*amounts, strict=True))
     to_entries = (..., *[None] * (summary.squares.ndim - 1))
     if pooling.min() == 1:
         covariances = np.repeat(pooled[None], len(amounts), axis=0)
@@ -62,9 +66,10 @@ def regularised(summary: Summary, amounts: Sequence[Amounts], caution: float = 4
         least = np.maximum((needed / (needed + freedom)) ** caution, _LEAST_POOLING)
         shares = np.maximum(pooling[:, None], least)[to_entries]
         covariances = (1 - shares) * (summary.squares / divisors[to_entries]) + shares * pooled
-    for each, share in zip(covariances, np.maximum(shrinkage, _LEAST_SHRINKAGE), strict=True):
-        _open_flat_columns(_towards_diagonal(each, share), summary)
-    return covariances
+    end_to_end = covariances.reshape(-1, *covariances.shape[2:])
+    shares = np.maximum(shrinkage, _LEAST_SHRINKAGE).repeat(covariances.shape[1])
+    _open_flat_columns(_towards_diagonal(end_to_end, shares[:, None, None]), summary)
+    return end_to_end.reshape(covariances.shape)
 
 
 def cautious(summary: Summary) -> Floats:
@@ -72,11 +77,12 @@ def cautious(summary: Summary) -> Floats:
     return regularised(summary, [Amounts(0, 0)], caution=1)[0]
 
 
-def _towards_diagonal(covariances: Floats, share: float) -> Floats:
+def _towards_diagonal(covariances: Floats, share: Floats | float) -> Floats:
     if covariances.ndim == 3:
-        variances = diagonals(covariances).copy()
+        diagonal = diagonals(covariances)
+        variances = diagonal.copy()
         covariances *= 1 - share
-        diagonals(covariances)[:] = variances
+        diagonal[:] = variances
     return covariances
 
 
@@ -125,7 +131,7 @@ class Gaussians(Family):
         self._estimator, self._tied = estimator, shape == "tied"
         if estimator == "auto":
             self._amounts = _AMOUNTS[shape]
-            self.names = [shape + str(each._replace(pooling=0) if self._tied else each) for each in self._amounts]
+            self.names = _NAMES[shape]
         else:
             self._amounts, self.names = [Amounts(self._tied, 0)], [f"{shape}, {estimator}"]
 

@@ -10,6 +10,8 @@ from ellipsa.kernels.cpu.simd import LANES, at, load, put, splat, store, total
 
 _TILE_CELLS = 4096
 _WIDEST = 200  # beyond this, LAPACK's blocked reflections win
+_WIDEST_MERGED = 100  # and beyond this, its skipping the zeros of two triangles
+_PANEL = 32
 # Columns within this factor of 1 are squared safely, and beside them _NEGLIGIBLE is far below rounding.
 # Others go to LAPACK, which rescales as it goes.
 _SAFE_SIZE = 2.0**200
@@ -33,6 +35,15 @@ def triangle(values: Floats, last: Floats | None = None, weights: Floats | None 
     return _by_lapack(values, last, None if weights is None else roots, width)
 
 
+def merged(first: Floats, second: Floats) -> Floats:
+    """The `triangle` of two upper triangular (d, d) matrices, one above the other."""
+    if len(first) <= _WIDEST_MERGED:
+        return triangle(np.concatenate([first, second]))
+    from scipy.linalg.lapack import dtpqrt
+
+    return np.ascontiguousarray(dtpqrt(len(first), _PANEL, first, second)[0])
+
+
 def _by_lapack(values: Floats, last: Floats | None, roots: Floats | None, width: int) -> Floats:
     from scipy.linalg.lapack import dgeqrt
 
@@ -42,7 +53,7 @@ def _by_lapack(values: Floats, last: Floats | None, roots: Floats | None, width:
         matrix[: len(values), -1] = last
     if roots is not None:
         matrix[: len(values)] *= roots[:, None]
-    return np.triu(dgeqrt(min(32, width), matrix, overwrite_a=True)[0][:width])
+    return np.triu(dgeqrt(min(_PANEL, width), matrix, overwrite_a=True)[0][:width])
 
 
 def _reflect(values: Floats, last: Floats, roots: Floats, width: int) -> tuple[Floats, bool]:

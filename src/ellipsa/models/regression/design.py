@@ -28,7 +28,7 @@ class Features(NamedTuple):
     """(n, p), averaged over whatever a missing input may have been."""
     gaps: Gaps | None = None
     deviations: Floats | None = None
-    """(nodes, r, p): how the rows with gaps move as their missing inputs run through equally likely values."""
+    """(nodes, r, p): for a curved design, how rows with gaps move as their missing inputs run through `_nodes`."""
 
 
 class Terms(NamedTuple):
@@ -104,15 +104,15 @@ class Design(Frozen):
 
     def cells_per_row(self, incomplete: float) -> float:
         """The size of `features`, where this share of the rows have gaps."""
-        return self.width * (1 + incomplete * len(self._nodes) if incomplete else 1)
+        return self.width * (1 + incomplete * (2 if self._is_straight else _NODES_FOR_CURVES))
 
     def features(self, values: Floats, complete: bool) -> Features:
         """The features of (n, d) cells."""
         inputs, gaps = self.inputs.filled(values, complete)
         matrix = self._expand(inputs)
-        if gaps is None:
-            return Features(matrix)
-        tried = inputs[gaps.rows] + self._nodes[:, None, None] * (gaps.sds * self.inputs.sds)
+        if gaps is None or self._is_straight:
+            return Features(matrix, gaps)
+        tried = inputs[gaps.rows] + _nodes()[:, None, None] * (gaps.sds * self.inputs.sds)
         outcomes = self._expand(tried.reshape(-1, inputs.shape[1])).reshape(len(tried), len(gaps.rows), -1)
         matrix[gaps.rows] = outcomes.mean(axis=0)
         return Features(matrix, gaps, outcomes - matrix[gaps.rows])
@@ -123,14 +123,19 @@ class Design(Frozen):
         Each input's effect is split into a straight line, for which the inputs' correlations count, and the rest.
         """
         gaps = features.gaps
-        if gaps is None or features.deviations is None:
+        if gaps is None:
             return 0.0
+        variance = np.zeros(len(features.matrix))
+        if features.deviations is None:
+            slopes = np.bincount(self.terms.inputs, coefficients * self.terms.powers, len(self.gains))
+            slopes = np.isnan(gaps.holes) * (slopes * self.gains * self.inputs.sds)
+            variance[gaps.rows] = self.inputs.variance_along(slopes, gaps)
+            return variance
         by_input = np.zeros((self.width, len(self.gains)))
         by_input[np.arange(self.width), self._feature_inputs] = coefficients
         effects = features.deviations @ by_input
-        straight = np.tensordot(self._nodes, effects, 1) / len(effects)
-        curved = np.square(effects - self._nodes[:, None, None] * straight).mean(axis=0).sum(axis=1)
-        variance = np.zeros(len(features.matrix))
+        straight = np.tensordot(_nodes(), effects, 1) / len(effects)
+        curved = np.square(effects - _nodes()[:, None, None] * straight).mean(axis=0).sum(axis=1)
         variance[gaps.rows] = curved + self.inputs.variance_along(straight * reciprocal(gaps.sds), gaps)
         return variance
 
@@ -156,8 +161,8 @@ class Design(Frozen):
         return np.concatenate([self.terms.inputs, *(np.full(spline.width, spline.input) for spline in self.splines)])
 
     @cached_property
-    def _nodes(self) -> Floats:
-        return _equally_likely_values(_NODES_FOR_CURVES if self.splines or self.degree > 1 else 2)
+    def _is_straight(self) -> bool:
+        return not self.splines and self.degree <= 1
 
     def _expand(self, inputs: Floats) -> Floats:
         matrix = standardised_powers(inputs, self.centres, self.gains, *self.terms, self.width - len(self.terms.powers))
@@ -177,9 +182,9 @@ def pieces(n_rows: int, cells_per_row: float) -> list[slice]:
 
 
 @cache
-def _equally_likely_values(count: int) -> Floats:
-    """Normal quantiles of mean 0 and variance 1. Unlike Gauss-Hermite nodes, none lies far outside the data."""
+def _nodes() -> Floats:
+    """Equally likely values of mean 0 and variance 1. Unlike Gauss-Hermite nodes, none lies far outside the data."""
     from scipy.special import ndtri
 
-    quantiles = ndtri((np.arange(count) + 0.5) / count)
+    quantiles = ndtri((np.arange(_NODES_FOR_CURVES) + 0.5) / _NODES_FOR_CURVES)
     return quantiles / quantiles.std()

@@ -105,14 +105,12 @@ class Inputs(Frozen):
         if complete or not len(rows := np.flatnonzero(np.isnan(inputs).any(axis=1))):
             return inputs, None
         standard = (inputs[rows] - self.means) * reciprocal(self.sds)
-        missing = np.isnan(standard)
+        among, columns = np.divmod(np.flatnonzero(np.isnan(standard)), standard.shape[1])
         means, variances = missing_cells(standard, self._gaussian)
-        standard[missing] = means[:, 0]
-        sds = np.zeros(standard.shape)
-        sds[missing] = np.sqrt(variances[:, 0])
-        inputs = inputs.copy()
-        inputs[rows] = np.where(missing, self.means + standard * self.sds, inputs[rows])
-        return inputs, Gaps(rows, np.where(missing, np.nan, 0.0), sds)
+        inputs, holes, sds = inputs.copy("K"), np.zeros(standard.shape), np.zeros(standard.shape)
+        inputs[rows[among], columns] = self.means[columns] + means[:, 0] * self.sds[columns]
+        holes[among, columns], sds[among, columns] = np.nan, np.sqrt(variances[:, 0])
+        return inputs, Gaps(rows, holes, sds)
 
     def variance_along(self, slopes: Floats, gaps: Gaps) -> Floats:
         """(r,): the variance of slopes . (standardised inputs), given each row's observed inputs."""

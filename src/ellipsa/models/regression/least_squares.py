@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.kernels.cpu.triangle import triangle
+from ellipsa.kernels.cpu.triangle import merged, triangle
 from ellipsa.values import Frozen
 
 # A standardised target is known no more finely than this, so an exact fit still has a likelihood.
@@ -43,7 +43,7 @@ class LeastSquares(Frozen):
         return cls(triangle(features, target, weights), count)
 
     def __add__(self, other: "LeastSquares") -> "LeastSquares":
-        return LeastSquares(triangle(np.concatenate([self.factor, other.factor])), self.count + other.count)
+        return LeastSquares(merged(self.factor, other.factor), self.count + other.count)
 
     def residual(self, coefficients: Floats) -> float:
         """The weighted sum of squared residuals under these coefficients."""
@@ -81,11 +81,9 @@ class LeastSquares(Frozen):
     def solve(self, kept: Integers, penalties: Floats | None = None) -> Solution:
         """Fit the `kept` features. Those without a penalty must be independent."""
         width, rank = len(self.factor) - 1, len(kept)
-        factor = self.factor if rank == width else self.factor[:, [*kept, width]]
+        factor = self.factor if rank == width else triangle(self.factor[:, [*kept, width]])
         if penalties is not None:
-            factor = np.concatenate([factor, np.eye(rank, rank + 1) * np.sqrt(penalties[kept])[:, None]])
-        if len(factor) > rank + 1:
-            factor = triangle(factor)
+            factor = merged(factor, np.diag(np.append(np.sqrt(penalties[kept]), 0.0)))
         coefficients, root = np.zeros(width), np.zeros((width, width))
         if rank:
             coefficients[kept] = lapack.dtrtrs(factor[:-1, :-1], factor[:-1, -1])[0]
