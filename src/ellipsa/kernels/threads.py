@@ -33,7 +33,7 @@ def thread_count() -> int:
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], at_once: int | None = None
 ) -> Iterator[Result]:
-    """Like `map`, on the pool, with a few items a thread in hand, and at most `at_once`. Inside the pool it is serial."""
+    """Like `map`, on the pool, with a few items in hand and at most `at_once`. Inside the pool it runs serially."""
     remaining = iter(items)
     head = list(islice(remaining, 2))
     if len(head) < 2 or getattr(_worker, "active", False):

@@ -9,14 +9,14 @@ from ellipsa import kernels
 from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions import parameters
 from ellipsa.distributions.gaussian_set import GaussianSet
-from ellipsa.distributions.kernel_density import KernelDensity
-from ellipsa.distributions.kernel_shapes import SHAPES
+from ellipsa.distributions.kernel.density import KernelDensity
+from ellipsa.distributions.kernel.shapes import SHAPES
 from ellipsa.distributions.moments import moments_of
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.errors import EllipsaError, require_choice
-from ellipsa.fit import bandwidths
-from ellipsa.fit.completions import completions
 from ellipsa.fit.covariance.gaussians import gaussian
+from ellipsa.fit.kernel_densities import bandwidths
+from ellipsa.fit.kernel_densities.completions import completions
 from ellipsa.kernels.threads import for_each_span, one_blas_thread
 from ellipsa.linalg.checks import checked_covariance, finite_array
 from ellipsa.linalg.covariance import MAX_COLUMNS, covariance_of, standardised

@@ -30,10 +30,22 @@ def completions(
     origins = np.concatenate([np.arange(count), np.tile(np.flatnonzero(incomplete), copies - 1)])
     completed, drawn = values[origins], incomplete[origins]
     if drawn.any():
-        gappy, whitener = completed[drawn], gaussian.whiteners[0]
-        gaps, white = np.isnan(gappy), rng.standard_normal((len(gappy), width))
-        noise = white / whitener if gaussian.diagonal else np.linalg.solve(whitener, white.T).T
+        gappy = completed[drawn]
+        gaps, noise = np.isnan(gappy), _noise(values, gaussian, rng.standard_normal((len(gappy), width)))
         # An unconditional draw, moved by the conditional mean of what it leaves unexplained, is a conditional draw.
         gappy[gaps] = noise[gaps] + missing_cells(gappy - noise, gaussian)[0][:, 0]
         completed[drawn] = gappy
     return Completions(completed, weights[origins] / np.where(drawn, copies, 1), origins)
+
+
+def _noise(values: Floats, gaussian: Components, white: Floats) -> Floats:
+    """Centred draws of the Gaussian. Columns get theirs by their cells, so that their order changes nothing."""
+    whitener = gaussian.whiteners[0]
+    factor = None if gaussian.diagonal else np.linalg.inv(whitener)
+    sds = 1 / whitener if factor is None else np.hypot.reduce(factor, axis=1)
+    fingerprints = np.cos(np.arange(len(values))) @ np.nan_to_num((values - gaussian.means[0]) / sds)
+    white = white[:, fingerprints.argsort().argsort()]
+    if factor is None:
+        return white * sds
+    axes, lengths, _ = np.linalg.svd(factor / sds[:, None])
+    return white @ ((axes * lengths) @ axes.T * sds)

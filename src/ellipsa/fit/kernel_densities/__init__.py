@@ -1,0 +1,1 @@
+"""The parts of `fit.kde`: the estimate, its bandwidth, and rows with missing cells."""
