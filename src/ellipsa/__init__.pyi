@@ -23,7 +23,7 @@ from .distributions.information import jensen_shannon as jensen_shannon
 from .distributions.information import kl as kl
 from .distributions.information import self_information as self_information
 from .distributions.joint_table import JointTable as JointTable
-from .distributions.kernel_density import KernelDensity as KernelDensity
+from .distributions.kernel.density import KernelDensity as KernelDensity
 from .distributions.moments import Moments as Moments
 from .distributions.multivariate_normal import MultivariateNormal as MultivariateNormal
 from .distributions.normal import Normal as Normal

@@ -13,7 +13,7 @@ from ellipsa.arrays import ColumnKey, Integers, Seed, TableLike
 from ellipsa.display import printable
 from ellipsa.distributions import parameters
 from ellipsa.errors import EllipsaError, require_share
-from ellipsa.fit.classifiers import classifier
+from ellipsa.fit.classification.classifiers import classifier
 from ellipsa.fit.regression.bayesian import bayesian
 from ellipsa.fit.regression.heteroscedastic import heteroscedastic
 from ellipsa.kernels.threads import one_blas_thread

@@ -1,8 +1,8 @@
-from .classifiers import classifier as classifier
+from .classification.classifiers import classifier as classifier
 from .covariance.gaussians import gaussian as gaussian
 from .covariance.gaussians import moments as moments
 from .covariance.whitenings import whitening as whitening
-from .kernel_densities import kde as kde
+from .kernel_densities.estimate import kde as kde
 from .mixtures import mixture as mixture
 from .one_variable.conjugate import posterior as posterior
 from .one_variable.discrete import bernoulli as bernoulli

@@ -9,7 +9,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Array, Floats, Integers
 from ellipsa.distributions.gaussian_mixture import GaussianMixture
-from ellipsa.distributions.kernel_density import KernelDensity
+from ellipsa.distributions.kernel.density import KernelDensity
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.kernels.cpu.bending import bend

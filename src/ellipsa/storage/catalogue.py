@@ -51,7 +51,7 @@ KINDS = {
     "Moments": Kind("distributions.moments.Moments", distributions.moments),
     "GaussianMixture": Kind("distributions.gaussian_mixture.GaussianMixture", distributions.gaussian_mixture),
     "MixtureStack": Kind("distributions.stack.MixtureStack", distributions.mixture_stack),
-    "KernelDensity": Kind("distributions.kernel_density.KernelDensity", distributions.kernel_density),
+    "KernelDensity": Kind("distributions.kernel.density.KernelDensity", distributions.kernel_density),
     "Whitening": Kind("models.whitening.Whitening", models.whitening),
     # Classifiers
     "Classifier": Kind("models.classifier.Classifier", models.classifier),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.distributions.kernel_shapes import SHAPES
+from ellipsa.distributions.kernel.shapes import SHAPES
 from ellipsa.storage.checks import (
     conforms,
     distinct,

@@ -22,10 +22,7 @@ from ellipsa.tables.sides import as_array, read_sides
 
 # Up to this many cells, one copy is quicker than a call for each column.
 _COPIED_CELLS = 2**17
-_PLAIN_NUMBERS = {
-    "pandas": ("float64", "float32", "int64", "int32"),
-    "polars": ("Float64", "Float32", "Int64", "Int32"),
-}
+_POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
 
 
 def open_frame(frame: Any, request: Request) -> Rows:
@@ -41,7 +38,7 @@ def _as_one_array(frame: Any, request: Request) -> Rows | None:
     if library not in ("pandas", "polars") or not hasattr(type(frame), "to_numpy"):
         return None
     kinds, (n_rows, width) = set(frame.dtypes), frame.shape
-    if not (n_rows and width and all(str(kind) in _PLAIN_NUMBERS[library] for kind in kinds)):
+    if not (n_rows and width and all(map(_is_plain_number, kinds))):
         return None
     if n_rows * width > _COPIED_CELLS and not (library == "pandas" and len(kinds) == 1 and _is_one_array(frame)):
         return None
@@ -54,6 +51,10 @@ def _as_one_array(frame: Any, request: Request) -> Rows | None:
     rows = ArrayRows.beside(frame.to_numpy(), schema, read_sides(request, n_rows))
     rows.library, rows.cells = Library(library, frame), functools.cache(lambda: frame_cells(frame)[0])
     return rows
+
+
+def _is_plain_number(kind: Any) -> bool:
+    return kind.kind in "fiu" if isinstance(kind, np.dtype) else type(kind).__name__ in _POLARS_NUMBERS
 
 
 def _is_one_array(frame: Any) -> bool:

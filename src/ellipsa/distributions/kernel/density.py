@@ -12,9 +12,9 @@ from ellipsa.arrays import Array, ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.gaussian_set import observed_patterns, per_row
-from ellipsa.distributions.kernel_grid import Footprint, binned_density, grid_axes, nodes_of
-from ellipsa.distributions.kernel_line import KernelLine
-from ellipsa.distributions.kernel_shapes import SHAPES
+from ellipsa.distributions.kernel.grid import Footprint, binned_density, grid_axes, nodes_of
+from ellipsa.distributions.kernel.line import KernelLine
+from ellipsa.distributions.kernel.shapes import SHAPES
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.kernels.interface import KernelPoints
 from ellipsa.linalg.covariance import Covariance, Diagonal, covariance_of, reciprocal

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.distributions.kernel_shapes import SHAPES
+from ellipsa.distributions.kernel.shapes import SHAPES
 from ellipsa.distributions.numerics.quadrature import gauss_rule
 from ellipsa.distributions.univariate import Continuous
 from ellipsa.kernels.cpu import normal

@@ -1,1 +1,1 @@
-"""The parts of `fit.classifier`: class summaries, families of candidate densities, and their pooling."""
+"""`fit.classifier` and its parts: class summaries, families of candidate densities, and their pooling."""

@@ -5,11 +5,11 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats
 from ellipsa.distributions.kernel.density import KernelDensity
-from ellipsa.fit.kernel_densities.bandwidths import scott
 from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import Amounts, cautious, regularised
 from ellipsa.fit.classification.passes import by_class, one_by_one
 from ellipsa.fit.classification.summary import Summary
+from ellipsa.fit.kernel_densities.bandwidths import scott
 from ellipsa.fit.kernel_densities.completions import completions
 from ellipsa.models.class_densities import ParzenWindows, log_densities
 from ellipsa.tables.distinct import distinct_rows

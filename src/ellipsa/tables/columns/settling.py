@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -25,6 +26,7 @@ Wanted = Column | Literal["any", "number", "category", "classes", "target"]
 _IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
 
 
+@lru_cache(maxsize=1024)
 def may_identify(name: str) -> bool:
     """Whether a column of whole numbers with this name is a label, should nearly all of them differ."""
     return _IDENTIFIER.fullmatch(name) is not None
