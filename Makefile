@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench docs figures
+.PHONY: demo test test-gpu lint bench docs figures
 
 demo: .venv/has-core
 	$(BIN)/ellipsa screen examples/penguins.csv
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-gpu: .venv/has-test .venv/has-gpu
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "PyTorch finds no CUDA card.")'
+	$(BIN)/pytest -q -m gpu
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

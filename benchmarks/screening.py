@@ -49,6 +49,15 @@ CLEAN = {
 }
 
 
+# Clean tables that mixtures describe less well.
+AWKWARD = {
+    "linear mixes of gammas": (lambda rng, n, width: gamma(rng, n, width) @ rng.normal(size=(width, width)), 2000, 6),
+    "Student's t with 5 degrees of freedom": (lambda rng, n, width: rng.standard_t(5, (n, width)), 2000, 6),
+    "uniform": (lambda rng, n, width: rng.random((n, width)), 2000, 6),
+    "0/1 columns, a tenth of them 1": (lambda rng, n, width: 1.0 * (rng.random((n, width)) < 0.1), 2000, 8),
+}
+
+
 def column(result, name):
     return result[name].to_numpy(zero_copy_only=False)
 
@@ -102,7 +111,7 @@ def false_alarms(make, n, width, total=8000):
 
 
 def quality_false_alarms():
-    for name, (make, n, width) in CLEAN.items():
+    for name, (make, n, width) in (CLEAN | AWKWARD).items():
         shares = false_alarms(make, n, width, min(8000, 20 * n))
         met = all(0.003 <= share <= 0.02 for share in shares)
         figure(f"Flagged at alpha 0.01, {name}: alone; against", "{:.1%}; {:.1%}".format(*shares), "0.3% to 2%", met)

@@ -37,6 +37,7 @@ def density(it: Any) -> None:
     sums_to_one("weights", it.mixture.weights.sum())
     finite(it, floor=(width, width))
     shaped(it, spikes=(p,))
+    positive(it, doubt=())
     non_negative(it, spike_shares=(p, k))
 
 

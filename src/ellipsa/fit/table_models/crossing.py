@@ -96,9 +96,10 @@ class CrossFit:
         weights = stack.weights * np.tile(self._blend, n_folds)[stack.owners]
         mixture = stack._replace(bounds=np.array([0, len(weights)]), weights=weights).keeping(weights > 0)
         spikes = self._shapes.spikes
-        density = Density(
-            self._encoding, mixture, self._prior.floor, spikes, np.zeros((len(spikes), len(mixture.weights)))
-        )
+        n_rows, width = self._weights.sum(), len(self._prior.floor)
+        doubt = float((n_rows + width) / max(n_rows - width, (n_rows + width) / 1.5))
+        no_spikes = np.zeros((len(spikes), len(mixture.weights)))
+        density = Density(self._encoding, mixture, self._prior.floor, spikes, no_spikes, doubt)
         if np.isnan(spikes).all():
             return density
         rows = np.flatnonzero(self._kept)[ensembles.thinned(self._kept.sum(), _SIMULATED_ROWS)]

@@ -25,6 +25,8 @@ class Density(Frozen):
     """(p,): a value that many rows hold exactly, such as zero, or NaN."""
     spike_shares: Floats
     """(p, K): the share of each component's rows that are at the spike."""
+    doubt: float
+    """What a missing number's variance is multiplied by, since its regression on the others is only estimated."""
 
     def log_densities(self, encoded: Encoded) -> Array:
         """(n,): on the standardised scale."""

@@ -68,7 +68,7 @@ def _fill(
     means, variances = kernels.on(values).missing_cells(encoded.numbers, mixture.components)
     if level is not None:
         tails = np.array([(1 - level) / 2, (1 + level) / 2, 0.5][: 2 + median])
-        quantiles = scales.restore(mixture_quantiles(shares, owners, means, variances, tails).T)
+        quantiles = scales.restore(mixture_quantiles(shares, owners, means, variances * density.doubt, tails).T)
         out.lower[cells], out.upper[cells] = quantiles[:2]
         if median:
             out.values[cells] = quantiles[2]
