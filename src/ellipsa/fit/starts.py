@@ -73,7 +73,9 @@ class Seeder:
             candidates = self.rows[_draw(nearest.clip(0) * self.weights, rng.random((n_starts, n_candidates)))]
             distances = self._distances(candidates)
             np.minimum(distances, nearest[:, None], out=distances)
-            best = (distances @ self.weights).argmin(axis=1)
+            # Either of two lone neighbours leaves the same total, and the first wins whatever the rounding.
+            totals = distances @ self.weights
+            best = (totals <= totals.min(axis=1, keepdims=True) + 1e-5 * self.weights.min()).argmax(axis=1)
             seeds[:, index], nearest = candidates[each, best], distances[each, best]
         return seeds
 
