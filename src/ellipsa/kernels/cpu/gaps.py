@@ -51,9 +51,13 @@ def _pair(a: int, b: int) -> int:
 
 @inlined
 def _negated_inverse(
-    precisions: Floats, lane: int, columns: Integers, first: int, size: int, block: Floats, pivot_column: Floats
+    precisions: Floats, lane: int, columns: Integers, first: int, size: int, height: int, block: Floats, spare: Floats
 ) -> Vector:
-    """Sweep the precision's block on columns[first:first + size] into minus its inverse. Returns its log det."""
+    """Sweep the precision's block on columns[first:first + size] into minus its inverse. Returns its log det.
+
+    Rows of `block` from `size` to `height` are solved for on the way. Where columns nearly determine each other, that
+    is far more accurate than a product with the inverse.
+    """
     for a in range(size):
         for b in range(a + 1):
             entry = load(precisions, (at(columns, first + a), at(columns, first + b), lane))
@@ -63,14 +67,14 @@ def _negated_inverse(
         pivot = load(block, (_pair(p, p), 0))
         log_determinant += log(pivot)
         reciprocal = 1.0 / pivot
-        for a in range(size):
-            store(pivot_column, (a, 0), load(block, (_pair(a, p), 0)))
-        for a in range(size):
-            ratio, base = load(pivot_column, (a, 0)) * reciprocal, _pair(a, 0)
-            for b in range(a + 1):
-                store(block, (base + b, 0), load(block, (base + b, 0)) - ratio * load(pivot_column, (b, 0)))
-        for a in range(size):
-            store(block, (_pair(a, p), 0), load(pivot_column, (a, 0)) * reciprocal)
+        for a in range(height):
+            store(spare, (a, 0), load(block, (_pair(a, p), 0)))
+        for a in range(height):
+            ratio, base = load(spare, (a, 0)) * reciprocal, _pair(a, 0)
+            for b in range(min(a + 1, size)):
+                store(block, (base + b, 0), load(block, (base + b, 0)) - ratio * load(spare, (b, 0)))
+        for a in range(height):
+            store(block, (_pair(a, p), 0), load(spare, (a, 0)) * reciprocal)
         store(block, (_pair(p, p), 0), -reciprocal)
     return log_determinant
 
@@ -80,7 +84,7 @@ def _workspace(starts: Integers, diagonal: bool) -> tuple[Floats, Floats]:
     most = 0
     for row in range(0 if diagonal else len(starts) - 1):
         most = max(most, starts[row + 1] - starts[row])
-    return scratch(_pair(most, 0), LANES), scratch(most, LANES)
+    return scratch(_pair(most + 1, 0), LANES), scratch(most + 1, LANES)
 
 
 @subroutine
@@ -94,7 +98,7 @@ def condition(
     width, n_lanes = means.shape
     diagonal = precisions.shape[1] == 1
     fills, variances = scratch(len(columns), n_lanes), scratch(len(columns), n_lanes)
-    block, pulls = _workspace(starts, diagonal)
+    block, spare = _workspace(starts, diagonal)
     residuals = scratch(width, LANES)
     for lane in range(0, n_lanes, LANES):
         for row in range(len(starts) - 1):
@@ -109,7 +113,6 @@ def condition(
                     store(fills, (gap, lane), load(means, (at(columns, gap), lane)))
                     store(variances, (gap, lane), 1.0 / precision)
             else:
-                log_determinant = _negated_inverse(precisions, lane, columns, first, size, block, pulls)
                 for j in range(width):
                     store(residuals, (j, 0), at(by_column, (j, row)) - load(means, (j, lane)))
                 for a in range(size):
@@ -118,12 +121,11 @@ def condition(
                     pull, i = splat(0.0), at(columns, first + a)
                     for j in range(width):
                         pull += load(precisions, (i, j, lane)) * load(residuals, (j, 0))
-                    store(pulls, (a, 0), pull)
+                    store(block, (_pair(size, a), 0), pull)
+                log_determinant = _negated_inverse(precisions, lane, columns, first, size, size + 1, block, spare)
                 for a in range(size):
-                    shift = splat(0.0)
-                    for b in range(size):
-                        shift += load(block, (_pair(a, b), 0)) * load(pulls, (b, 0))
-                    store(fills, (first + a, lane), load(means, (at(columns, first + a), lane)) + shift)
+                    shift = load(block, (_pair(size, a), 0))
+                    store(fills, (first + a, lane), load(means, (at(columns, first + a), lane)) - shift)
                     store(variances, (first + a, lane), -load(block, (_pair(a, a), 0)))
             store(log_terms, (row, lane), load(log_terms, (row, lane)) + 0.5 * (size * _LOG_2_PI - log_determinant))
     return fills, variances
@@ -133,7 +135,7 @@ def condition(
 def add_covariances(starts: Integers, columns: Integers, precisions: Floats, weights: Floats, sums: Floats) -> None:
     """Add each row's conditional covariance, times `weights` (TILE, K), to `sums` (d * d or d, K)."""
     height = precisions.shape[1]
-    block, pivot_column = _workspace(starts, height == 1)
+    block, spare = _workspace(starts, height == 1)
     for lane in range(0, precisions.shape[2], LANES):
         for row in range(len(starts) - 1):
             first, size = at(starts, row), at(starts, row + 1) - at(starts, row)
@@ -143,7 +145,7 @@ def add_covariances(starts: Integers, columns: Integers, precisions: Floats, wei
                     i = at(columns, gap)
                     store(sums, (i, lane), load(sums, (i, lane)) + weight / load(precisions, (i, 0, lane)))
             elif size and any_lane(weight > 0.0):
-                _negated_inverse(precisions, lane, columns, first, size, block, pivot_column)
+                _negated_inverse(precisions, lane, columns, first, size, size, block, spare)
                 for a in range(size):
                     for b in range(a + 1):
                         entry = (at(columns, first + a) * height + at(columns, first + b), lane)
@@ -158,12 +160,12 @@ def widenings(starts: Integers, columns: Integers, precisions: Floats, out: Floa
     P[O, O] - P[O, M] inv(P[M, M]) P[M, O].
     """
     width = len(precisions)
-    block, pivot_column = _workspace(starts, False)
+    block, spare = _workspace(starts, False)
     ratios = scratch(width, LANES)
     for lane in range(0, len(out) // width, LANES):
         for row in range(len(starts) - 1):
             first, size = at(starts, row), at(starts, row + 1) - at(starts, row)
-            _negated_inverse(precisions, lane, columns, first, size, block, pivot_column)
+            _negated_inverse(precisions, lane, columns, first, size, size, block, spare)
             for j in range(width):
                 whole = left = load(precisions, (j, j, lane))
                 for a in range(size):
