@@ -124,3 +124,14 @@ def test_a_likelihood_with_no_top_says_so():
 def test_errors_name_the_cause(arguments, message):
     with pytest.raises(el.EllipsaError, match=message):
         fit(*arguments)
+
+
+@pytest.mark.parametrize("whites", [35, 70])
+def test_the_climb_leaves_an_edge_that_bounds_omit(whites):
+    def ball(first, second):
+        return el.Bernoulli(el.Categorical([first, second, 1 - first - second]).probabilities @ [3 / 4, 1 / 3, 1 / 2])
+
+    start, bounds = {"first": 0.5, "second": 0.5}, {"first": (0, 1), "second": (0, 1)}
+    fit = el.fit.maximum_likelihood(ball, np.arange(100) < whites, start, bounds)
+    assert fit.distribution.p == pytest.approx(whites / 100, abs=1e-5)
+    assert fit.fit_info.converged and not fit.identified

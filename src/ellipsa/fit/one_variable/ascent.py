@@ -17,6 +17,7 @@ from ellipsa.progress import Reporter
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _MOST_STEPS = 1000
+_MOST_DETOURS = 4
 _PROBE = 2e-3  # the change in a row's log-likelihood that balances rounding against the stencil's own error
 _FLAT = 1e-7  # an eigenvalue of the curvature, on the correlation scale, that cannot be told from zero
 
@@ -63,6 +64,29 @@ class Ascent:
 
     def run(self, report: Reporter) -> Shape | None:
         """The shape of the mean log-likelihood at the top, or None if the climb ended anywhere else."""
+        shape = self._newton(report)
+        for _ in range(_MOST_DETOURS):
+            if shape is not None or not self._detour():
+                break
+            shape = self._newton(report)
+        return shape
+
+    def _detour(self) -> bool:
+        """Leave, or slide along, an edge that bounds omit, where differences fail, by the simplex method."""
+        from scipy.optimize import minimize
+
+        origin, widths = self.point, self._upper - self._lower
+        units = 0.1 * np.where(np.isfinite(widths), widths, np.where(origin == 0, 1, abs(origin)))
+
+        def loss(change: Floats) -> float:
+            rows = self._row_logliks(np.clip(origin + units * change, self._lower, self._upper))
+            return math.inf if rows is None else float(self._shares @ (self.rows - rows))
+
+        corners = [min(move, -move, key=loss) for move in np.eye(len(origin))]
+        options = {"initial_simplex": [0 * origin, *corners], "xatol": 1e-9, "fatol": 1e-13}
+        return self._try(units * minimize(loss, 0 * origin, method="Nelder-Mead", options=options).x, 1e-10)
+
+    def _newton(self, report: Reporter) -> Shape | None:
         while self.n_iter < _MOST_STEPS:
             self.n_iter += 1
             report("Maximising the likelihood", self.n_iter, None)

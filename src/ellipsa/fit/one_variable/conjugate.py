@@ -14,7 +14,8 @@ from ellipsa.distributions.dirichlet import Dirichlet
 from ellipsa.distributions.normal import Normal, NormalMeanPosterior
 from ellipsa.distributions.normal_inverse_gamma import NormalInverseGamma
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.one_variable.observations import Spread, label_counts, observed, open_column, refuse_any, spread_of
+from ellipsa.fit.one_variable.observations import Spread, observed, open_column, refuse_any, spread_of
+from ellipsa.fit.one_variable.tallies import label_counts
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.values import FitInfo

@@ -14,7 +14,8 @@ from ellipsa.distributions.categorical import Categorical
 from ellipsa.distributions.dirichlet import Dirichlet
 from ellipsa.distributions.joint_table import JointTable
 from ellipsa.fit.one_variable.conjugate import count_successes, counts_under, open_trials
-from ellipsa.fit.one_variable.observations import count_labels, label_counts, observed, require_prior, require_values
+from ellipsa.fit.one_variable.observations import observed, require_prior, require_values
+from ellipsa.fit.one_variable.tallies import count_labels, label_counts
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.rows import Block
 from ellipsa.values import FitInfo

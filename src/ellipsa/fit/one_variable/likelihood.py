@@ -17,7 +17,8 @@ from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.univariate import Univariate
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.fit.one_variable.ascent import Ascent, Shape
-from ellipsa.fit.one_variable.observations import label_counts, observed, open_column, require_values
+from ellipsa.fit.one_variable.observations import observed, open_column, require_values
+from ellipsa.fit.one_variable.tallies import label_counts
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.opening import open_rows
 from ellipsa.values import FitInfo, Fitted

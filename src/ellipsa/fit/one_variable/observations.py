@@ -1,23 +1,21 @@
-"""What the fits of one variable need to know of their data: moments, or counts of distinct values."""
+"""What the fits of one variable need to know of a column of numbers."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats, Integers, TableLike
-from ellipsa.distributions.joint_table import require_table_fits
+from ellipsa.arrays import Floats, TableLike
 from ellipsa.distributions.moments import Moments, moments_of_values
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.cpu.one_variable import mean_and_scatter
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
-from ellipsa.tables.schema import Column, Schema, default_names, listing
-from ellipsa.tables.sides import as_array, encode_classes
+from ellipsa.tables.schema import Schema, listing
+from ellipsa.tables.sides import as_array
 
 
 def open_column(x: TableLike, weights: Any, report: Reporter, target: Any = None) -> Rows:
@@ -88,71 +86,3 @@ def _block_moments(block: Block, schema: Schema, bounds: tuple[float, float] | N
         refuse_any(block, (values < lower) | (values > upper), f"leave out what is not from {lower:g} to {upper:g}")
     weights = block.weights if block.complete else kernels.beside(block.values, observed(block)[1])
     return moments_of_values(block.values, weights, schema, diagonal=True)
-
-
-@dataclass(frozen=True)
-class Tally:
-    """The distinct combinations of levels that occur, and their weights. Tallies add."""
-
-    keys: Integers
-    """Rising. The digits of a key are levels, with one past a column's last for a missing cell."""
-    counts: Floats
-    radices: tuple[int, ...]
-
-    @classmethod
-    def of(cls, keys: Integers, weights: Floats | None, radices: tuple[int, ...]) -> "Tally":
-        if math.prod(radices) <= 4 * len(keys):
-            distinct, places = np.arange(math.prod(radices)), keys
-        else:
-            distinct, places = np.unique(keys, return_inverse=True)
-        counts = np.bincount(places, weights, len(distinct)).astype(np.float64)
-        return cls(distinct[counts > 0], counts[counts > 0], radices)
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return self.of(np.append(self.keys, other.keys), np.append(self.counts, other.counts), self.radices)
-
-    @property
-    def levels(self) -> Integers:
-        """(m, d), with -1 for a missing cell."""
-        digits = np.stack(np.unravel_index(self.keys, self.radices), axis=1)
-        return np.where(digits == np.subtract(self.radices, 1), -1, digits)
-
-
-def count_labels(table: TableLike, weights: Any, report: Reporter) -> tuple[tuple[Column, ...], Tally]:
-    """One pass over a table whose every column is a category."""
-    rows, columns = _open_labels(table, weights, report)
-    require_table_fits([max(1, len(column.levels)) for column in columns])
-    return columns, rows.reduce(partial(_block_tally, radices=tuple(len(column.levels) + 1 for column in columns)))
-
-
-def label_counts(x: TableLike, weights: Any, report: Reporter) -> dict[Any, float]:
-    """The weight of each label in one column."""
-    columns, tally = count_labels(x, weights, report)
-    if len(columns) != 1:
-        raise EllipsaError(f"x has {len(columns)} columns, and this fit is of one. Pass one, or use fit.joint.")
-    pairs = zip(tally.levels[:, 0].tolist(), tally.counts.tolist(), strict=True)
-    return {columns[0].levels[level]: count for level, count in pairs if level >= 0}
-
-
-def _open_labels(table: TableLike, weights: Any, report: Reporter) -> tuple[Rows, tuple[Column, ...]]:
-    plain = isinstance(table, np.ndarray | list | tuple) or kernels.is_tensor(table)
-    if plain or (hasattr(table, "to_frame") and not hasattr(table, "columns") and not hasattr(table, "dask")):
-        cells = as_array(table)
-        if cells.ndim in (1, 2) and 0 not in cells.shape[1:] and not cells.dtype.names and not np.ma.is_masked(table):
-            # Labels that a program holds count exactly as they are, however many.
-            cells = cells[:, None] if cells.ndim == 1 else cells
-            codes, columns = zip(*map(encode_classes, cells.T, default_names(cells.shape[1])), strict=True)
-            return open_rows(np.array(codes).T, weights=weights), columns
-    rows = open_rows(table, mixed=True, weights=weights, categorical=[0], report=report)
-    others = [each.name for each in rows.layout.readings if each.role in ("number", "date", "label")]
-    if others:  # the columns' names are known only once the table is open
-        rows = open_rows(table, mixed=True, weights=weights, categorical=[0, *others], report=report)
-    return rows, rows.schema.columns
-
-
-def _block_tally(block: Block, radices: tuple[int, ...]) -> Tally:
-    codes = kernels.to_host(block.values)
-    if not block.complete:
-        codes = np.where(np.isnan(codes), np.subtract(radices, 1), codes)
-    keys = np.ravel_multi_index(tuple(codes.T.astype(np.int64)), radices)
-    return Tally.of(np.asarray(keys), kernels.to_host(block.weights), radices)
