@@ -77,7 +77,7 @@ def test_invalid_parameters_are_named(build, message):
         (lambda: el.Dirichlet([1, 0.5]).mode(), "no single mode"),
         (lambda: el.Normal.matching(el.StudentT(2)), "infinite variance"),
         (lambda: el.Normal() * el.Normal(), "product"),
-        (lambda: el.Normal() + el.StudentT(3), "no closed form"),
+        (lambda: el.Normal() + el.StudentT(3), "No family here holds the sum"),
     ],
 )
 def test_what_has_no_meaning_says_why(ask, reason):

@@ -109,3 +109,10 @@ def test_draws_are_a_table_that_fits_back(urns):
 def test_errors_name_the_cause(urns, ask, message):
     with pytest.raises(el.EllipsaError, match=message):
         ask(urns)
+
+
+def test_a_frames_labels_count_as_they_are_however_many():
+    frame = pd.DataFrame({"word": ["NA", "na", *map(str, range(298))], "odd": [0, 1] * 150})
+    joint = el.fit.joint(frame)
+    assert joint.marginal("word").entropy() == pytest.approx(np.log(300))
+    assert joint.expect(lambda values: values[1]) == pytest.approx(0.5)

@@ -164,3 +164,44 @@ def test_it_keeps_no_link_to_the_callers_arrays():
 def test_bad_input_is_named(named, call, cause):
     with pytest.raises(el.EllipsaError, match=cause):
         call(named)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-5, 1e-6])
+def test_gaps_among_columns_that_nearly_determine_each_other(noise, rng):
+    parts = rng.normal(size=(300, 4))
+    X = np.column_stack([parts, parts[:, :3].sum(axis=1) + noise * rng.normal(size=300)])
+    g = el.fit.gaussian(X)
+    for kept in ([0, 3], [2, 3, 4], [3, 4], [0, 1, 2, 3]):
+        gappy = np.where(np.isin(np.arange(5), kept), X, np.nan)
+        np.testing.assert_allclose(g.logpdf(gappy), g.marginal(kept).logpdf(X[:, kept]), rtol=0, atol=2e-14 / noise**2)
+
+
+def test_one_column_has_tails_and_expectations():
+    g = el.MultivariateNormal([1, 2], [[4, 1], [1, 1]]).given({1: 3})
+    assert g.interval(0.9) == pytest.approx(el.Normal(2, 3**0.5).interval(0.9))
+    assert g.expect(np.square) == pytest.approx(7)
+    assert el.kl(g, el.Normal.matching(g)) == pytest.approx(0, abs=1e-15)
+    with pytest.raises(el.EllipsaError, match="one column"):
+        el.MultivariateNormal([1, 2], 1).cdf(0)
+
+
+def test_expectations_of_rows():
+    g = el.MultivariateNormal([1, 2], [[4, 1], [1, 1]])
+    assert g.expect(lambda row: row[0] * row[1]) == pytest.approx(3, abs=0.08)
+
+
+def test_sums_match_columns_by_name():
+    x = el.MultivariateNormal([1, 2], [[4, 1], [1, 1]], names=["a", "b"])
+    y = el.MultivariateNormal([10, 20], [2, 3], names=["b", "a"])
+    result = np.array([2, -1]) * x - y + 5
+    np.testing.assert_allclose(result.mean(), [-13, -7])
+    np.testing.assert_allclose(result.cov(), [[19, -2], [-2, 3]])
+    assert result.names == ("a", "b")
+
+
+@pytest.mark.parametrize("method", ["cov", "precision", "correlation", "principal_axes"])
+def test_a_wide_diagonal_gaussian_refuses_its_matrices(method):
+    g = el.MultivariateNormal(np.zeros(5000), 1)
+    assert g.logpdf(np.zeros(5000)) == pytest.approx(-2500 * np.log(2 * np.pi))
+    with pytest.raises(el.EllipsaError, match="4,096"):
+        getattr(g, method)()

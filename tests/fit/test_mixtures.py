@@ -311,3 +311,15 @@ def test_it_reports_progress_and_an_early_stop(iris):
 def test_bad_input_names_its_cause(rows, options, message):
     with pytest.raises(el.EllipsaError, match=message):
         el.fit.mixture(rows, **options)
+
+
+def test_a_diagonal_mixture_of_more_columns_than_a_matrix_may_have(rng):
+    X = rng.normal(size=(40, 5000)) + np.arange(40)[:, None] % 2
+    mixture = el.fit.mixture(X, 2, "diagonal")
+    assert "diagonal" in repr(mixture)
+    assert len(set(zip(mixture.predict(X), np.arange(40) % 2, strict=True))) == 2
+    with pytest.raises(el.EllipsaError, match="4,096"):
+        mixture.mode()
+    X[:, 7] = 1
+    with pytest.raises(el.EllipsaError, match="Column 7 is constant"):
+        el.fit.mixture(X, 2, "diagonal")

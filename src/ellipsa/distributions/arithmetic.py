@@ -7,13 +7,10 @@ import numpy as np
 
 from ellipsa.distributions import parameters
 from ellipsa.distributions.univariate import Univariate
-from ellipsa.errors import EllipsaError
 
 
 class Affine(Univariate):
     """A family with `a * X + b`. A sum of two variables takes them as independent."""
-
-    __array_ufunc__ = None  # so that `array * X` comes here, and is not an array of distributions
 
     @abstractmethod
     def _affine(self, scale: Any, shift: Any) -> Any:
@@ -21,10 +18,7 @@ class Affine(Univariate):
 
     def _plus(self, other: Univariate) -> Any:
         """The distribution of X + other."""
-        raise EllipsaError(
-            f"The sum of a {type(self).__name__} and a {type(other).__name__} has no closed form. "
-            "Add their samples, or their Normal.matching approximations."
-        )
+        return super().__add__(other)
 
     def _mapped(self, scale: Any, shift: Any) -> Any:
         scale, shift = parameters.finite("The factor", scale), parameters.finite("The shift", shift)
@@ -40,21 +34,4 @@ class Affine(Univariate):
         return self._plus(other) if constant is None else self + constant
 
     def __mul__(self, factor: Any) -> Any:
-        if isinstance(factor, Univariate):
-            raise EllipsaError("A product of random variables has no closed form. Multiply their samples.")
-        return self._mapped(factor, 0.0)
-
-    def __truediv__(self, divisor: Any) -> Any:
-        return self * (1 / parameters.checked("The divisor", divisor, lambda x: abs(x) > 0, "give any other number"))
-
-    def __neg__(self) -> Any:
-        return self * -1.0
-
-    def __sub__(self, other: Any) -> Any:
-        return -(-self + other)
-
-    def __rsub__(self, other: Any) -> Any:
-        return -self + other
-
-    __radd__ = __add__
-    __rmul__ = __mul__
+        return super().__mul__(factor) if isinstance(factor, Univariate) else self._mapped(factor, 0.0)

@@ -1,7 +1,7 @@
 """A weighted sum of Gaussians."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, wraps
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +10,14 @@ from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
 from ellipsa.display import Listing
 from ellipsa.distributions import parameters
-from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.gaussian_set import GaussianSet, per_row
 from ellipsa.distributions.mixture_line import MixtureLine
+from ellipsa.distributions.multivariate import Multivariate
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.distributions.normal import Normal
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.linalg.checks import finite_array
+from ellipsa.linalg.covariance import Diagonal
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Schema
 
@@ -24,15 +25,7 @@ _ENTROPY_DRAWS = 2**16
 _MODE_STEPS = 1000
 
 
-def _on_the_line(name: str) -> Callable[..., Any]:
-    @wraps(getattr(MixtureLine, name))
-    def method(mixture: "GaussianMixture", *arguments: Any, **keywords: Any) -> Any:
-        return getattr(mixture._line, name)(*arguments, **keywords)
-
-    return method
-
-
-class GaussianMixture(Distribution):
+class GaussianMixture(Multivariate):
     """The density sum over k of weights[k] * components[k].pdf(x).
 
     Methods that take a table marginalise its missing cells. A mixture of one column also has `cdf`, `logcdf`, `sf`,
@@ -98,9 +91,11 @@ class GaussianMixture(Distribution):
     def covariance_shape(self) -> str:
         """The simplest of "spherical", "diagonal", "tied" and "full" that describes the covariances."""
         forms = [each.covariance for each in self._varying_part.components]
-        if len(forms) > 1 and all(np.array_equal(form.dense(), forms[0].dense()) for form in forms):
+        diagonal = all(isinstance(form, Diagonal) for form in forms)
+        entries = [form.variances() if diagonal else form.dense() for form in forms]
+        if len(forms) > 1 and all(np.array_equal(own, entries[0]) for own in entries):
             return "tied"
-        if any(np.count_nonzero(form.dense()) > np.count_nonzero(form.variances()) for form in forms):
+        if sum(map(np.count_nonzero, entries)) > sum(np.count_nonzero(form.variances()) for form in forms):
             return "full"
         return "diagonal" if any(np.ptp(form.variances()) for form in forms) else "spherical"
 
@@ -159,12 +154,6 @@ class GaussianMixture(Distribution):
         """(n,): the log-density of each row's observed cells."""
         return per_row(X, self.schema, self._log_densities)
 
-    def pdf(self, X: TableLike) -> Any:
-        """(n,): the density of each row's observed cells."""
-        log_density = self.logpdf(X)
-        with np.errstate(over="ignore"):
-            return kernels.namespace(log_density).exp(log_density)
-
     def responsibilities(self, X: TableLike) -> Any:
         """(n, K): the probability that each row came from each component. NaN for a row that none can produce."""
         return per_row(X, self.schema, lambda block: self._responsibilities(block.values))
@@ -209,20 +198,7 @@ class GaussianMixture(Distribution):
         """The mixture of A x + b, for A of shape (m, d) and b of shape (m,)."""
         return self.trusted(self.weights, [each.affine(A, b, names) for each in self.components])
 
-    cdf = _on_the_line("cdf")
-    logcdf = _on_the_line("logcdf")
-    sf = _on_the_line("sf")
-    logsf = _on_the_line("logsf")
-    ppf = _on_the_line("ppf")
-    isf = _on_the_line("isf")
-    median = _on_the_line("median")
-    interval = _on_the_line("interval")
-    probability = _on_the_line("probability")
-
-    @cached_property
-    def _line(self) -> MixtureLine:
-        if self.dim > 1:
-            raise EllipsaError("Tails and quantiles are for one column. Take the marginal of one first.")
+    def _as_line(self) -> MixtureLine:
         sds = np.array([each.std()[0] for each in self.components])
         if not sds.all():
             raise EllipsaError("A component is a single point, and tails are only given for a mixture with a density.")

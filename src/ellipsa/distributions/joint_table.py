@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import length_hint
 from typing import Any, TypeAlias
 
@@ -183,6 +183,12 @@ class JointTable(Distribution):
         """The most probable combination of values, in the order of `names`."""
         places = np.unravel_index(self.probabilities.argmax(), self.probabilities.shape)
         return tuple(labels[place] for labels, place in zip(self.labels, places, strict=True))
+
+    def expect(self, f: Callable[[Any], Any]) -> Any:
+        """E[f(X)]. `f` gets one combination at a time, as a tuple of values in the order of `names`."""
+        parameters.require_function(f)
+        cells = zip(self.probabilities.flat, itertools.product(*self.labels), strict=True)
+        return sum(probability * f(values) for probability, values in cells if probability)
 
     def sample(self, n: int, rng: Seed = None) -> Any:
         """Draw `n` rows, as a structured array with a field per variable."""

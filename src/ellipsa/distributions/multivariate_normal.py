@@ -10,12 +10,22 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
 from ellipsa.display import Listing
-from ellipsa.distributions.base import Distribution
+from ellipsa.distributions import parameters
+from ellipsa.distributions.dirac import Dirac
 from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet, observed_patterns, per_row
+from ellipsa.distributions.multivariate import Multivariate
+from ellipsa.distributions.normal import Normal
 from ellipsa.errors import EllipsaError, require_count, require_share
 from ellipsa.linalg.axes import axes_of
 from ellipsa.linalg.checks import checked_covariance, finite_array
-from ellipsa.linalg.covariance import Covariance, Diagonal, Singular, covariance_of, standardised
+from ellipsa.linalg.covariance import (
+    Covariance,
+    Diagonal,
+    Singular,
+    covariance_of,
+    require_full_covariance_fits,
+    standardised,
+)
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Schema
 from ellipsa.values import FitInfo
@@ -44,11 +54,12 @@ class Ellipsoid(NamedTuple):
     """The Mahalanobis distance of its surface."""
 
 
-class MultivariateNormal(Distribution):
+class MultivariateNormal(Multivariate):
     """N(mu, cov), with density exp(-(x - mu)' cov^-1 (x - mu) / 2) / sqrt(det(2 pi cov)).
 
     A singular covariance puts all the probability on a flat, the support. The density is then per unit of volume
-    within that flat, and zero off it. Methods that take a table marginalise its missing cells.
+    within that flat, and zero off it. Methods that take a table marginalise its missing cells. `a * X + b`
+    works column by column, and `X + Y` takes the two as independent.
 
     Args:
         mu: (d,) means.
@@ -182,12 +193,6 @@ class MultivariateNormal(Distribution):
         """(n,): the log-density of each row's observed cells."""
         return per_row(X, self.schema, lambda block: self._alone.log_joints(block.values)[:, 0])
 
-    def pdf(self, X: TableLike) -> Any:
-        """(n,): the density of each row's observed cells."""
-        log_density = self.logpdf(X)
-        with np.errstate(over="ignore"):
-            return kernels.namespace(log_density).exp(log_density)
-
     def mahalanobis(self, X: TableLike, squared: bool = False) -> Any:
         """(n,): sqrt((x - mu)' cov^-1 (x - mu)) over each row's observed cells. Infinite off the support."""
 
@@ -245,7 +250,7 @@ class MultivariateNormal(Distribution):
     def sample(self, n: int, rng: Seed = None) -> Floats:
         """(n, d) draws."""
         require_count("n", n, least=0)
-        draws = self.covariance.unwhiten(np.random.default_rng(rng).standard_normal((n, self.rank)))
+        draws = self.covariance.unwhiten(parameters.generator(rng).standard_normal((n, self.rank)))
         draws += self.mu
         return draws
 
@@ -280,12 +285,34 @@ class MultivariateNormal(Distribution):
     def affine(self, A: Any, b: Any = 0, names: Iterable[str] | None = None) -> "MultivariateNormal":
         """The Gaussian of A x + b, for A of shape (m, d) and b of shape (m,)."""
         matrix, offset = finite_array("A", A), finite_array("b", b)
+        require_full_covariance_fits(len(matrix) if matrix.ndim == 2 else self.dim)
         matrix = matrix * np.eye(self.dim) if matrix.ndim == 0 else np.atleast_2d(matrix)
         if matrix.shape[1:] != (self.dim,) or not len(matrix) or offset.shape not in ((), (1,), (len(matrix),)):
             raise EllipsaError(
                 f"A has shape {matrix.shape} and b {offset.shape}; give A as (m, {self.dim}) and b as (m,) or a number."
             )
         return self.trusted(matrix @ self.mu + offset, self.covariance.mapped(matrix), _named(names, len(matrix)))
+
+    def __add__(self, other: Any) -> "MultivariateNormal":
+        if not isinstance(other, MultivariateNormal):
+            return self.trusted(self.mu + self._per_column("The shift", other), self.covariance, self.schema)
+        if other.dim != self.dim:
+            raise EllipsaError(f"One Gaussian has {self.dim} columns and the other {other.dim}. Give both the same.")
+        other = other.marginal(self.names) if self.names and other.names else other
+        return self.trusted(self.mu + other.mu, self.cov() + other.cov(), self.schema)
+
+    def __mul__(self, factor: Any) -> "MultivariateNormal":
+        factors = self._per_column("The factor", factor)
+        return self.trusted(self.mu * factors, self.cov() * np.outer(factors, factors), self.schema)
+
+    def _per_column(self, name: str, given: Any) -> Floats:
+        values = parameters.finite(name, given)
+        if values.shape not in ((), (self.dim,)):
+            raise EllipsaError(f"{name} has shape {values.shape}; give a number, or one for each column.")
+        return np.broadcast_to(values, self.dim)
+
+    def _as_line(self) -> Normal | Dirac:
+        return Normal(self.mu[0], self.std()[0]) if self.rank else Dirac(self.mu[0])
 
     def _positions(self, keys: Iterable[Any]) -> Integers:
         positions = [self.schema.position(key) for key in keys]

@@ -11,6 +11,7 @@ from ellipsa.distributions import parameters
 from ellipsa.distributions.arithmetic import Affine
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.dirac import Dirac
+from ellipsa.distributions.multivariate import Multivariate
 from ellipsa.distributions.parameters import PLAIN_NUMBERS
 from ellipsa.distributions.truncated_normal import TruncatedNormal
 from ellipsa.distributions.univariate import Continuous, require_probabilities
@@ -56,6 +57,7 @@ class Normal(Affine, Continuous):
         """The normal with the mean and variance of `dist`. No density with those two has more entropy."""
         if not isinstance(dist, Distribution):
             raise EllipsaError(f"dist is a {type(dist).__name__}; give a distribution, or use fit.normal for data.")
+        dist = dist.line if isinstance(dist, Multivariate) and dist.dim == 1 else dist
         sigma = dist.std()
         if np.isinf(sigma).any():
             raise EllipsaError(f"{dist!r} has infinite variance, so no normal matches it.")

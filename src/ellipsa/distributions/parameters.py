@@ -99,6 +99,11 @@ def normalised(name: str, value: Any) -> Floats:
     return probabilities / np.where(off, sums, 1) if off.any() else probabilities
 
 
+def require_function(f: Any) -> None:
+    if not callable(f):
+        raise EllipsaError(f"f is {f!r:.60}; give a function, such as np.square.")
+
+
 def generator(rng: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(rng)

@@ -311,8 +311,7 @@ def require_probabilities(name: str, q: Any) -> Any:
 
 
 def _over_arrays(f: Callable[[Any], Any]) -> Callable[[Any], Floats]:
-    if not callable(f):
-        raise EllipsaError(f"f is {f!r:.60}; give a function, such as np.square.")
+    parameters.require_function(f)
 
     def apply(x: Any) -> Floats:
         try:

@@ -17,6 +17,7 @@ _ROUNDING = 1e-6
 _REACH_FACTOR = 4.0
 # A leap that shrinks a weight or a variance to under this share has overshot, or is heading for a collapse.
 _LEAST_SHARE = 0.1
+_FARTHEST = 1e100
 
 Step: TypeAlias = Callable[[MixtureStack], tuple[Floats, MixtureStack]]
 """One pass of EM: each mixture's objective per row, (g,), at the parameters given, and the next parameters."""
@@ -83,7 +84,8 @@ def _leap(first: MixtureStack, second: MixtureStack, third: MixtureStack, reach:
     sds = np.sqrt(variances)
     spreads = variances if third.covariances.ndim == 2 else (sds[:, :, None] * sds[:, None]).reshape(len(sds), -1)
     units = np.concatenate([np.ones((len(sds), 1)), sds, spreads], axis=1)
-    squares = np.square(np.array([slope, bend]) / units).sum(axis=2) * third.weights
+    # A variance that one step shrinks by a hundred orders of magnitude would overflow here.
+    squares = np.square(np.minimum(np.abs(np.array([slope, bend]) / units), _FARTHEST)).sum(axis=2) * third.weights
     slopes, bends = np.add.reduceat(squares, third.bounds[:-1], axis=1)
     lengths = np.minimum(np.sqrt(np.divide(slopes, bends, out=np.ones(len(third)), where=bends > 0)), reach).clip(1)
 

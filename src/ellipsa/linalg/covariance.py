@@ -110,16 +110,16 @@ class Diagonal(Covariance):
     diagonal: Floats
 
     def dense(self) -> Floats:
-        return np.diag(self.diagonal)
+        return _square(self.diagonal)
 
     def variances(self) -> Floats:
         return self.diagonal
 
     def factor(self) -> Floats:
-        return np.diag(np.sqrt(self.diagonal))
+        return _square(np.sqrt(self.diagonal))
 
     def whitener(self) -> Floats:
-        return np.diag(1 / np.sqrt(self.diagonal))
+        return _square(1 / np.sqrt(self.diagonal))
 
     def log_det(self) -> float:
         return float(np.log(self.diagonal).sum())
@@ -275,6 +275,10 @@ class Singular(Covariance):
 def covariance_of(matrix: Floats) -> Covariance:
     """The right form for a trusted symmetric positive semi-definite (d, d) matrix, or for (d,) variances."""
     if matrix.ndim == 1:
+        if len(matrix) > MAX_COLUMNS and not matrix.all():
+            raise EllipsaError(
+                f"Column {matrix.argmin()} is constant, and past {MAX_COLUMNS:,} columns all must vary. Leave it out."
+            )
         return Diagonal(matrix) if matrix.all() else Singular(np.diag(matrix), np.sqrt(matrix))
     sds = np.sqrt(matrix.diagonal())
     upper, failed = lapack.dpotrf(matrix.T, lower=False, clean=True)
@@ -290,6 +294,11 @@ def covariance_of(matrix: Floats) -> Covariance:
 def _by_rank(matrix: Floats, scales: Floats) -> Covariance:
     singular = Singular(matrix, scales)
     return Cholesky(matrix, lapack.dpotrf(matrix, lower=True)[0]) if singular.full_rank else singular
+
+
+def _square(diagonal: Floats) -> Floats:
+    require_full_covariance_fits(len(diagonal))
+    return np.diag(diagonal)
 
 
 def _triangle(matrix: Floats) -> Floats:

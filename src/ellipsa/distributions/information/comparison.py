@@ -17,8 +17,8 @@ from ellipsa.distributions.categorical import Categorical, as_categorical, log_s
 from ellipsa.distributions.dirac import Dirac
 from ellipsa.distributions.dirichlet import Dirichlet
 from ellipsa.distributions.joint_table import JointTable, require_table_fits
+from ellipsa.distributions.multivariate import Multivariate
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
-from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.univariate import Continuous, Univariate
 from ellipsa.errors import EllipsaError
 
@@ -74,7 +74,7 @@ def _on_the_line(dist: Any) -> Any:
     """A distribution of one column as a `Univariate`, where it has a density."""
     if getattr(dist, "dim", None) == 1:
         with suppress(EllipsaError):
-            return Normal(dist.mu[0], dist.std()[0]) if isinstance(dist, MultivariateNormal) else dist._line
+            return dist.line if isinstance(dist, Multivariate) else dist._line
     return dist
 
 

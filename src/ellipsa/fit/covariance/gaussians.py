@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ellipsa.arrays import ColumnKey, Seed, TableLike
+from ellipsa.distributions import parameters
 from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet
 from ellipsa.distributions.moments import MissingCellsError, Moments, moments_of, require_rows
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
@@ -98,7 +99,7 @@ def fit_gaussian(
     if penalty is not None and not (isinstance(penalty, Real) and 0 <= penalty < math.inf):
         raise EllipsaError(f"penalty is {penalty!r}; give a number of at least 0, such as 0.1.")
     if method == "mcd":
-        return _robust(source, np.random.default_rng(rng), report)
+        return _robust(source, parameters.generator(rng), report)
 
     def estimator_for(count: float) -> Estimator:
         if method == "glasso":

@@ -78,15 +78,15 @@ def tightest_subset(
     def weight_of(rows: slice) -> float:
         return kept if rows == slice(0, count) else share * weights[rows].sum()
 
-    def search(task: tuple[slice, np.random.Generator]) -> Floats:
-        rows, own_rng = task
+    def search(task: tuple[slice, int]) -> Floats:
+        rows, own_rng = task[0], np.random.default_rng(task[1])
         members = improved(rows, _starts(scaled[rows], weights[rows], own_rng), _FIRST_STEPS, _FINALISTS_PER_GROUP)
         return np.pad(members, ((0, 0), (rows.start, pooled - rows.stop)))
 
     size = pooled // _N_GROUPS
     groups = [slice(g * size, (g + 1) * size) if count > 2 * group_rows else slice(0, count) for g in range(_N_GROUPS)]
     report("Searching for the tightest subset", 0, count)
-    members = np.vstack(list(ordered_map(search, zip(groups, rng.spawn(_N_GROUPS), strict=True))))
+    members = np.vstack(list(ordered_map(search, zip(groups, rng.integers(2**63, size=_N_GROUPS), strict=True))))
     stages = [(pooled, _FIRST_STEPS, _FINALISTS_PER_GROUP), (min(count, _LARGEST_SAMPLE), _FIRST_STEPS, 1)]
     for stop, steps, n_best in [*(stages if count > pooled else []), (count, _LAST_STEPS, 1)]:
         report("Searching for the tightest subset", members.shape[1], count)

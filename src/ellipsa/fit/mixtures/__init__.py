@@ -2,12 +2,13 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
-from ellipsa.arrays import Floats, Integers, Seed, TableLike
+from ellipsa.arrays import ColumnKey, Floats, Integers, Seed, TableLike
 from ellipsa.distributions import parameters
 from ellipsa.distributions.gaussian_mixture import GaussianMixture
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
@@ -42,6 +43,7 @@ def mixture(
     rng: Seed = 0,
     *,
     weights: Any = None,
+    ignore: Sequence[ColumnKey] = (),
     progress: Progress = None,
 ) -> GaussianMixture:
     """Fit a Gaussian mixture by EM, in repeated passes. Missing cells are marginalised exactly.
@@ -63,7 +65,7 @@ def mixture(
     like = init.schema if init is not None and init.schema.named else None
     generator = parameters.generator(rng)
     with reporting(progress) as report, one_blas_thread():
-        rows = open_rows(X, like=like, weights=weights, report=report)
+        rows = open_rows(X, like=like, weights=weights, ignore=ignore, report=report)
         return _fit(rows, count, covariance, init, max_iter, tol, generator, report)
 
 

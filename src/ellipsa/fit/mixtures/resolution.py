@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ellipsa import kernels
-from ellipsa.arrays import Array, Booleans, Floats
+from ellipsa.arrays import Booleans, Floats
 from ellipsa.errors import EllipsaError
+from ellipsa.fit.covariance.incomplete import merged_observed, observed_in
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.tables.rows import Block, Rows
 
@@ -33,9 +33,10 @@ class Resolution(NamedTuple):
 
 def ranges_of(rows: Rows, sample: Block) -> tuple[Floats, Floats]:
     """A lower and an upper cell of each column, equal only for a constant. A pass settles what `sample` leaves open."""
-    lows, highs = _extremes(sample)
-    if not (lows < highs).all() and len(sample.values) < rows.n_rows:
-        lows, highs = rows.reduce(_extremes, lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])))
+    observed = observed_in(sample)
+    if len(observed.varying) < len(rows.schema.columns) and len(sample.values) < rows.n_rows:
+        observed = rows.reduce(observed_in, merged_observed)
+    lows, highs = observed.lowest, observed.highest
     _require(lows <= highs, rows, "has no values. Leave it out.")
     with np.errstate(over="ignore"):
         spans = highs - lows
@@ -47,20 +48,6 @@ def ranges_of(rows: Rows, sample: Block) -> tuple[Floats, Floats]:
 def _require(fine: Booleans, rows: Rows, fault: str) -> None:
     if not fine.all():
         raise EllipsaError(f"Column {rows.schema.names[fine.argmin()]} {fault}")
-
-
-def _extremes(block: Block) -> tuple[Floats, Floats]:
-    return extremes_of(block.values if block.weights is None else block.values[block.weights > 0])
-
-
-def extremes_of(values: Array) -> tuple[Floats, Floats]:
-    """The lowest and highest observed cell of each column, on any device: infinity and minus infinity if none."""
-    if not len(values):
-        return np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf)
-    xp = kernels.namespace(values)
-    missing = xp.isnan(values)
-    lows, highs = xp.amin(xp.where(missing, np.inf, values), 0), xp.amax(xp.where(missing, -np.inf, values), 0)
-    return kernels.to_host(lows).astype(np.float64), kernels.to_host(highs).astype(np.float64)
 
 
 def resolution_of(values: Floats, weights: Floats, standardised: Floats, scales: Floats, diagonal: bool) -> Resolution:
