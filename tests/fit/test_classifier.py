@@ -303,3 +303,11 @@ def test_few_gappy_digits_are_rarely_wrong_when_sure(rng):
 def test_bad_input_names_its_cause(options, cause):
     with pytest.raises(el.EllipsaError, match=cause):
         el.fit.classifier(**{"X": np.eye(4), "y": [0, 0, 1, 1], **options})
+
+
+def test_large_weights_on_unrounded_rows_make_it_no_surer():
+    rng = np.random.default_rng(3)
+    y = rng.integers(2, size=120)
+    X = rng.normal(size=(120, 3)) + y[:, None]
+    weighted = el.fit.classifier(X, y, weights=np.full(120, 1e6))
+    np.testing.assert_allclose(weighted.predict_proba(X), el.fit.classifier(X, y).predict_proba(X), atol=1e-6)

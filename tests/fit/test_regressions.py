@@ -169,3 +169,15 @@ def test_pickling_changes_nothing(fit, rng):
 
 def test_names_cannot_control_the_terminal(rng):
     assert "\x1b" not in str(el.fit.linear(pd.DataFrame({"\x1b[2J": rng.normal(size=9)}), rng.normal(size=9)))
+
+
+@pytest.mark.parametrize("fit", [el.fit.linear, el.fit.bayesian, el.fit.heteroscedastic])
+def test_columns_can_be_ignored_or_made_categories(fit):
+    rng = np.random.default_rng(0)
+    table = {
+        "x": rng.normal(size=60),
+        "batch": np.arange(60) % 3,
+        "extra": rng.normal(size=60),
+        "y": rng.normal(size=60),
+    }
+    assert fit(table, "y", ignore=["extra"], categorical=["batch"]).terms == ("intercept", "x", "batch=1", "batch=2")

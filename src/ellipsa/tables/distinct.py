@@ -6,6 +6,7 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.tables.rows import Block
 
 _MOST_COPIES = 5
+_FEW_VALUES = 20
 
 
 def distinct_rows(values: Floats, weights: Floats | None) -> tuple[Integers, Floats]:
@@ -32,9 +33,15 @@ def observations(sample: Block) -> tuple[Block, float]:
     rows, weights = distinct_rows(np.column_stack([sample.values, sample.target]), sample.weights)
     total = float(weights.sum())
     worth = len(rows) / total
-    if total > 1.5 * len(rows):
-        log_combinations = sum(np.log(len(np.unique(column))) for column in sample.values[rows].T)
-        if log_combinations <= np.log(total):
-            copies = np.clip(weights, 1, _MOST_COPIES).astype(np.int64)
-            rows, weights, worth = np.repeat(rows, copies), np.repeat(weights / copies, copies), 1.0
+    if total > 1.5 * len(rows) and sum(map(_log_possible_values, sample.values[rows].T)) <= np.log(total):
+        copies = np.clip(weights, 1, _MOST_COPIES).astype(np.int64)
+        rows, weights, worth = np.repeat(rows, copies), np.repeat(weights / copies, copies), 1.0
     return Block(sample.values[rows], weights, sample.target[rows], complete=sample.complete), worth
+
+
+def _log_possible_values(column: Floats) -> float:
+    """A column of a few values may take only those. One of many may take any that its finest step allows."""
+    values = np.unique(column[~np.isnan(column)])
+    if len(values) <= _FEW_VALUES:
+        return float(np.log(max(1, len(values))))
+    return float(np.log(np.ptp(values)) - np.log(np.diff(values).min()))

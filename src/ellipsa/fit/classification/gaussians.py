@@ -16,6 +16,7 @@ from ellipsa.kernels.cpu.mixtures import log_joints
 from ellipsa.kernels.interface import Components
 from ellipsa.linalg.shrinkage import shrunk
 
+_CAUTION = 4
 _LEAST_POOLING = 1e-6
 _LEAST_SHRINKAGE = 1e-9
 # A covariance is singular when a column keeps under this share of its variance, given the earlier ones.
@@ -40,36 +41,44 @@ _AMOUNTS = {
     "tied": [Amounts(1, shrinkage) for shrinkage in (0, 0.03, 0.2, 0.6)],
     "diagonal": [Amounts(pooling, 0) for pooling in (0, 0.25, 0.6, 1)],
 }
-_NAMES = {
-    shape: [shape + str(each._replace(pooling=0) if shape == "tied" else each) for each in amounts]
+_NAMED_AMOUNTS = {
+    shape: {shape + str(each._replace(pooling=0) if shape == "tied" else each): each for each in amounts}
     for shape, amounts in _AMOUNTS.items()
 }
 
 
-def regularised(summary: Summary, amounts: Sequence[Amounts], caution: float = 4) -> Floats:
+def regularised(summary: Summary, amounts: Sequence[Amounts], caution: float = _CAUTION) -> Floats:
     """(M, K, ...) covariances of full rank, or (M, 1, ...) where every one is fully pooled.
 
     Whatever the amounts, a class is pooled by at least (d / (d + its rows)) ** caution, and the shared covariance is
     shrunk likewise. That is next to nothing with rows to spare, and everything for a class of one row.
     """
-    width, rows = len(summary.spread), summary.counts * summary.worth
+    rows = summary.counts * summary.worth
     freedom = np.maximum(rows - 1, 0)
     divisors = np.maximum(freedom, rows / 2) / summary.worth
-    needed = 2 + (0 if summary.diagonal else width)
     pooled = summary.squares.sum(axis=0, keepdims=True) / divisors[freedom > 0].sum().clip(divisors.min())
-    pooled = _towards_diagonal(pooled, (needed / (needed + freedom.sum())) ** caution)
+    pooled = _towards_diagonal(pooled, _shortfall(summary, freedom.sum()) ** caution)
     pooling, shrinkage = map(np.array, zip(*amounts, strict=True))
     to_entries = (..., *[None] * (summary.squares.ndim - 1))
     if pooling.min() == 1:
         covariances = np.repeat(pooled[None], len(amounts), axis=0)
     else:
-        least = np.maximum((needed / (needed + freedom)) ** caution, _LEAST_POOLING)
-        shares = np.maximum(pooling[:, None], least)[to_entries]
+        shares = np.maximum(pooling[:, None], _least_pooling(summary, caution))[to_entries]
         covariances = (1 - shares) * (summary.squares / divisors[to_entries]) + shares * pooled
     end_to_end = covariances.reshape(-1, *covariances.shape[2:])
     shares = np.maximum(shrinkage, _LEAST_SHRINKAGE).repeat(covariances.shape[1])
     _open_flat_columns(_towards_diagonal(end_to_end, shares[:, None, None]), summary)
     return end_to_end.reshape(covariances.shape)
+
+
+def _least_pooling(summary: Summary, caution: float = _CAUTION) -> Floats:
+    freedom = np.maximum(summary.counts * summary.worth - 1, 0)
+    return np.maximum(_shortfall(summary, freedom) ** caution, _LEAST_POOLING)
+
+
+def _shortfall(summary: Summary, freedom: Floats) -> Floats:
+    """From 1 with no degrees of freedom, towards 0 with many more than a covariance needs."""
+    return summary.rows_needed / (summary.rows_needed + freedom)
 
 
 def cautious(summary: Summary) -> Floats:
@@ -130,8 +139,10 @@ class Gaussians(Family):
         self._summary = summary.on_diagonal() if shape == "diagonal" else summary
         self._estimator, self._tied = estimator, shape == "tied"
         if estimator == "auto":
-            self._amounts = _AMOUNTS[shape]
-            self.names = _NAMES[shape]
+            # An amount that every class gets anyway would only repeat the candidate with none.
+            least = _least_pooling(self._summary).min()
+            kept = {name: each for name, each in _NAMED_AMOUNTS[shape].items() if not 0 < each.pooling < least}
+            self.names, self._amounts = list(kept), list(kept.values())
         else:
             self._amounts, self.names = [Amounts(self._tied, 0)], [f"{shape}, {estimator}"]
 

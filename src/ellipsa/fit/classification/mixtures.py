@@ -63,7 +63,7 @@ class Mixtures(Family):
         cells = folds.cells.take(own)
         weights = folds.weights[own] * summary.worth * (folds.folds[own] != np.arange(n_fits)[:, None])
         stack = _started(single, cells, weights, size, summary.level_starts, seed)
-        prior_rows = 2.0 + (0 if summary.diagonal else len(summary.spread))
+        prior_rows = summary.rows_needed
         widest, owners = single.covariances[stack.owners], stack.owners
         for _ in range(_STEPS):
             found = expectation(cells.numbers, weights, stack.components, cells.levels)[0]

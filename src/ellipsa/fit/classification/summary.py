@@ -59,6 +59,11 @@ class Summary:
     def diagonal(self) -> bool:
         return self.squares.ndim == 2
 
+    @property
+    def rows_needed(self) -> int:
+        """About the fewest that give a covariance of full rank."""
+        return 2 + (0 if self.diagonal else len(self.spread))
+
     def on_diagonal(self) -> "Summary":
         return replace(self, squares=diagonals(self.squares))
 

@@ -2,9 +2,10 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from ellipsa.arrays import TableLike
+from ellipsa.arrays import ColumnKey, TableLike
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.fit.regression.training import Training
 from ellipsa.kernels.threads import one_blas_thread
@@ -26,6 +27,8 @@ def bayesian(
     noise_precision: float | Literal["evidence"] = "evidence",
     *,
     weights: Any = None,
+    ignore: Sequence[ColumnKey] = (),
+    categorical: Sequence[ColumnKey] = (),
     progress: Progress = None,
 ) -> BayesianRegression:
     """Fit y ~ N(features . coef, 1 / noise_precision) with the prior coef ~ N(0, I / prior_precision).
@@ -40,6 +43,8 @@ def bayesian(
             "evidence" chooses it for standardised features and leaves the intercept free, so units change nothing.
         noise_precision: 1 / the noise variance. "evidence" chooses it, and the intervals are then Student-t.
         weights: Frequency weights: 2 means the row twice.
+        ignore: Columns not to predict from.
+        categorical: Number columns to treat as categories.
     """
     given = Precisions(_precision("prior_precision", prior_precision), _precision("noise_precision", noise_precision))
     if isinstance(degree, str) and degree != "evidence":
@@ -47,7 +52,7 @@ def bayesian(
     if degree != "evidence":
         require_count("degree", degree, least=0)
     with reporting(progress) as report, one_blas_thread():
-        training = Training.open(X, y, weights, report)
+        training = Training.open(X, y, report, weights=weights, ignore=ignore, categorical=categorical)
         if given.noise is None and training.count < 2:
             raise EllipsaError("Choosing the noise takes at least 2 rows, counted by weight. Give noise_precision.")
         if degree != "evidence":

@@ -1,12 +1,13 @@
 """Regression with a mean and a noise that both depend on the predictors."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from ellipsa.arrays import Integers, TableLike
+from ellipsa.arrays import ColumnKey, Integers, TableLike
 from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit.regression.scoring import Scores, State, assess, converge
 from ellipsa.fit.regression.smoothing import Smoothing
@@ -43,6 +44,8 @@ def heteroscedastic(
     link: Link = "log",
     *,
     weights: Any = None,
+    ignore: Sequence[ColumnKey] = (),
+    categorical: Sequence[ColumnKey] = (),
     progress: Progress = None,
 ) -> HeteroscedasticRegression:
     """Fit y ~ N(mu(x), sigma(x)**2), in repeated passes.
@@ -58,12 +61,14 @@ def heteroscedastic(
         noise: The same for sigma, which may also be "constant".
         link: sigma is exp of its part, or sd(y) * softplus of it, which grows only linearly.
         weights: Frequency weights: 2 means the row twice.
+        ignore: Columns not to predict from.
+        categorical: Number columns to treat as categories.
     """
     require_choice("mean", mean, ("linear", "spline"))
     require_choice("noise", noise, ("linear", "spline", "constant"))
     require_choice("link", link, ("log", "softplus"))
     with reporting(progress) as report, one_blas_thread():
-        training = Training.open(X, y, weights, report)
+        training = Training.open(X, y, report, weights=weights, ignore=ignore, categorical=categorical)
         straight, scaling = Design(training.inputs), training.scaling()
         for_mean = _with_splines(straight, training, _MEAN_KNOTS) if mean == "spline" else straight
         for_noise = straight if noise == "linear" else straight._replace(degree=0)

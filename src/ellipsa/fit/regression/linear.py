@@ -1,12 +1,13 @@
 """Least squares."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ellipsa.arrays import Floats, TableLike
+from ellipsa.arrays import ColumnKey, Floats, TableLike
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.fit.regression.training import Training
 from ellipsa.kernels.threads import one_blas_thread
@@ -23,7 +24,15 @@ _WANTED_ACCURACY = 1e-10
 
 
 def linear(
-    X: TableLike, y: Any, degree: int = 1, intercept: bool = True, *, weights: Any = None, progress: Progress = None
+    X: TableLike,
+    y: Any,
+    degree: int = 1,
+    intercept: bool = True,
+    *,
+    weights: Any = None,
+    ignore: Sequence[ColumnKey] = (),
+    categorical: Sequence[ColumnKey] = (),
+    progress: Progress = None,
 ) -> LinearRegression:
     """Fit y ~ N(features . coef, sigma**2) by least squares.
 
@@ -36,10 +45,12 @@ def linear(
         degree: The highest power of each number column. There are no interactions.
         intercept: Whether there is a constant term.
         weights: Frequency weights: 2 means the row twice.
+        ignore: Columns not to predict from.
+        categorical: Number columns to treat as categories.
     """
     require_count("degree", degree, least=0)
     with reporting(progress) as report, one_blas_thread():
-        training = Training.open(X, y, weights, report)
+        training = Training.open(X, y, report, weights=weights, ignore=ignore, categorical=categorical)
         design = Design(training.inputs, int(degree), intercept=bool(intercept), centred=bool(intercept))
         if not design.width:
             raise EllipsaError("With degree 0 and no intercept there is nothing to fit. Raise the degree.")

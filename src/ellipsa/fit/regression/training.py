@@ -61,8 +61,9 @@ class Training:
     report: Reporter
 
     @classmethod
-    def open(cls, X: TableLike, y: Any, weights: Any, report: Reporter) -> "Training":
-        rows = open_rows(X, mixed=True, target=y, weights=weights, report=report)
+    def open(cls, X: TableLike, y: Any, report: Reporter, **columns: Any) -> "Training":
+        """`columns` are the `weights`, `ignore` and `categorical` of `open_rows`."""
+        rows = open_rows(X, mixed=True, target=y, report=report, **columns)
         if rows.target is None or rows.target.kind == "category":
             raise EllipsaError("A regression needs a target y of numbers. For categories, use fit.classifier.")
         if not rows.schema.columns:
