@@ -230,3 +230,10 @@ def test_frames_match_by_name_and_the_fit_keeps_its_own_copy(cloud):
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(el.EllipsaError, match=cause):
         call()
+
+
+def test_a_gross_error_leaves_the_default_bandwidth_alone():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    spoilt = el.fit.kde(np.vstack([X, [9999, 0]]))
+    np.testing.assert_allclose(spoilt.bandwidth, el.fit.kde(X).bandwidth, rtol=0.01)
+    assert spoilt.pdf([9999, 0]) > 1e-4

@@ -17,6 +17,9 @@ def distinct_rows(values: Floats, weights: Floats | None) -> tuple[Integers, Flo
 
 def distinct_owners(values: Floats) -> tuple[Integers, Integers]:
     """Where each distinct row first stands, in order, and which of those each row is a copy of."""
+    leading = np.sort(values[:, 0])
+    if (leading[1:] > leading[:-1]).all():  # one column often tells all rows apart, and is far quicker to sort
+        return np.arange(len(values)), np.arange(len(values))
     keys = np.ascontiguousarray(values + 0.0).view(np.dtype((np.void, 8 * values.shape[1])))[:, 0]
     _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(firsts)

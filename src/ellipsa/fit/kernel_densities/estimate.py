@@ -34,6 +34,8 @@ _AUTO_SJ_ROWS = 2**14
 _AUTO_CV_ROWS = 2**10
 _CV_ROWS = 2**13
 _COMPLETIONS = 2**14
+# A gross error lies this many times the range of the middle 80% of its column beyond that range.
+_GROSS_RANGES, _MOST_GROSS_SHARE = 10, 0.02
 
 
 class _Weighted(NamedTuple):
@@ -76,7 +78,7 @@ def kde(
         bandwidth: The kernel's sd in the data's units, one for all columns or one for each; its covariance matrix;
             or a rule. "scott" and "silverman" scale the data's covariance, as SciPy does. "sj" is Sheather and
             Jones's rule for each column. "cv" maximises the leave-one-out likelihood. "auto" is "sj" for one column
-            and "cv" for several, on a bounded sample.
+            and "cv" for several, on a bounded sample without any gross errors.
         kernel: "gaussian", "box" (the Parzen window) or "epanechnikov".
         ignore: Columns to leave out.
         rng: Picks the sample for a rule, and the draws of missing cells.
@@ -162,13 +164,15 @@ def _by_rule(
     most = {"sj": size, "cv": _CV_ROWS, "auto": _AUTO_SJ_ROWS if by_column else _AUTO_CV_ROWS}[rule]
     sample = rows.taken(choose_rows(size, most if by_column else 8 * most, rng))
     sampled = len(sample.values) < size
-    if by_column:
-        # This rule finds its own scale, so the sample's spread will do, and spares a pass over a long table.
-        spread = _spread(_as_counts(sample) if np.ptp(sample.values, axis=0).all() else rows, schema, False, False)
-    else:
-        spread, (firsts, merged) = _spread(rows, schema, may_tilt, shrink=True), distinct_rows(*sample)
-        sample = _Weighted(sample.values[firsts], merged).taken(choose_rows(len(firsts), most, rng))
-        sampled |= len(firsts) > most
+    if not by_column:
+        firsts, merged = distinct_rows(*sample)
+        sample = _Weighted(sample.values[firsts], merged)
+        sample = _without_gross_errors(sample) if rule == "auto" else sample
+    # These rules find their own scale, so the sample's spread will do, and spares a pass over a long table.
+    typical = _as_counts(sample) if np.ptp(sample.values, axis=0).all() else rows
+    spread = _spread(typical, schema, may_tilt and not by_column, shrink=True)
+    if not by_column and len(sample.values) > most:
+        sample, sampled = sample.taken(choose_rows(len(sample.values), most, rng)), True
 
     sample, sds, varying = _as_counts(sample), spread.sds, spread.sds > 0
     white = (sample.values - spread.centre)[:, varying] / sds[varying]
@@ -183,6 +187,15 @@ def _by_rule(
             white = covariance_of(spread.correlation[np.ix_(varying, varying)]).whiten(white)
         sds *= bandwidths.leave_one_out(white, counts) * wanted / bandwidths.scott(sample.total, spread.dimension)
     return sds, spread.correlation, len(white) if sampled else None
+
+
+def _without_gross_errors(rows: _Weighted) -> _Weighted:
+    """Leave out a few rows that are so far from the rest that a kernel wide enough to reach them would show nothing."""
+    columns = np.sort(rows.values.T)
+    lower, upper = columns[:, [len(rows.values) // 10, -1 - len(rows.values) // 10]].T
+    reach = np.where(upper > lower, _GROSS_RANGES * (upper - lower), np.inf)
+    far = ((rows.values < lower - reach) | (rows.values > upper + reach)).any(axis=1)
+    return rows.taken(~far) if 0 < far.sum() <= max(1, _MOST_GROSS_SHARE * len(far)) else rows
 
 
 def _as_counts(rows: _Weighted) -> _Weighted:
