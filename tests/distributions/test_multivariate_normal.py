@@ -205,3 +205,21 @@ def test_a_wide_diagonal_gaussian_refuses_its_matrices(method):
     assert g.logpdf(np.zeros(5000)) == pytest.approx(-2500 * np.log(2 * np.pi))
     with pytest.raises(el.EllipsaError, match="4,096"):
         getattr(g, method)()
+
+
+@pytest.mark.parametrize("units", [1, 10.0 ** np.arange(-10, 12, 2)], ids=["plain", "unlike"])
+def test_gaps_under_a_few_exact_relations_match_each_rows_own_marginal(units, rng):
+    parts = rng.normal(size=(60, 9)) @ rng.normal(size=(9, 9))
+    X = np.column_stack([parts, parts[:, 0] - 2 * parts[:, 1], np.full(60, 0.1)]) * units
+    g = el.fit.gaussian(X)
+    X[:5, 9] *= 2
+    X[rng.random(X.shape) < 0.3] = np.nan
+    found = zip(g.logpdf(X), g.mahalanobis(X), g.tail_probability(X), g.completed(X), strict=True)
+    for row, (*numbers, filled) in zip(X, found, strict=True):
+        seen = np.flatnonzero(~np.isnan(row))
+        own, cells = g.marginal(seen), row[None, seen]
+        expected = np.ravel([own.logpdf(cells), own.mahalanobis(cells), own.tail_probability(cells)])
+        np.testing.assert_allclose(numbers, expected, rtol=1e-7)
+        if np.isfinite(expected[0]) and len(seen) < g.dim:
+            given = g.given(dict(zip(seen, row[seen], strict=True)))
+            np.testing.assert_allclose(filled[np.isnan(row)], given.mean(), rtol=1e-7)

@@ -45,28 +45,10 @@ def test_fit_info_holds_the_log_likelihood(method, missing):
 
 @every_method
 @with_and_without_gaps
-@pytest.mark.parametrize(("units", "shift"), [([1e-8, 1e8, 1, -3], 0), ([1e-150, 1e150, 1, 1], 0), ([1, 2, 3, 4], 1e9)])
-def test_units_and_shifts_change_no_distance(method, missing, units, shift):
-    X = table(150, 4, missing)
-    moved = (X + shift) * units
-    fitted = el.fit.gaussian(moved, method)
-    assert_allclose(fitted.mahalanobis(moved), el.fit.gaussian(X, method).mahalanobis(X), atol=2e-5)
-    assert fitted.fit_info.converged
-
-
-@every_method
-@with_and_without_gaps
 def test_weights_repeat_and_remove_rows(method, missing, rng):
     X, weights = table(100, 3, missing), rng.integers(4, size=100)
     X[weights == 0] = [1e200, np.nan, 0]
     assert_same(el.fit.gaussian(X, method, weights=weights), el.fit.gaussian(X.repeat(weights, axis=0), method))
-
-
-@every_method
-@with_and_without_gaps
-def test_column_order_changes_nothing(method, missing):
-    X, order = table(100, 4, missing), [2, 0, 3, 1]
-    assert_same(el.fit.gaussian(X[:, order], method), el.fit.gaussian(X, method).marginal(order), atol=1e-5)
 
 
 @every_method

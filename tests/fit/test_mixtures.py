@@ -323,3 +323,10 @@ def test_a_diagonal_mixture_of_more_columns_than_a_matrix_may_have(rng):
     X[:, 7] = 1
     with pytest.raises(el.EllipsaError, match="Column 7 is constant"):
         el.fit.mixture(X, 2, "diagonal")
+
+
+@pytest.mark.parametrize("wild", [999_999, 1e15, 9.97e36])
+def test_a_wild_cell_gets_a_component_of_its_own(wild, rng):
+    rows = rng.normal(size=(300, 2)) + 7 * (np.arange(300)[:, None] % 3 == 0)
+    rows[1, 0] = wild
+    np.testing.assert_allclose(el.fit.mixture(rows).weights * 300, [199, 100, 1], atol=0.5)

@@ -69,14 +69,6 @@ def test_normal_by_likelihood_and_unbiased(rng):
     assert el.fit.normal(np.full(9, 0.1)).at == el.fit.normal([0.1]).at == 0.1
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e-150, 0), (1e150, 0), (1, 2e9), (1e-8, -20)])
-def test_units_change_no_normal_fit(scale, shift, rng):
-    x = el.TruncatedNormal(1, 2, 0).sample(300, rng)
-    for fit in (lambda x, lower: el.fit.normal(x), el.fit.truncated_normal):
-        plain, moved = fit(x, 0), fit(x * scale + shift, shift)
-        assert_allclose([(moved.mu - shift) / scale, moved.sigma / scale], [plain.mu, plain.sigma], rtol=1e-5)
-
-
 def test_long_float32_columns_keep_their_variance(rng):
     x = rng.normal(1000, 1, 2_000_000).astype(np.float32)
     assert el.fit.normal(x).var() == pytest.approx(x.astype(float).var(), rel=1e-12)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -47,13 +47,14 @@ class GaussianSet:
     def squared_distances(self, values: Array) -> Array:
         """(n, K): squared Mahalanobis distances, infinite off a Gaussian's support."""
         if self.components is None:
-            return kernels.beside(values, self._by_pattern(values, _squared_distances))
+            return kernels.beside(values, self._one_by_one(values, GaussianSet.squared_distances, _squared_distances))
         return kernels.on(values).squared_distances(values, self.components)
 
     def log_joints(self, values: Array) -> Array:
         """(n, K): the log of each weight times its Gaussian's density."""
         if self.components is None:
-            return kernels.beside(values, self._by_pattern(values, _log_densities) + self.log_weights)
+            densities = self._one_by_one(values, GaussianSet.log_joints, _log_densities)
+            return kernels.beside(values, densities + self.log_weights)
         return kernels.on(values).log_joints(values, self.components)
 
     def log_mixture(self, values: Array) -> Array:
@@ -65,19 +66,76 @@ class GaussianSet:
     def ranks(self, values: Array) -> Floats:
         """(n, K), on the host: the dimensions that the observed cells span, their chi-squared degrees of freedom."""
         if self.components is None:
-            return self._by_pattern(values, lambda cells, mean, covariance: covariance.rank)
+            return self._one_by_one(values, GaussianSet.ranks, lambda cells, mean, covariance: covariance.rank)
         observed = kernels.to_host((~kernels.namespace(values).isnan(values)).sum(1))
         return np.repeat(observed[:, None].astype(np.float64), len(self.means), axis=1)
 
-    def _by_pattern(self, values: Array, compute: Callable[[Floats, Floats, Covariance], Any]) -> Floats:
+    def completed(self, values: Array) -> Array:
+        """A copy in which each missing cell is its mean given the rest of its row, under a set of one Gaussian."""
+        if self.components is not None:
+            xp = kernels.namespace(values)
+            filled = xp.asarray(values, dtype=xp.float64, copy=True)
+            filled[xp.isnan(filled)] = kernels.on(filled).missing_cells(filled, self.components)[0][:, 0]
+            return filled
+        filled, mean, covariance = np.array(kernels.to_host(values), np.float64), self.means[0], self.covariances[0]
+        if split := _Split.of(filled, mean, covariance):
+            for rows, centres, rest in split.parts(filled):
+                cells = np.ix_(rows, split.free)
+                gappy = filled[cells]
+                filled[cells] = np.where(np.isnan(gappy), centres + rest.completed(gappy - centres), gappy)
+        filled[np.isnan(filled).all(axis=1)] = mean
+        for rows, columns in observed_patterns(filled):
+            if len(columns) < len(mean):
+                others, slopes, _ = covariance.condition(columns)
+                deviations = filled[np.ix_(rows, columns)] - mean[columns]
+                filled[np.ix_(rows, others)] = mean[others] + deviations @ slopes.T
+        return kernels.beside(values, filled)
+
+    def _one_by_one(self, values: Array, method: Callable[..., Any], of_complete: Callable[..., Any]) -> Floats:
+        """What `method` gives, less the weights, from `of_complete(cells, mean, covariance)` for rows without gaps."""
         host = np.asarray(kernels.to_host(values), dtype=np.float64)
         result = np.zeros((len(host), len(self.means)))
-        for rows, columns in observed_patterns(host):
-            cells = host[np.ix_(rows, columns)]
-            for index, (mean, covariance) in enumerate(zip(self.means, self.covariances, strict=True)):
-                marginal = covariance if len(columns) == len(mean) else covariance.marginal(columns)
-                result[rows, index] = compute(cells, mean[columns], marginal)
+        for own, mean, covariance in zip(result.T, self.means, self.covariances, strict=True):
+            cells = host
+            if split := _Split.of(host, mean, covariance):
+                for rows, centres, rest in split.parts(host):
+                    own[rows] = method(rest, host[np.ix_(rows, split.free)] - centres)[:, 0]
+                cells, mean, covariance = host[:, split.bound], mean[split.bound], covariance.marginal(split.bound)
+            for rows, columns in observed_patterns(cells):
+                if len(rows) == len(cells) and len(columns) == len(mean):
+                    own += of_complete(cells, mean, covariance)
+                else:
+                    own[rows] += of_complete(cells[np.ix_(rows, columns)], mean[columns], covariance.marginal(columns))
         return result
+
+
+class _Split(NamedTuple):
+    """A Gaussian as its few bound columns, and the free ones given those, which have full rank.
+
+    Only the patterns of gaps among the bound columns then need a factorisation each.
+    """
+
+    mu: Floats
+    covariance: Covariance
+    bound: Integers
+    free: Integers
+
+    @classmethod
+    def of(cls, values: Floats, mean: Floats, covariance: Covariance) -> "_Split | None":
+        if not (isinstance(covariance, Singular) and np.isnan(values).any() and 2 * len(covariance.bound) <= len(mean)):
+            return None
+        return cls(mean, covariance, covariance.bound, np.delete(np.arange(len(mean)), covariance.bound))
+
+    def parts(self, values: Floats) -> Iterator[tuple[Integers, Floats, GaussianSet]]:
+        """Rows with the same bound cells observed, their free columns' means given those, and the rest about zero."""
+        centre, zero = self.mu[self.free], np.zeros(len(self.free))
+        blind = np.flatnonzero(np.isnan(values[:, self.bound]).all(axis=1))
+        yield blind, centre, GaussianSet([self._replace(mu=zero, covariance=self.covariance.marginal(self.free))])
+        for rows, seen in observed_patterns(values[:, self.bound]):
+            known = self.bound[seen]
+            _, slopes, rest = self.covariance.marginal(np.append(known, self.free)).condition(np.arange(len(known)))
+            centres = centre + (values[np.ix_(rows, known)] - self.mu[known]) @ slopes.T
+            yield rows, centres, GaussianSet([self._replace(mu=zero, covariance=rest)])
 
 
 def observed_patterns(values: Floats) -> Iterator[tuple[Integers, Integers]]:

@@ -12,7 +12,7 @@ from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
 from ellipsa.display import Listing
 from ellipsa.distributions import parameters
 from ellipsa.distributions.dirac import Dirac
-from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet, observed_patterns, per_row
+from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet, per_row
 from ellipsa.distributions.multivariate import Multivariate
 from ellipsa.distributions.normal import Normal
 from ellipsa.errors import EllipsaError, require_count, require_share
@@ -233,19 +233,7 @@ class MultivariateNormal(Multivariate):
 
     def completed(self, values: Array) -> Array:
         """A copy of an (n, d) array or tensor in which each missing cell is its mean given the rest of its row."""
-        if self._alone.components is not None:
-            xp = kernels.namespace(values)
-            filled = xp.asarray(values, dtype=xp.float64, copy=True)
-            filled[xp.isnan(filled)] = kernels.on(filled).missing_cells(filled, self._alone.components)[0][:, 0]
-            return filled
-        filled = np.array(kernels.to_host(values), dtype=np.float64)
-        filled[np.isnan(filled).all(axis=1)] = self.mu
-        for rows, columns in observed_patterns(filled):
-            if len(columns) < self.dim:
-                others, slopes, _ = self.covariance.condition(columns)
-                deviations = filled[np.ix_(rows, columns)] - self.mu[columns]
-                filled[np.ix_(rows, others)] = self.mu[others] + deviations @ slopes.T
-        return kernels.beside(values, filled)
+        return self._alone.completed(values)
 
     def sample(self, n: int, rng: Seed = None) -> Floats:
         """(n, d) draws."""

@@ -224,6 +224,11 @@ class Singular(Covariance):
     def rank(self) -> int:
         return len(self._spectrum.values)
 
+    @cached_property
+    def bound(self) -> Integers:
+        """The columns that are constant, or take part in an exact relation."""
+        return np.flatnonzero((self.scales == 0) | (np.square(self._spectrum.null).sum(axis=1) > RANK_TOLERANCE))
+
     def dense(self) -> Floats:
         return self.matrix
 
@@ -247,16 +252,20 @@ class Singular(Covariance):
 
     def squared_distances(self, values: Floats, centre: Floats) -> Floats:
         """(n,): squared Mahalanobis distances of complete rows from `centre`, infinite off the support."""
-        deviations = values - centre
-        constraints = self._spectrum.null.T * reciprocal(self.scales)
-        stored = 4 * EPSILON * np.abs(centre)
+        coordinates, leeway = self._coordinates
+        stored = np.abs(coordinates[self.rank :]) @ (4 * EPSILON * np.abs(centre))
         with np.errstate(over="ignore", invalid="ignore"):
-            squared = np.square(self.whiten(deviations)).sum(axis=1)
-            slack = 4 * np.sqrt(self._spectrum.rounding) * (2 + np.sqrt(squared))
-            on_flat = np.abs(deviations @ constraints.T) <= slack[:, None] + np.abs(constraints) @ stored
-        constant = self.scales == 0
-        unmoved = np.abs(deviations[:, constant]) <= stored[constant]
-        return np.where(on_flat.all(axis=1) & unmoved.all(axis=1), squared, np.inf)
+            mapped = coordinates @ (values - centre).T
+            squared = np.einsum("ij,ij->j", mapped[: self.rank], mapped[: self.rank])
+            on_flat = np.abs(mapped[self.rank :]) <= leeway * (2 + np.sqrt(squared)) + stored[:, None]
+        return np.where(on_flat.all(axis=0), squared, np.inf)
+
+    @cached_property
+    def _coordinates(self) -> tuple[Floats, Floats]:
+        """(d, d): the whitener and then what is zero on the support; (d - r, 1): the rounding that each may show."""
+        relations, constants = self._spectrum.null.T * reciprocal(self.scales), np.eye(self.dim)[self.scales == 0]
+        leeway = np.repeat([4 * np.sqrt(self._spectrum.rounding), 0], [len(relations), len(constants)])
+        return np.vstack([self.whitener(), relations, constants]), leeway[:, None]
 
     def marginal(self, columns: Integers) -> Covariance:
         return _by_rank(self.matrix[np.ix_(columns, columns)], self.scales[columns])

@@ -66,7 +66,14 @@ def mixture(
     generator = parameters.generator(rng)
     with reporting(progress) as report, one_blas_thread():
         rows = open_rows(X, like=like, weights=weights, ignore=ignore, report=report)
-        return _fit(rows, count, covariance, init, max_iter, tol, generator, report)
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                return _fit(rows, count, covariance, init, max_iter, tol, generator, report)
+        except FloatingPointError as error:
+            raise EllipsaError(
+                "Some cells lie too many orders of magnitude from the rest, or from init, for floating point. "
+                "If they stand for missing values, make them NaN."
+            ) from error
 
 
 def _fit(

@@ -16,6 +16,7 @@ from ellipsa.fit.starts import Seeder
 # How many of the cheapest merges, and of the best splits, are tried together.
 _TRIED = 2
 _FEWEST_SPLIT_ROWS, _SPLIT_STARTS = 8, 6
+_SMALLEST = float(np.finfo(np.float64).smallest_normal)
 
 Parts = tuple[Floats, Floats, Floats]
 """Weights, means and covariances of some components."""
@@ -76,7 +77,7 @@ def _split(stack: MixtureStack, index: int, seeder: Seeder, own: Booleans, rng: 
 def _losses(parts: Parts) -> Floats:
     """Each component's part in the negative log-likelihood per row, less a constant, if no components overlapped."""
     weights = parts[0]
-    log_determinants = np.log(conditional_variances(_stacked(*parts))).sum(axis=1)
+    log_determinants = np.log(conditional_variances(_stacked(*parts)).clip(_SMALLEST)).sum(axis=1)
     return weights * (log_determinants / 2 - np.log(np.where(weights > 0, weights, 1)))
 
 

@@ -65,6 +65,8 @@ class MixtureStep:
         following = maximise(stack, expectation.sums, tied=self._shape == "tied")
         if self._shape == "spherical":
             following = shaped(following, self._shape)
+        if variances_of(following).min() <= 0:
+            following = self._without_cancelled(stack, following)
         own_rows = stack.totals(counts) if self._shape == "tied" else counts
         return expectation.logliks / self.total_weight, self._guarded(following, own_rows)
 
@@ -97,6 +99,13 @@ class MixtureStep:
         if self._floors is not None and self._floors.ndim == 2:
             self._floors = self._floors[kept] if self._floors[kept].any() else None
         self._lifts = None
+
+    def _without_cancelled(self, stack: MixtureStack, following: MixtureStack) -> MixtureStack:
+        """A mean that has just left a wild cell leaves only rounding of its variance, which then waits a step."""
+        noise = _CANCELLED * np.square(following.means - stack.means)
+        lost = ((variances_of(following) <= 0) & (noise > self._resolution.rounding)).any(axis=1)
+        waiting = stack.totals(lost) > 0 if self._shape == "tied" else lost
+        return following._replace(covariances=np.where(waiting, stack.covariances.T, following.covariances.T).T)
 
     def _guarded(self, stack: MixtureStack, counts: Floats) -> MixtureStack:
         lifted = self._lifted(stack)
