@@ -349,3 +349,10 @@ def test_many_threads_hold_no_more_batches(save, streamed, monkeypatch):
     for taken, _ in enumerate(rows.stream(lambda block: started.append(block.start))):
         time.sleep(0.001)
         assert len(started) <= taken + 3
+
+
+def test_a_file_split_by_spaces_is_pointed_to_the_delimiter(save):
+    path = save("a b\n" + "".join(f"{row}.5 x{row % 2}\n" for row in range(12)))
+    with pytest.raises(EllipsaError, match="--delimiter"):
+        open_rows(path, mixed=True)
+    assert open_rows(File(path, delimiter=" "), mixed=True).schema.names == ("a", "b")

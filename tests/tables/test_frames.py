@@ -255,3 +255,11 @@ def test_encoded_rows_become_typed_columns():
 def test_the_names_that_polars_makes_up_do_not_mark_a_saved_index():
     counts = np.random.default_rng(0).permutation(60).reshape(20, 3)
     assert open_rows(pl.DataFrame(counts), mixed=True).schema.names == ("column_0", "column_1", "column_2")
+
+
+@pytest.mark.parametrize("form", [np.array, lambda labels: np.repeat(labels, 2)[::2], pd.Series, pl.Series, list])
+def test_many_text_labels_beside_a_table(form):
+    labels = ["나", "bb", "a"] * 500
+    rows = open_rows(np.zeros(1500), target=form(labels), target_kind="category")
+    assert rows.target.levels == ("a", "bb", "나")
+    assert rows.collect().target.tolist() == [2, 1, 0] * 500

@@ -21,7 +21,7 @@ from ellipsa.tables.schema import Schema, default_names, listing
 from ellipsa.tables.sides import as_array, read_sides
 
 # Up to this many cells, one copy is quicker than a call for each column.
-_COPIED_CELLS = 2**17
+_COPIED_CELLS = 2**21
 _POLARS_NUMBERS = ("Float64", "Float32", "Int64", "Int32")
 
 

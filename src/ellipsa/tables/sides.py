@@ -40,7 +40,14 @@ def read_sides(request: Request, n_rows: int, first_row: int | None = None) -> S
     if request.target is not None and not is_key(request.target):
         name = getattr(request.target, "name", None)
         name = name if isinstance(name, str) and name and not hasattr(request.target, "dask") else "y"
-        values, kind = _per_row(request.target, "The target", n_rows), request.target_kind
+        values, kind = request.target, request.target_kind
+        # Arrow takes pandas's own text as it is, where NumPy would make an object of each label.
+        if not (
+            kind == "category"
+            and type(getattr(values, "dtype", None)).__name__ == "StringDtype"
+            and len(values) == n_rows
+        ):
+            values = _per_row(values, "The target", n_rows)
         if kind == "auto":
             listed = str(getattr(request.target, "dtype", "")).lower().startswith(("categor", "enum"))
             kind = "category" if listed or _holds_labels(values) else "number"
@@ -95,16 +102,29 @@ def encode_classes(values: Any, name: str) -> tuple[Floats, Column]:
         distinct, indices = np.unique(values, return_inverse=True)
         labels = distinct.tolist()
     else:
-        from ellipsa.tables.arrow import contiguous, to_numpy
-        from ellipsa.tables.frames import column_cells
-
-        cells = contiguous(column_cells(values))
-        encoded = (cells.cast("string") if values.dtype.kind == "M" else cells).dictionary_encode()
-        labels, indices = encoded.dictionary.to_pylist(), to_numpy(encoded.indices, -1)
+        labels, indices = _distinct_labels(values)
     levels = sorted(label for label in labels if label == label and label not in (None, "", "nan"))
     positions = {level: position for position, level in enumerate(levels)}
     codes = np.array([*(positions.get(label, np.nan) for label in labels), np.nan])
     return codes[indices], Column(name, "category", tuple(levels))
+
+
+def _distinct_labels(values: Any) -> tuple[list[Any], Any]:
+    """The labels, and each row's position among them or -1, by hashing."""
+    import pyarrow as pa
+
+    from ellipsa.tables.arrow import contiguous, to_numpy
+    from ellipsa.tables.frames import column_cells
+
+    if values.dtype.kind == "U":  # hashed as it lies, which spares converting every row to UTF-8
+        data = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
+        encoded = pa.Array.from_buffers(pa.binary(values.itemsize), len(values), [None, data]).dictionary_encode()
+        labels = np.frombuffer(b"".join(encoded.dictionary.to_pylist()), values.dtype).tolist()
+    else:
+        cells = contiguous(column_cells(values))
+        encoded = (cells.cast("string") if values.dtype.kind == "M" else cells).dictionary_encode()
+        labels = encoded.dictionary.to_pylist()
+    return labels, to_numpy(encoded.indices, -1)
 
 
 def _known_classes(values: Any, column: Column) -> Floats:

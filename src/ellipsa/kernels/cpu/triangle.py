@@ -9,7 +9,7 @@ from ellipsa.kernels.cpu.jit import Out1, Out2, Strided, StridedRows, inlined, k
 from ellipsa.kernels.cpu.simd import LANES, at, load, put, splat, store, total
 
 _TILE_CELLS = 4096
-_WIDEST = 200  # beyond this, LAPACK's blocked reflections win
+_WIDEST = 256  # beyond this, LAPACK's blocked reflections win
 _WIDEST_MERGED = 100  # and beyond this, its skipping the zeros of two triangles
 _PANEL = 32
 # Columns within this factor of 1 are squared safely, and beside them _NEGLIGIBLE is far below rounding.

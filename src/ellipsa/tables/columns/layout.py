@@ -137,5 +137,5 @@ class Layout:
         missing = f"mark such cells as missing with {file_option('na')}" if self.origin.file else "make it missing"
         return EllipsaError(
             f"{cell}, which is not a {reading.column.kind}. Correct it, {missing}, "
-            f"or leave the column out with {option('ignore')}."
+            f"or name the column in {option('ignore')} or --categorical."
         )

@@ -14,7 +14,7 @@ from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.reading import Reading, Role
 from ellipsa.tables.columns.settling import Settler, Wanted, needs_survey
 from ellipsa.tables.columns.survey import Census, take_census
-from ellipsa.tables.file import option
+from ellipsa.tables.file import file_option, option
 from ellipsa.tables.request import Origin, Request, is_key
 from ellipsa.tables.schema import Column, Schema, listing, position_of
 
@@ -69,7 +69,9 @@ class Plan:
             columns: Any = tuple(readings[source].column for source in sources if source is not None)
             if not columns and not is_key(self.request.target):
                 reasons = "; ".join(f"{reading.name} is {reading}" for reading in readings[:5]) or "it has none"
-                raise EllipsaError(f"No column of {self.origin.title} can be modelled: {reasons}.")
+                unsplit = self.origin.delimiter is not None and len(readings) == 1
+                remedy = f" If it has more columns, give their separator with {file_option('delimiter')}." * unsplit
+                raise EllipsaError(f"No column of {self.origin.title} can be modelled: {reasons}.{remedy}")
             schema = Schema(columns, self.origin.named, self.names if len(columns) < len(self.names) else ())
         strays, unlabelled = self.request.keep_strays, self.request.keep_unlabelled
         return Layout(tuple(readings), schema, tuple(sources), self.origin, strays, settler.decimal, unlabelled)

@@ -13,7 +13,7 @@ from ellipsa.tables.request import Origin
 
 MAX_CELL_BYTES = 2**20
 # The batches in hand have about this size together, however many threads there are. Each is copied several times.
-BYTES_AT_ONCE = 40 * 2**20
+BYTES_AT_ONCE = 32 * 2**20
 
 # Gives one batch of cells. The costly part of reading happens in this call, on whichever thread takes it.
 Loader: TypeAlias = Callable[[], pa.Table]
