@@ -14,6 +14,7 @@ def test_columns_match_pandas(penguins_path):
     assert list(columns.index) == list(penguins) and columns["type"]["tag"] == "label"
     np.testing.assert_allclose(columns["missing"], penguins.isna().mean(), atol=1e-12)
     np.testing.assert_allclose(columns.loc[list(numbers), ["mean", "sd"]].T, numbers.agg(["mean", "std"]))
+    np.testing.assert_array_equal(columns.loc[list(numbers), ["min", "max"]].T, numbers.agg(["min", "max"]))
     assert columns["entropy"]["sex"] == pytest.approx(stats.entropy(penguins["sex"].value_counts()))
     assert (columns["typical"]["species"], columns["levels"]["species"]) == ("Adelie (44%)", 3)
     species = [text.split()[1] for text in description.clusters["description"]]
@@ -71,6 +72,7 @@ def test_moments_of_a_long_table_are_from_every_row(rng):
     x = rng.normal(size=(50_000, 2))
     description = el.describe(x)
     np.testing.assert_allclose(description.columns["mean"], x.mean(axis=0))
+    np.testing.assert_array_equal(description.columns["max"], x.max(axis=0))
     assert "20,000 sampled rows" in description.notes[0]
 
 

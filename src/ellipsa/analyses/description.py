@@ -42,10 +42,10 @@ class Description:
     n_rows: int
     """Of the table, or that the model was fitted to."""
     columns: Any
-    """A line per column: column, type, missing, mean, sd, entropy, levels, typical.
+    """A line per column: column, type, missing, mean, sd, min, max, entropy, levels, typical.
 
-    `missing` is a share, and null for a model. Dates count in days. `entropy` is in nats, and for a number depends on
-    its units. `typical` is the median, or the commonest level with its share.
+    `missing` is a share. It, `min` and `max` are null for a model. Dates count in days. `entropy` is in nats, and for a
+    number depends on its units. `typical` is the median, or the commonest level with its share.
     """
     dependences: Any
     """The strongest pairs: a, b, strength, correlation, mutual_information.
@@ -71,8 +71,8 @@ def describe(
 ) -> Description:
     """Summarise a table, or a `TableModel` through rows drawn from it.
 
-    Missing shares, means, sds and the shares of levels take one pass over every row. The rest is from a sample of at
-    most 20,000 rows.
+    Missing shares, means, sds, ranges and the shares of levels take one pass over every row. The rest is from a sample
+    of at most 20,000 rows. A stray word among numbers or dates is left out, and counted in `notes`.
 
     Args:
         ignore: Columns to leave out.
@@ -87,20 +87,25 @@ def describe(
         elif isinstance(table, Fitted):
             raise EllipsaError(f"This is a {type(table).__name__}. Give a table, or a model from fit.table.")
         else:
-            rows = open_rows(table, mixed=True, ignore=ignore, categorical=categorical, report=report)
+            rows = open_rows(table, mixed=True, ignore=ignore, categorical=categorical, keep_strays=True, report=report)
             n_rows = rows.n_rows
         if not rows.n_rows:
             raise EllipsaError("The table has no rows. Give at least one.")
         require_full_covariance_fits(len(rows.schema.columns))
         values = np.asarray(rows.sample(_sample_size(rows.schema), rng).values, np.float64)
         report("Summarising columns", 0, 3)
-        columns = _columns(rows, values, has_gaps=not isinstance(table, TableModel))
+        columns = _columns(rows, values, are_real=not isinstance(table, TableModel))
         report("Measuring dependences", 1, 3)
         pairs = _dependences(rows.schema, values, n_rows)
         report("Looking for clusters", 2, 3)
         clusters = _clusters(rows.schema, values[choose_rows(len(values), min(n_rows, _CLUSTERED_ROWS), rng)], rng)
 
-    notes = rows.notes
+    notes = rows.notes + tuple(
+        f"Column {each.name} has {each.n_strays:,} unreadable cell{'s' * (each.n_strays > 1)}, left out here. "
+        "Screening the table names the rows."
+        for each in rows.layout.readings
+        if each.n_strays
+    )
     if len(values) < rows.n_rows:
         notes += (f"Medians, numbers' entropies, dependences and clusters are from {len(values):,} sampled rows.",)
     frame, summary = rows.library.frame, _summary(n_rows, columns, pairs, clusters)
@@ -129,9 +134,16 @@ class _Totals(NamedTuple):
     observed: Observed
     """Of the cells' distances from an origin, in a unit that keeps their squares within floating point."""
     levels: list[Integers]
+    lows: Floats
+    highs: Floats
 
     def __add__(self, other: "_Totals") -> "_Totals":  # type: ignore[override]
-        return _Totals(merged_observed(self.observed, other.observed), list(map(np.add, self.levels, other.levels)))
+        return _Totals(
+            merged_observed(self.observed, other.observed),
+            list(map(np.add, self.levels, other.levels)),
+            np.fmin(self.lows, other.lows),
+            np.fmax(self.highs, other.highs),
+        )
 
 
 def _totals(block: Block, schema: Schema, origins: Floats, units: Floats) -> _Totals:
@@ -140,10 +152,11 @@ def _totals(block: Block, schema: Schema, origins: Floats, units: Floats) -> _To
         np.bincount(codes(cells) - MISSING, minlength=len(column.levels) + 1)[1:] if column.levels else np.zeros(0, int)
         for column, cells in zip(schema.columns, values.T, strict=True)
     ]
-    return _Totals(observed_in(Block(values / units - origins / units)), levels)
+    lows, highs = (end.reduce(values, axis=0, initial=np.nan) for end in (np.fmin, np.fmax))
+    return _Totals(observed_in(Block(values / units - origins / units)), levels, lows, highs)
 
 
-def _columns(rows: Rows, sample: Floats, has_gaps: bool) -> Any:
+def _columns(rows: Rows, sample: Floats, are_real: bool) -> Any:
     present = [cells[~np.isnan(cells)] for cells in sample.T]
     medians = np.array([np.quantile(cells, 0.5, method="lower") if len(cells) else np.nan for cells in present])
     # A power of two divides exactly.
@@ -151,7 +164,7 @@ def _columns(rows: Rows, sample: Floats, has_gaps: bool) -> Any:
         np.nan_to_num(medians),
         np.ldexp(0.5, np.frexp([np.abs(cells).max(initial=0) for cells in present])[1]),
     )
-    observed, levels = rows.reduce(partial(_totals, schema=rows.schema, origins=origins, units=units))
+    observed, levels, lows, highs = rows.reduce(partial(_totals, schema=rows.schema, origins=origins, units=units))
 
     lines = []
     modelled = iter(range(len(present)))
@@ -162,19 +175,23 @@ def _columns(rows: Rows, sample: Floats, has_gaps: bool) -> Any:
         elif reading.role in ("number", "date", "category"):
             at = next(modelled)
             column, count = rows.schema.columns[at], observed.counts[at]
-            line = _Line(column.name, column.kind, 1 - count / rows.n_rows if has_gaps else math.nan)
+            line = _Line(
+                column.name, column.kind, 1 - (count + reading.n_strays) / rows.n_rows if are_real else math.nan
+            )
             if count and column.kind == "category":
                 line = _with_levels(line, column, levels[at])
             elif count:
                 line = line._replace(
                     mean=origins[at] + observed.means[at] * units[at],
                     sd=math.sqrt(observed.squares[at] / (count - 1)) * units[at] if count > 1 else math.nan,
+                    min=lows[at] if are_real else math.nan,
+                    max=highs[at] if are_real else math.nan,
                     entropy=differential_entropy(present[at]),
                     typical=describe_value(column, medians[at], 6),
                 )
             lines.append(line)
     fields = dict(zip(_Line._fields, map(list, zip(*lines, strict=True)), strict=True))
-    numbers = {name: np.array(fields[name]) for name in ("missing", "mean", "sd", "entropy", "levels")}
+    numbers = {name: np.array(fields[name]) for name in ("missing", "mean", "sd", "min", "max", "entropy", "levels")}
     return arrow_table({**fields, **numbers, "levels": to_arrow(numbers["levels"], numbers["levels"] == 0)})
 
 
@@ -184,6 +201,8 @@ class _Line(NamedTuple):
     missing: float
     mean: float = math.nan
     sd: float = math.nan
+    min: float = math.nan
+    max: float = math.nan
     entropy: float = math.nan
     levels: int = 0
     typical: str | None = None
@@ -222,6 +241,7 @@ def _summary(n_rows: int, columns: Any, pairs: Any, clusters: Any) -> tuple[str,
             line.type,
             line.missing and f"{line.missing:.1%} missing",
             line.type == "number" and line.sd is not None and f"mean {line.mean:.6g}, sd {line.sd:.4g}",
+            line.type == "number" and line.min is not None and f"from {line.min:.6g} to {line.max:.6g}",
             line.typical and f"typically {line.typical}",
         )
         lines.append(f"{line.column}: {', '.join(fact for fact in facts if fact)}")

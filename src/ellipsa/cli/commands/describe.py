@@ -11,11 +11,13 @@ from ellipsa.report import charts
 from ellipsa.report.summary import Cell, Listing, Section, Summary
 from ellipsa.report.wording import count, number, percent
 from ellipsa.storage import is_model_file
+from ellipsa.tables.coding import describe_value
+from ellipsa.tables.schema import Column
 
 
 def run(job: Job, source: str, output: str | None) -> Summary:
     job.begin([source], [output])
-    rows = None if is_model_file(source) else job.open(source)
+    rows = None if is_model_file(source) else job.open(source, keep_strays=True)
     if rows is None and job.options.ignore:
         raise EllipsaError(f"{source} has settled its columns already. Give --ignore to ellipsa fit.")
     subject = job.load(source) if rows is None else rows
@@ -31,10 +33,10 @@ def run(job: Job, source: str, output: str | None) -> Summary:
         key_figures=[
             (f"{found.n_rows:,.0f}", "rows"),
             (f"{len(columns):,}", "columns"),
-            (f"{len(clusters)}", "clusters"),
+            (f"{len(clusters)}" if len(clusters) > 1 else "no", "separate clusters"),
         ],
         sections=[
-            _columns(columns),
+            _columns(columns, with_range=rows is not None),
             _dependences(dependences),
             _clusters(clusters),
             charts.distributions(
@@ -47,7 +49,9 @@ def run(job: Job, source: str, output: str | None) -> Summary:
     )
 
 
-def _columns(columns: list[dict[str, Any]]) -> Section:
+def _columns(columns: list[dict[str, Any]], with_range: bool) -> Section:
+    ends = ("min", "max") if with_range else ()
+    headings = ("column", "type", "missing", "mean", "sd", *ends, "entropy", "typical")
     rows = [
         (
             line["column"],
@@ -55,6 +59,7 @@ def _columns(columns: list[dict[str, Any]]) -> Section:
             "" if line["missing"] is None else percent(line["missing"]),
             number(line["mean"]) if line["type"] == "number" else "",
             number(line["sd"]),
+            *(_end(line["type"], line[end]) for end in ends),
             number(line["entropy"], 3),
             line["typical"] or "",
         )
@@ -63,8 +68,12 @@ def _columns(columns: list[dict[str, Any]]) -> Section:
     return Section(
         "Columns",
         "Entropy, in nats, is how hard a column is to guess. For numbers it depends on their unit. Dates are in days.",
-        listing=Listing(("column", "type", "missing", "mean", "sd", "entropy", "typical"), rows, (2, 3, 4, 5)),
+        listing=Listing(headings, rows, tuple(range(2, len(headings) - 1))),
     )
+
+
+def _end(kind: str, value: float | None) -> str:
+    return describe_value(Column("", "date"), value) if kind == "date" and value is not None else number(value, 6)
 
 
 def _dependences(dependences: list[dict[str, Any]]) -> Section:
