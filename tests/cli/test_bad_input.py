@@ -36,7 +36,7 @@ def test_each_command_refuses_bad_files(refusal, tmp_path, command):
     assert "no column 'weight'" in refusal(*COMMANDS[command].format("table.csv").split(), "--ignore", "weight")
 
 
-@pytest.mark.parametrize("command", list(COMMANDS)[1:])
+@pytest.mark.parametrize("command", [name for name in COMMANDS if name not in ("screen", "describe")])
 def test_a_stray_word_is_named_with_the_option_to_use(refusal, penguins, write, command):
     penguins[6]["body_mass_g"] = "heavy"
     line = refusal(*COMMANDS[command].format(write("word.csv", penguins)).split())
@@ -107,3 +107,23 @@ def test_our_own_fault_is_not_taken_for_a_failed_check(monkeypatch, capsys):
     monkeypatch.setattr("ellipsa.cli.commands.screen.prepare", lambda *_, **__: 1 / 0)
     assert main(["screen", "table.csv", "--check"]) == 3
     assert capsys.readouterr().err.startswith("ellipsa: internal error, ZeroDivisionError")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        ("table.csv", "as in: ellipsa screen table.csv"),
+        ("screen table.csv table.csv", "). See ellipsa screen --help."),
+        ("screen table.csv -o out.html", "use --report"),
+        ("screen table.csv -o out.json", "use --json"),
+        ("screen table.csv --alpha 5", "--alpha is 5"),
+    ],
+)
+def test_a_newcomers_slips_get_their_remedy(refusal, arguments, remedy):
+    assert remedy in refusal(*arguments.split())
+
+
+@pytest.mark.parametrize(("arguments", "word"), [(["help"], "whiten"), (["help", "screen"], "--against")])
+def test_help_is_also_a_word(capsys, arguments, word):
+    assert main(arguments) == 0
+    assert word in capsys.readouterr().out

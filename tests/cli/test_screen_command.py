@@ -106,3 +106,26 @@ def test_a_cluster_gives_the_same_answer(ellipsa, typo, read):
         there = ellipsa("screen", typo, "--json", "-o", "there.csv", "--scheduler", cluster.scheduler_address).json
     assert there["worst"] == here["worst"]
     assert read("there.csv") == read("here.csv")
+
+
+def test_a_screened_file_is_the_same_data_as_its_table(ellipsa, typo, penguins_path):
+    first = ellipsa("screen", typo, "-o", "once.csv", "--json").json
+    assert ellipsa("screen", "once.csv", "-o", "twice.csv", "--json").json["worst"] == first["worst"]
+    judged = ellipsa("screen", typo, "--against", typo, "--json").json["worst"]
+    assert ellipsa("screen", typo, "--against", "twice.csv", "--json").json["worst"] == judged
+    assert ellipsa("screen", "once.csv", "--against", "twice.csv", "--json").json["worst"] == judged
+    assert not ellipsa("drift", "once.csv", typo, "--json").json["drifted"]
+    assert ellipsa("impute", "once.csv", "--json").json["n_filled"] == 19
+    assert ellipsa("predict", "once.csv", typo, "--target", "screen_flagged", "--json").json["kind"] == "category"
+
+
+def test_a_date_that_moved_on_comes_with_the_way_out(ellipsa, write, rng):
+    days = np.datetime64("2020-01-01") + np.r_[:100, 1000:1100]
+    rows = [{"day": day, "x": x} for day, x in zip(days, rng.normal(size=200), strict=True)]
+    ellipsa("fit", write("old.csv", rows[:100]), "-o", "old.ellipsa")
+    screen = "screen", write("new.csv", rows[100:]), "--against", "old.ellipsa"
+    assert "Most rows are flagged for day" in ellipsa(*screen).out
+    assert ellipsa(*screen, "--ignore", "day", "--json").json["n_flagged"] < 10
+    drift = ellipsa("drift", "old.csv", "new.csv").out
+    assert "from 2020-02-19 to 2022-11-15\n" in drift
+    assert "leave out day with --ignore" in drift

@@ -20,16 +20,17 @@ _PYTHON_NAME = re.compile(r" \((\w+=|el\.File\([^()]*\)) in Python\)")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["help"]
+    if arguments[0] == "help":
+        arguments = [*arguments[1:], "--help"]
     try:
         with signals_as_exceptions():
             command = typer.main.get_command(app)
-            return command.main(arguments or ["--help"], "ellipsa", standalone_mode=False) or 0
+            return command.main(arguments, "ellipsa", standalone_mode=False) or 0
     except Stopped as stop:
         return _complain("stopped. No unfinished file was left.", 128 + stop.signal)
     except typer.TyperException as error:
-        asked = getattr(getattr(error, "ctx", None), "command_path", "ellipsa")
-        return _complain(f"{error.format_message()} See {asked} --help.", BAD_INPUT)
+        return _complain(_misuse(error, arguments[0]), BAD_INPUT)
     except EllipsaError as error:
         if isinstance(error.__cause__, BrokenPipeError):  # the reader left early, so nothing was checked
             return PIPE_CLOSED
@@ -43,6 +44,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         # Python's own status for this is 1, which a script would take for a failed check.
         return _complain(f"internal error, {error!r}. Set ELLIPSA_TRACEBACK=1 to see where.", OWN_FAULT)
+
+
+def _misuse(error: typer.TyperException, first_word: str) -> str:
+    asked, message = getattr(getattr(error, "ctx", None), "command_path", "ellipsa"), error.format_message()
+    if asked == "ellipsa" and os.path.isfile(first_word):
+        message = f"Name a command before the table, as in: ellipsa screen {first_word}"
+    return f"{message}{'.' * (not message.endswith(('.', '?')))} See {asked} --help."
 
 
 def _complain(message: str, status: int) -> int:

@@ -1,6 +1,7 @@
 """One run of a command: its inputs, outputs and progress, from the first check to the summary."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 CHECK_FAILED = 1
 _READER_OPTIONS = ("encoding", "sheet", "skip_rows", "decimal", "na", "date_order", "header", "delimiter")
+_VERDICT = re.compile(r"screen_(score|p_value|flagged|column|value|expected|lower|upper|reason)(_\d+)?")
 
 
 @dataclass
@@ -70,8 +72,25 @@ class Job:
 
     def open(self, path: str, **request: Any) -> Rows:
         """Open a table of any kinds of column. The summary will say how each was read."""
+        return self.noted(path, self.read(path, **request))
+
+    def read(self, path: str, **request: Any) -> Rows:
+        """`open`, for a table that the summary does not list."""
         file = self.file(path)
-        return self.noted(path, open_rows(file, mixed=True, report=self.report, **self.choices(file) | request))
+        request = {"mixed": True, "report": self.report} | self.choices(file) | request
+        rows, like = open_rows(file, **request), request.get("like")
+        wanted = [*request["categorical"], request.get("target"), *(like.names if like else ())]
+        if verdicts := self.earlier_verdicts(path, rows, wanted):
+            return open_rows(file, **request | {"ignore": [*request["ignore"], *verdicts]})
+        return rows
+
+    def earlier_verdicts(self, path: str, rows: Rows, wanted: Sequence[str | None]) -> list[str]:
+        """The columns that screen added to this file. People correct such a file and use it again as their data."""
+        names = [reading.name for reading in rows.layout.readings]
+        if "screen_p_value" not in names:
+            return []
+        self.notes.append(f"The columns that an earlier screen added to {path} are not taken as data.")
+        return [name for name in names if _VERDICT.fullmatch(name) and name not in wanted]
 
     def noted(self, path: str, rows: Rows) -> Rows:
         self.inputs.append(Input(path, rows.n_rows, rows.layout.readings))

@@ -12,6 +12,8 @@ from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.formats.writers import TableWriter
 from ellipsa.tables.formats.writing import check_table_output, table_writer
 
+_NOT_TABLES = {".html": "a page, use --report", ".json": "JSON, use --json and redirect the output"}
+
 
 class Outputs:
     """Leaving the `with` block with any exception removes every draft."""
@@ -39,6 +41,8 @@ class Outputs:
         if path is None:
             return
         if not extensions:
+            if (suffix := os.path.splitext(path)[1].lower()) in _NOT_TABLES:
+                raise EllipsaError(f"{path} cannot hold a table. For {_NOT_TABLES[suffix]}.")
             check_table_output(path, self._inputs)
         else:
             check_output(path, self._inputs)

@@ -12,7 +12,7 @@ from ellipsa.cli.streams import emit, is_terminal
 from ellipsa.progress import Reporter, reporting, silent
 
 _SECONDS_BETWEEN_LINES = 5.0
-COMPILING = "Compiling for this machine. This takes up to half a minute, and later runs start at once."
+COMPILING = "Compiling what this task needs, which takes up to half a minute. The result is kept for later runs."
 
 
 @contextmanager

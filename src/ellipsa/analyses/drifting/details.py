@@ -57,6 +57,8 @@ def _numbers(column: Column, before: Floats, after: Floats, change: str) -> str:
         return "the sd went from {:.3g} to {:.3g}".format(*(each.std() * unit for each in scaled))
     if change == "mean":
         means = [origin + each.mean() * unit for each in scaled]
+        if column.kind == "date" and not (np.concatenate([before, after]) % 1).any() and np.ptp(means) >= 1:
+            means = np.floor(means).tolist()  # days without a time get none
         return "the mean went from {} to {}".format(*_told_apart(column, means))
     before, after = np.sort(before), np.sort(after)
     points = np.concatenate([before, after])

@@ -19,7 +19,11 @@ def run(job: Job, before: str, after: str, alpha: float, check: bool, output: st
     require_share("--alpha", alpha)
     job.begin([before, after], [output])
     files = job.file(before), job.file(after)
-    pair = open_pair(*files, **job.choices(files[0]), report=job.report)
+    choices = job.choices(files[0])
+    pair = open_pair(*files, **choices, report=job.report)
+    sides = zip((before, after), pair, strict=True)
+    if verdicts := [name for path, rows in sides for name in job.earlier_verdicts(path, rows, choices["categorical"])]:
+        pair = open_pair(*files, [*choices["ignore"], *verdicts], choices["categorical"], job.report)
     earlier, later = job.noted(before, pair[0]), job.noted(after, pair[1])
     result = drift(earlier, later, rng=job.options.rng, progress=job.report)
     job.outputs.table(output, for_new_cells(later))(result.columns)
@@ -27,6 +31,7 @@ def run(job: Job, before: str, after: str, alpha: float, check: bool, output: st
     columns = result.columns.to_pylist()
     moved, reshaped = result.p_value <= alpha, bool(result.added or result.removed or result.retyped)
     changed = [line["column"] for line in columns if moved and line["p_value"] <= alpha]
+    dates = [column.name for column in later.schema.columns if column.kind == "date" and column.name in changed]
     evidence = f"p-value {chance(result.p_value)} at alpha {alpha:g}"
     if moved:
         finding = f"Drift found ({evidence}), " + (
@@ -58,6 +63,9 @@ def run(job: Job, before: str, after: str, alpha: float, check: bool, output: st
                 [line["column"] for line in columns],
             ),
         ],
+        hint=f"Dates tend to move on. To compare the rest, leave out {listing(dates)} with --ignore."
+        if dates
+        else None,
         method=(
             "The tables are compared column by column, and in how the columns go together. The p-value is the chance "
             "of so large a difference if their rows were shuffled between them. KL divergence is its size: 0 is none, "

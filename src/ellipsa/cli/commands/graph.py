@@ -13,6 +13,9 @@ from ellipsa.report.summary import Cell, Listing, Section, Summary
 from ellipsa.report.wording import chance, count, percent
 from ellipsa.tables.arrow import to_arrow, to_numpy
 
+_ROWS_PER_COLUMN = 3
+_FEW_ROWS = "With so few rows for each column only the strongest links show, so a missing link says little."
+
 
 def run(job: Job, table: str, fdr: float, level: float, output: str | None) -> Summary:
     require_share("--fdr", fdr)
@@ -58,6 +61,7 @@ def run(job: Job, table: str, fdr: float, level: float, output: str | None) -> S
             "Two columns can move together only because both follow a third. A link here is a straight-line dependence "
             "that remains after allowing for every other number column. It does not say which is the cause."
         ),
+        notes=[_FEW_ROWS] * (rows.n_rows < _ROWS_PER_COLUMN * n_columns),
         facts={
             "n_rows": rows.n_rows,
             "fdr": fdr,

@@ -9,6 +9,7 @@ from ellipsa.analyses.screening import prepare
 from ellipsa.cli.cells import MOST_COLUMNS, label_position
 from ellipsa.cli.findings import Findings, Group
 from ellipsa.cli.job import Job
+from ellipsa.errors import require_share
 from ellipsa.models.table.screener import Screener
 from ellipsa.report import charts
 from ellipsa.report.summary import Cell, Listing, Section, Summary, tally
@@ -19,17 +20,21 @@ from ellipsa.tables.formats.writing import with_columns
 from ellipsa.tables.rows import Block
 
 _MOST_GROUPS = 10
+_FEW_ROWS = 5
 
 
 def run(
     job: Job, table: str, against: str | None, alpha: float, check: bool, label: str | None, output: str | None
 ) -> Summary:
+    require_share("--alpha", alpha)
     job.begin([table, against], [output])
-    file = job.file(table)
-    reference = None if against is None else job.load(against) if is_model_file(against) else job.file(against)
-    choices = job.choices(file)
-    rows, screener = prepare(file, alpha, reference, **choices, rng=job.options.rng, report=job.report)
-    job.noted(table, rows)
+    if against is None:
+        reference, rows = None, job.open(table, keep_strays=True)
+    else:
+        job.file(table)  # refuses swapped arguments before the fit
+        reference = job.load(against) if is_model_file(against) else job.fit(job.read(against, keep_strays=True))
+        rows = job.open(table, like=reference.schema, categorical=(), keep_strays=True)
+    rows, screener = prepare(rows, alpha, reference, rng=job.options.rng, report=job.report)
     readings, model = rows.layout.readings, screener.model
     label_at = label_position(readings, label, set(model.schema.source_names) - set(model.schema.names))
 
@@ -53,6 +58,7 @@ def run(
             f"The table as a whole {verdict} (p-value {chance(p_value)}): "
             f"its worst rows are {'within' if passed else 'beyond'} chance.",
             *[f"The rows were judged against {against}."] * (against is not None),
+            *_moved_on(found, n_rows),
         ],
         key_figures=[
             (f"{n_rows:,}", "rows checked"),
@@ -105,6 +111,16 @@ def _screen_block(screener: Screener, n_kept: int, with_cells: bool, block: Bloc
 def _as_fact(line: dict[str, Any], label_at: int | None) -> dict[str, Any]:
     label = None if label_at is None else line["cells"][label_at]
     return {"row": line["row"], "label": label, **{key: line[key] for key in line if key not in ("cells", "values")}}
+
+
+def _moved_on(found: Findings, n_rows: int) -> list[str]:
+    """New rows lie beyond a reference's dates and counters, which then hide whatever else is wrong."""
+    return [
+        f"Most rows are flagged for {name}. If it always moves on, as a date or a counter does, leave it out with "
+        "--ignore."
+        for name, n_blamed in found.blamed.most_common(1)
+        if n_blamed > max(n_rows / 2, _FEW_ROWS)
+    ]
 
 
 def _groups(groups: Sequence[Group]) -> Section:
