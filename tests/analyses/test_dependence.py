@@ -109,8 +109,15 @@ def test_marks_form_the_butterfly(data):
 
 
 @pytest.mark.parametrize(
-    ("X", "fdr", "cause"), [(chain(9, 1), 0.05, "one column"), (chain(2, 3), 0.05, "rows"), (chain(9, 3), 5, "fdr")]
+    ("X", "fdr", "cause"), [(chain(9, 1), 0.05, "no pairs"), (chain(2, 3), 0.05, "rows"), (chain(9, 3), 5, "fdr")]
 )
 def test_bad_input_is_named(X, fdr, cause):
     with pytest.raises(el.EllipsaError, match=cause):
         el.graph(X, fdr)
+
+
+def test_labels_are_left_out(penguins_path):
+    frame = pd.read_csv(penguins_path)
+    pd.testing.assert_frame_equal(el.graph(frame), el.graph(frame.select_dtypes("number")))
+    with pytest.raises(el.EllipsaError, match="no pairs"):
+        el.graph(frame[["species", "island"]])

@@ -14,6 +14,7 @@ from ellipsa.fit.covariance.partial_correlations import partial_correlations
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
 from ellipsa.tables.libraries import ARROW
+from ellipsa.tables.opening import open_rows
 
 
 def graph(
@@ -25,7 +26,7 @@ def graph(
     ignore: Sequence[ColumnKey] = (),
     progress: Progress = None,
 ) -> Any:
-    """Test each pair of number columns for dependence given all the others.
+    """Test each pair of number columns for dependence given all the others. Labels and dates are left out.
 
     With under 1.5 rows a column, a pair is instead conditioned on its neighbours in the graphical lasso, which comes
     to the same thing where the graph is sparse. A column that is an exact function of earlier ones is joined to those,
@@ -41,9 +42,12 @@ def graph(
     require_share("fdr", fdr)
     require_share("level", level)
     with reporting(progress) as report:
+        if not isinstance(table, Moments | np.ndarray):
+            rows = open_rows(table, mixed=True, weights=weights, ignore=ignore, report=report)
+            table = rows.select([place for place, column in enumerate(rows.schema.columns) if column.kind == "number"])
         source = open_source(table, weights, ignore, report)
         if len(source.schema.columns) < 2:
-            raise EllipsaError("The table has one column, so it has no pairs. Give at least two columns of numbers.")
+            raise EllipsaError("The table has under two columns of numbers, so it has no pairs. Give at least two.")
         estimate = partial_correlations(source, report)
 
     a, b = np.triu_indices(len(source.schema.columns), 1)

@@ -114,7 +114,7 @@ def fit_gaussian(
     if method in ("mle", "unbiased"):
         squares = (summary.count - (method == "unbiased")) * covariance.rank
     else:
-        squares = float(np.vdot(covariance.whiten(summary.scatter), covariance.whitener().T))
+        squares = float(np.vdot(covariance.precision(), summary.scatter))
     loglik = -0.5 * (summary.count * (covariance.rank * LOG_TWO_PI + covariance.log_det()) + squares)
     info = FitInfo(loglik, summary.count, covariance.dim + n_parameters, n_iter, converged, notes)
     return MultivariateNormal.trusted(summary.mu, covariance, summary.schema, info)

@@ -104,7 +104,7 @@ class MixtureStep:
         """A mean that has just left a wild cell leaves only rounding of its variance, which then waits a step."""
         noise = _CANCELLED * np.square(following.means - stack.means)
         lost = ((variances_of(following) <= 0) & (noise > self._resolution.rounding)).any(axis=1)
-        waiting = stack.totals(lost) > 0 if self._shape == "tied" else lost
+        waiting = stack.totals(np.asarray(lost, np.float64)) > 0 if self._shape == "tied" else lost
         return following._replace(covariances=np.where(waiting, stack.covariances.T, following.covariances.T).T)
 
     def _guarded(self, stack: MixtureStack, counts: Floats) -> MixtureStack:
