@@ -136,3 +136,8 @@ def test_describe_shows_a_dirty_tables_range_and_counts_its_stray_words(ellipsa,
 def test_graph_says_when_rows_are_too_few_to_show_much(ellipsa, penguins, penguins_path, write):
     assert "few rows" in ellipsa("graph", write("short.csv", penguins[::40])).out
     assert "few rows" not in ellipsa("graph", penguins_path).out
+
+
+def test_sample_names_the_columns_that_it_cannot_draw(ellipsa, penguins, write):
+    named = write("named.csv", [{"name": f"bird {index}", **row} for index, row in enumerate(penguins)])
+    assert "lack the columns that are not modelled: name." in ellipsa("sample", named, "-n", 1).out

@@ -77,11 +77,12 @@ class Job:
     def read(self, path: str, **request: Any) -> Rows:
         """`open`, for a table that the summary does not list."""
         file = self.file(path)
-        request = {"mixed": True, "report": self.report} | self.choices(file) | request
+        request = {"mixed": True, "report": self.report, **self.choices(file), **request}
         rows, like = open_rows(file, **request), request.get("like")
         wanted = [*request["categorical"], request.get("target"), *(like.names if like else ())]
         if verdicts := self.earlier_verdicts(path, rows, wanted):
-            return open_rows(file, **request | {"ignore": [*request["ignore"], *verdicts]})
+            request["ignore"] = [*request["ignore"], *verdicts]
+            return open_rows(file, **request)
         return rows
 
     def earlier_verdicts(self, path: str, rows: Rows, wanted: Sequence[str | None]) -> list[str]:

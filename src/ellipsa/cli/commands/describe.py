@@ -51,7 +51,7 @@ def run(job: Job, source: str, output: str | None) -> Summary:
 
 def _columns(columns: list[dict[str, Any]], with_range: bool) -> Section:
     ends = ("min", "max") if with_range else ()
-    headings = ("column", "type", "missing", "mean", "sd", *ends, "entropy", "typical")
+    headings = ("column", "type", "missing", "mean", "sd", *ends, "typical", "entropy")
     rows = [
         (
             line["column"],
@@ -60,15 +60,15 @@ def _columns(columns: list[dict[str, Any]], with_range: bool) -> Section:
             number(line["mean"]) if line["type"] == "number" else "",
             number(line["sd"]),
             *(_end(line["type"], line[end]) for end in ends),
-            number(line["entropy"], 3),
             line["typical"] or "",
+            number(line["entropy"], 3),
         )
         for line in columns
     ]
     return Section(
         "Columns",
         "Entropy, in nats, is how hard a column is to guess. For numbers it depends on their unit. Dates are in days.",
-        listing=Listing(headings, rows, tuple(range(2, len(headings) - 1))),
+        listing=Listing(headings, rows, tuple(range(2, len(headings)))),
     )
 
 

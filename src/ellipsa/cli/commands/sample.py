@@ -10,7 +10,7 @@ from ellipsa.report import charts
 from ellipsa.report.summary import Section, Summary
 from ellipsa.report.wording import count
 from ellipsa.storage import is_model_file
-from ellipsa.tables.schema import position_of
+from ellipsa.tables.schema import listing, position_of
 
 
 def run(job: Job, source: str, n: int, given: Sequence[str], output: str | None) -> Summary:
@@ -32,11 +32,13 @@ def run(job: Job, source: str, n: int, given: Sequence[str], output: str | None)
         first.add(batch)
         job.report("Drawing", first.n_rows, n)
 
+    labels = [] if rows is None else [reading.name for reading in rows.layout.readings if reading.role == "label"]
     condition = f", given {', '.join(f'{name} = {value}' for name, value in cells.items())}" * bool(cells)
     return Summary(
         title=f"New rows like those of {PurePath(source).name}",
         findings=[
             f"Drew {count(n)}{condition}.",
+            *[f"They lack the columns that are not modelled: {listing(labels)}."] * bool(labels),
         ],
         key_figures=[(f"{n:,}", "rows drawn"), (f"{len(kept):,}", "columns")],
         sections=[
