@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -311,3 +312,10 @@ def test_large_weights_on_unrounded_rows_make_it_no_surer():
     X = rng.normal(size=(120, 3)) + y[:, None]
     weighted = el.fit.classifier(X, y, weights=np.full(120, 1e6))
     np.testing.assert_allclose(weighted.predict_proba(X), el.fit.classifier(X, y).predict_proba(X), atol=1e-6)
+
+
+def test_mixtures_put_no_spikes_on_a_column_of_years():
+    birds = pd.read_csv(Path(__file__).parents[2] / "examples" / "penguins.csv")
+    first_third = birds.groupby("species").cumcount() < birds.groupby("species").species.transform("size") / 3
+    model = el.fit.classifier(birds[~first_third], "species")
+    assert np.mean(model.predict(birds[first_third]) == birds.species[first_third]) > 0.97

@@ -9,7 +9,7 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import cautious
-from ellipsa.fit.classification.summary import Summary, smoothed_shares
+from ellipsa.fit.classification.summary import Summary, diagonals, smoothed_shares
 from ellipsa.fit.em import scatter
 from ellipsa.fit.starts import Seeder
 from ellipsa.kernels.cpu.mixtures import expectation
@@ -25,6 +25,7 @@ class Mixtures(Family):
     """Mixtures of several sizes, fitted to the sample by a few EM steps. Each class's folds are fitted side by side.
 
     A component's covariance is drawn towards the average of its class's components, and that towards the class's own.
+    Its sd is at least half the step of a rounded column, or it would be a spike on one year or one count.
     """
 
     def __init__(self, summary: Summary, folds: Folds, sizes: Sequence[int], rng: np.random.Generator) -> None:
@@ -32,6 +33,7 @@ class Mixtures(Family):
         self._sizes = [size for size in sizes if size == 1 or size * _ROWS_PER_COMPONENT <= largest]
         self.names = [f"mixture of {size}" for size in self._sizes]
         self._folds, self._summary = folds, summary
+        self._half_steps = np.array([_usual_gap(column) / 2 for column in folds.cells.numbers.T])
         # The last fit holds nothing out.
         parts = [*(summary.without(folds, rows) for rows in folds.held), summary]
         self._singles = [part.stack(cautious(part)) for part in parts]
@@ -65,12 +67,14 @@ class Mixtures(Family):
         stack = _started(single, cells, weights, size, summary.level_starts, seed)
         prior_rows = summary.rows_needed
         widest, owners = single.covariances[stack.owners], stack.owners
+        narrowest = np.minimum(diagonals(widest), self._half_steps**2)
         for _ in range(_STEPS):
             found = expectation(cells.numbers, weights, stack.components, cells.levels)[0]
             counts, means, squares = scatter(found.sums, stack.means)
             totals = stack.totals(counts)
             shared = ((stack.totals(squares) + prior_rows * widest).T / (totals + prior_rows)).T
             covariances = ((squares + prior_rows * shared).T / (counts + prior_rows)).T
+            np.maximum(diagonals(covariances), narrowest, out=diagonals(covariances))
             # Constant columns keep the variance that they have in every other class.
             covariances[:, summary.flat] = widest[:, summary.flat]
             covariances[..., summary.flat] = widest[..., summary.flat]
@@ -79,6 +83,11 @@ class Mixtures(Family):
                 shares = smoothed_shares(found.level_counts, single.level_shares[:, owners], summary.level_starts)
             stack = MixtureStack(stack.bounds, (counts + 1) / (totals + size), means, covariances, shares)
         return stack
+
+
+def _usual_gap(column: Floats) -> float:
+    gaps = np.diff(np.unique(column[~np.isnan(column)]))
+    return float(np.sort(gaps)[len(gaps) // 2]) if len(gaps) else 0.0
 
 
 def _started(
