@@ -72,9 +72,9 @@ def paired(p: Any, q: Any) -> tuple[Any, Any]:
 
 def _on_the_line(dist: Any) -> Any:
     """A distribution of one column as a `Univariate`, where it has a density."""
-    if getattr(dist, "dim", None) == 1:
+    if isinstance(dist, Multivariate) and dist.dim == 1:
         with suppress(EllipsaError):
-            return dist.line if isinstance(dist, Multivariate) else dist._line
+            return dist.line
     return dist
 
 

@@ -1,7 +1,7 @@
 """The average of one kernel on each of many points."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,11 +10,11 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions import parameters
-from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.gaussian_set import observed_patterns, per_row
 from ellipsa.distributions.kernel.grid import Footprint, binned_density, grid_axes, nodes_of
 from ellipsa.distributions.kernel.line import KernelLine
 from ellipsa.distributions.kernel.shapes import SHAPES
+from ellipsa.distributions.multivariate import Multivariate
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.kernels.interface import KernelPoints
 from ellipsa.linalg.covariance import Covariance, Diagonal, covariance_of, reciprocal
@@ -24,7 +24,7 @@ _ENTROPY_DRAWS = 2**14
 _MODE_CANDIDATES, _MODE_STARTS = 2048, 8
 
 
-class KernelDensity(Distribution):
+class KernelDensity(Multivariate):
     """f(x) = sum of w_i K(x - x_i), for weights that sum to one and a kernel K of mean zero. `fit.kde` makes one.
 
     The box and Epanechnikov kernels are products over columns, of half-width sqrt(3) and sqrt(5) sds. Methods that
@@ -65,12 +65,6 @@ class KernelDensity(Distribution):
     def logpdf(self, X: TableLike) -> Any:
         """(n,): the log-density of each row's observed cells, exact however far out."""
         return per_row(X, self.schema, lambda block: self.log_density(block.values, block.complete))
-
-    def pdf(self, X: TableLike) -> Any:
-        """(n,): the density of each row's observed cells."""
-        log_density = self.logpdf(X)
-        with np.errstate(over="ignore"):
-            return kernels.namespace(log_density).exp(log_density)
 
     def log_density(self, values: Array, complete: bool = True) -> Array:
         """`logpdf` of one block of checked rows, (n, d), on any device."""
@@ -197,55 +191,10 @@ class KernelDensity(Distribution):
     def entropy(self) -> float:
         """In nats: by quadrature for one column, and otherwise from 16,384 fixed draws, good to about 0.01 sqrt(d)."""
         if self.dim == 1:
-            return float(self._line.entropy())
+            return float(self.line.entropy())
         return -float(self.log_density(self._drawn(_ENTROPY_DRAWS, np.random.default_rng(0))).mean())
 
-    def cdf(self, x: Any) -> Any:
-        """P(X <= x). This and the methods below it are for one column."""
-        return self._line.cdf(x)
-
-    def logcdf(self, x: Any) -> Any:
-        """log P(X <= x), right where the probability underflows."""
-        return self._line.logcdf(x)
-
-    def sf(self, x: Any) -> Any:
-        """P(X > x)"""
-        return self._line.sf(x)
-
-    def logsf(self, x: Any) -> Any:
-        """log P(X > x), right where the probability underflows."""
-        return self._line.logsf(x)
-
-    def ppf(self, q: Any) -> Any:
-        """The least x with P(X <= x) >= q."""
-        return self._line.ppf(q)
-
-    def isf(self, q: Any) -> Any:
-        """The least x with P(X > x) <= q."""
-        return self._line.isf(q)
-
-    def median(self) -> Any:
-        """The quantile at 1/2."""
-        return self._line.median()
-
-    def interval(self, level: Any = 0.95) -> tuple[Any, Any]:
-        """The bounds that leave (1 - level) / 2 in each tail."""
-        return self._line.interval(level)
-
-    def probability(self, a: Any, b: Any) -> Any:
-        """P(a < X <= b)"""
-        return self._line.probability(a, b)
-
-    def expect(self, f: Callable[[Any], Any]) -> Any:
-        """E[f(X)], for `f` that is smooth over a bandwidth."""
-        return self._line.expect(f)
-
-    @cached_property
-    def _line(self) -> KernelLine:
-        if self.dim > 1:
-            raise EllipsaError(
-                f"This density has {self.dim} columns, and tails and quantiles belong to one. Take .marginal(column)."
-            )
+    def _as_line(self) -> KernelLine:
         self._require_spread("CDF")
         return KernelLine(self)
 

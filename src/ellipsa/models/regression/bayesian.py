@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ellipsa.arrays import Array, Floats, Seed, TableLike
+from ellipsa.distributions import parameters
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.models.regression import evidence
@@ -106,7 +107,7 @@ class BayesianRegression(Regression):
     def sample_curves(self, X: TableLike, n: int, rng: Seed = None) -> Array:
         """(n, rows): `n` curves drawn from the posterior, at the rows of `X`, without noise."""
         require_count("n", n)
-        errors = self.curve.root @ np.random.default_rng(rng).standard_normal((len(self.curve.root), n))
+        errors = self.curve.root @ parameters.generator(rng).standard_normal((len(self.curve.root), n))
         compute = partial(self._curves, coefficients=self.curve.coefficients[:, None] + errors)
         return open_rows(X, like=self.schema, mixed=True).map(partial(self._by_piece, compute=compute))[0].T
 
