@@ -93,3 +93,11 @@ def test_bad_input(rng):
         el.predict(table, "y", table, level=1)
     with pytest.raises(el.EllipsaError, match="x"):
         el.predict(table, "y", table[["y"]])
+
+
+def test_a_target_of_zeros_and_ones_is_classes():
+    x = np.random.default_rng(0).normal(size=80)
+    train = {"x": x, "returned": np.where(np.arange(80) == 3, np.nan, x > 0)}
+    result = el.predict(train, "returned", {"x": [-2.0, 2.0]})
+    assert result.column_names == ["prediction", "p_0", "p_1"]
+    assert result["prediction"].to_pylist() == [0, 1]

@@ -335,7 +335,7 @@ assert "pandas" not in sys.modules
 def test_pieces_end_between_rows_wherever_they_are_cut(save, streamed, ending, encoding):
     notes = [f'메모 {"가" * (row % 7)}\n"{row}",' for row in range(300)]
     rows = ['{},"{}"'.format(row, note.replace('"', '""')) for row, note in enumerate(notes)]
-    path = save(ending.join(["제목", "sep=,", "번호,메모", *rows, "Total,", ""]), encoding=encoding)
+    path = save(ending.join(["제목", "sep=,", "수량,메모", *rows, "Total,", ""]), encoding=encoding)
     block = open_rows(File(path, skip_rows=1, encoding=encoding), mixed=True).collect()
     assert block.values[:, 0].tolist() == list(range(300))
     assert block.cells()["메모"].to_pylist() == notes

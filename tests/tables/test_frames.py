@@ -212,7 +212,7 @@ def test_labels_are_carried_and_reported():
     rows = open_rows(table, mixed=True)
     assert [reading.role for reading in rows.layout.readings] == ["label"] * 5 + ["category", "number"]
     assert "NA" in rows.schema.columns[0].levels
-    assert len(rows.notes) == 5
+    assert all(f" {name} (" in rows.notes[0] for name in ("name", "code", "row_id", "nested", "street"))
     assert rows.collect().cells().column_names == list(table)
 
 

@@ -141,7 +141,7 @@ def predictor(
 
     Args:
         train: A table of numbers, dates and categories, with any cells missing.
-        target: The column to predict, or one value per row. Text and booleans are classes.
+        target: The column to predict, or one value per row. Text, booleans, and 0 and 1 are classes.
         level: The probability that each interval holds.
         ignore: Columns not to predict from.
         categorical: Number columns to treat as categories. Naming the target makes its values classes.
@@ -154,7 +154,11 @@ def predictor(
         rows = open_rows(train, mixed=True, target_kind="auto", report=report, **sides)
         if rows.target is None:
             raise EllipsaError("There is no target. Name the column to predict.")
-        n_targets, n_negative, n_without_target = rows.reduce(_count_targets).tolist()
+        n_targets, n_negative, n_without_target, n_zeros, n_ones = rows.reduce(_count_targets).tolist()
+        if rows.target.kind == "number" and 0 < n_zeros == n_targets - n_ones < n_targets:
+            answers = Column(rows.target.name, "category", (0, 1))
+            rows = rows.transformed(lambda block: block)  # a view, which leaves the caller's rows as they are
+            rows.target = answers
         generator = parameters.generator(rng)
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(rows.schema.columns)))
         sample = usable_sample(rows, size, n_targets, n_without_target, generator)
@@ -195,11 +199,13 @@ def _candidates(target: Column, schema: Schema) -> dict[str, Callable[..., Any]]
 
 
 def _count_targets(block: Block) -> Integers:
-    """Among the rows of positive weight, how many targets are present, negative and missing."""
+    """Among the rows of positive weight, how many targets are present, negative, missing, zero and one."""
     block = on_host(block)
     target = np.asarray(block.target)[... if block.weights is None else block.weights > 0]
     missing = np.count_nonzero(np.isnan(target))
-    return np.array([len(target) - missing, np.count_nonzero(target < 0), missing])
+    return np.array(
+        [len(target) - missing, np.count_nonzero(target < 0), missing, (target == 0).sum(), (target == 1).sum()]
+    )
 
 
 def _without_unlabelled(block: Block) -> Block:

@@ -16,7 +16,7 @@ from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.file import file_option, option
 from ellipsa.tables.request import Origin
 from ellipsa.tables.rows import Block, Strays
-from ellipsa.tables.schema import Column, Schema
+from ellipsa.tables.schema import Column, Schema, listing
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,11 @@ class Layout:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(
-            f"Column {reading.name} is carried as a label and not modelled: {reading.remark}."
-            for reading in self.readings
-            if reading.role == "label"
-        )
+        labels = [reading for reading in self.readings if reading.role == "label"]
+        if len(labels) > 1:
+            named = listing([f"{reading.name} ({reading.remark})" for reading in labels])
+            return (f"These columns are carried as labels and not modelled: {named}.",)
+        return tuple(f"Column {each.name} is carried as a label and not modelled: {each.remark}." for each in labels)
 
     def encode(self, cells: pa.Table, rows: int | Integers, weights: Any = None, target: Any = None) -> Block:
         """`rows` is the position in the table of the first row, or of each. `weights` and `target` are encoded."""

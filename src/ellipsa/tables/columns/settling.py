@@ -23,7 +23,7 @@ from ellipsa.tables.schema import MAX_LEVELS, Column, unnamed_column
 
 # A model's column, or: any kind, numbers, a category, a target's classes, or a target of any kind.
 Wanted = Column | Literal["any", "number", "category", "classes", "target"]
-_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]|.*번호|[순연]번")
 
 
 @lru_cache(maxsize=1024)
