@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 
 import ellipsa as el
+from benchmarks.covariance import forms
 from benchmarks.harness import data_folder, figure, optional, race
 
 SPLINES = {"mean": "spline", "noise": "spline"}
@@ -18,15 +19,6 @@ def _table(n_rows, width, uneven=False):
     return X, X @ rng.normal(size=width) + sd * rng.normal(size=n_rows)
 
 
-def _forms(X):
-    return {
-        "": X,
-        ", Fortran order": np.asfortranarray(X),
-        ", float32": X.astype(np.float32),
-        ", pandas": optional("pandas").DataFrame(X).add_prefix("x"),
-    }
-
-
 def _race_bayesian(work, X, y, target):
     ridge = optional("sklearn.linear_model").BayesianRidge
     peers = {"BayesianRidge": lambda: ridge().fit(X, y).predict(X, return_std=True)}
@@ -35,7 +27,7 @@ def _race_bayesian(work, X, y, target):
 
 def speed_bayesian():
     X, y = _table(1_000_000, 16)
-    for form, table in _forms(X).items():
+    for form, table in forms(X):
         _race_bayesian(f"1M x 16{form}", table, y, 5)
     _race_bayesian("300,000 x 40", *_table(300_000, 40), 5)
 
@@ -61,7 +53,7 @@ def _race_heteroscedastic(work, X, y, target):
 def speed_heteroscedastic():
     X, y = _table(200_000, 8, uneven=True)
     _race_heteroscedastic("200,000 x 8", X, y, 5)
-    _race_heteroscedastic("200,000 x 8, pandas", _forms(X)[", pandas"], y, 5)
+    _race_heteroscedastic("200,000 x 8, pandas", dict(forms(X))[", pandas"], y, 5)
     _race_heteroscedastic("500,000 x 12", *_table(500_000, 12, uneven=True), 5)
 
 
@@ -69,7 +61,7 @@ def speed_small_tables():
     least_squares = optional("sklearn.linear_model").LinearRegression
     X, y = _table(200, 8, uneven=True)
     for form in ("", ", pandas"):
-        table = _forms(X)[form]
+        table = dict(forms(X))[form]
         peers = {"scikit-learn": lambda table=table: least_squares().fit(table, y)}
         race(f"Linear regression, 200 x 8{form}", lambda table=table: el.fit.linear(table, y), peers)
         _race_bayesian(f"200 x 8{form}", table, y, 1)
