@@ -234,3 +234,14 @@ def test_a_long_file_is_sampled_from_end_to_end(tmp_path, rng, monkeypatch):
 def test_bad_input(before, after, message):
     with pytest.raises(el.EllipsaError, match=message):
         el.drift(before, after)
+
+
+@pytest.mark.parametrize("n_rows", [300, 60_000])
+def test_a_label_column_that_loses_cells(n_rows, rng):
+    def people(missing):
+        names = [None if rng.random() < missing else f"person {row}" for row in range(n_rows)]
+        return pd.DataFrame({"name": names, "x": rng.normal(size=n_rows)})
+
+    assert el.drift(people(0.1), people(0.1)).p_value > 0.01
+    worst = el.drift(people(0), people(0.3)).columns.iloc[0]
+    assert (worst["column"], worst["change"]) == ("name", "missing") and worst["p_value"] < 0.001

@@ -141,3 +141,10 @@ def test_graph_says_when_rows_are_too_few_to_show_much(ellipsa, penguins, pengui
 def test_sample_names_the_columns_that_it_cannot_draw(ellipsa, penguins, write):
     named = write("named.csv", [{"name": f"bird {index}", **row} for index, row in enumerate(penguins)])
     assert "lack the columns that are not modelled: name." in ellipsa("sample", named, "-n", 1).out
+
+
+def test_drift_finds_ids_that_went_missing(ellipsa, penguins, write):
+    rows = [{"name": f"bird {index}", **row} for index, row in enumerate(penguins)]
+    lost = [row | {"name": ""} if index % 3 == 0 else row for index, row in enumerate(rows)]
+    result = ellipsa("drift", write("old.csv", rows), write("new.csv", lost), "--check", "--report", "a.html", status=1)
+    assert "missing cells went from 0.0% to 33.4%" in result.out

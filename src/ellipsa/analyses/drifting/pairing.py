@@ -97,6 +97,9 @@ def pair_up(before: Rows, after: Rows, rng: np.random.Generator) -> Pair:
     for old, new in matches:
         name = old.name if before.schema.named or not after.schema.named else new.name
         if old.column is None and new.column is None:
+            if None not in (old.n_missing, new.n_missing) and (old.n_missing or new.n_missing):
+                columns.append(Column(name))
+                cells.append(np.concatenate([_gaps(old, before, most, rng), _gaps(new, after, most, rng)]))
             continue
         shared = old.column and new.column and _shared(old.column, old_cells[old.name], new.column, new_cells[new.name])
         if not shared:
@@ -137,6 +140,12 @@ def _matched(before: Rows, after: Rows) -> tuple[list[tuple[Reading, Reading]], 
 
 def _cells_by_name(rows: Rows, most: int, rng: np.random.Generator) -> dict[str, Floats]:
     return dict(zip(rows.schema.names, np.asarray(rows.sample(most, rng).values, np.float64).T, strict=True))
+
+
+def _gaps(label: Reading, rows: Rows, most: int, rng: np.random.Generator) -> Floats:
+    """A constant with the label's gaps. Only their count is known, so they fall on random rows."""
+    drawn = rng.choice(rows.n_rows, min(most, rows.n_rows), replace=False)
+    return np.where(drawn < (label.n_missing or 0), np.nan, 0.0)
 
 
 class _Shared(NamedTuple):

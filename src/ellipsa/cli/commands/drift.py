@@ -60,7 +60,7 @@ def run(job: Job, before: str, after: str, alpha: float, check: bool, output: st
                 "Before and after",
                 "The share of rows at each value, from the most changed column.",
                 {"before": earlier, "after": later},
-                [line["column"] for line in columns],
+                [line["column"] for line in columns if line["column"] in {*earlier.schema.names, *later.schema.names}],
             ),
         ],
         hint=f"Dates tend to move on. To compare the rest, leave out {listing(dates)} with --ignore."
