@@ -124,13 +124,12 @@ def test_fit_saves_the_librarys_model(ellipsa, penguins_path, model_path):
     assert (el.load("model.ellipsa").logpdf(penguins_path) == el.load(model_path).logpdf(penguins_path)).all()
 
 
-def test_describe_shows_a_dirty_tables_range_and_counts_its_stray_words(ellipsa, penguins, write):
-    penguins[6]["body_mass_g"], penguins[7]["body_mass_g"] = "heavy", "-999"
-    summary = ellipsa("describe", write("word.csv", penguins), "--json").json
+def test_describe_shows_a_sentinel_in_the_range(ellipsa, penguins, write):
+    penguins[7]["body_mass_g"] = "-999"
+    summary = ellipsa("describe", write("sentinel.csv", penguins), "--json").json
     mass = next(line for line in summary["columns"] if line["column"] == "body_mass_g")
     assert (mass["min"], mass["max"], mass["missing"]) == (-999, 6300, pytest.approx(2 / 344))
-    assert "body_mass_g has 1 unreadable cell" in summary["notes"][0]
-    assert "-999" in ellipsa("describe", "word.csv", "--report", "page.html").out
+    assert "-999" in ellipsa("describe", "sentinel.csv", "--report", "page.html").out
 
 
 def test_graph_says_when_rows_are_too_few_to_show_much(ellipsa, penguins, penguins_path, write):

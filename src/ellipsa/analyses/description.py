@@ -72,7 +72,7 @@ def describe(
     """Summarise a table, or a `TableModel` through rows drawn from it.
 
     Missing shares, means, sds, ranges and the shares of levels take one pass over every row. The rest is from a sample
-    of at most 20,000 rows. A stray word among numbers or dates is left out, and counted in `notes`.
+    of at most 20,000 rows.
 
     Args:
         ignore: Columns to leave out.
@@ -87,7 +87,7 @@ def describe(
         elif isinstance(table, Fitted):
             raise EllipsaError(f"This is a {type(table).__name__}. Give a table, or a model from fit.table.")
         else:
-            rows = open_rows(table, mixed=True, ignore=ignore, categorical=categorical, keep_strays=True, report=report)
+            rows = open_rows(table, mixed=True, ignore=ignore, categorical=categorical, report=report)
             n_rows = rows.n_rows
         if not rows.n_rows:
             raise EllipsaError("The table has no rows. Give at least one.")
@@ -100,12 +100,7 @@ def describe(
         report("Looking for clusters", 2, 3)
         clusters = _clusters(rows.schema, values[choose_rows(len(values), min(n_rows, _CLUSTERED_ROWS), rng)], rng)
 
-    notes = rows.notes + tuple(
-        f"Column {each.name} has {each.n_strays:,} unreadable cell{'s' * (each.n_strays > 1)}, left out here. "
-        "Screening the table names the rows."
-        for each in rows.layout.readings
-        if each.n_strays
-    )
+    notes = rows.notes
     if len(values) < rows.n_rows:
         notes += (f"Medians, numbers' entropies, dependences and clusters are from {len(values):,} sampled rows.",)
     frame, summary = rows.library.frame, _summary(n_rows, columns, pairs, clusters)
@@ -175,9 +170,7 @@ def _columns(rows: Rows, sample: Floats, are_real: bool) -> Any:
         elif reading.role in ("number", "date", "category"):
             at = next(modelled)
             column, count = rows.schema.columns[at], observed.counts[at]
-            line = _Line(
-                column.name, column.kind, 1 - (count + reading.n_strays) / rows.n_rows if are_real else math.nan
-            )
+            line = _Line(column.name, column.kind, 1 - count / rows.n_rows if are_real else math.nan)
             if count and column.kind == "category":
                 line = _with_levels(line, column, levels[at])
             elif count:
