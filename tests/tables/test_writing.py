@@ -203,3 +203,12 @@ def test_added_names_never_clash():
         "screen_p_2",
         "screen_q_2",
     ]
+
+
+def test_a_carried_column_of_a_workbook_has_one_type(save, tmp_path):
+    source = save("x,total,postcode\n1,10.36,21275\n2,1998.0,01234\n3,7.50,98765\n")
+    rows = open_rows(source, mixed=True, ignore=["total", "postcode"])
+    with table_writer(tmp_path / "out.xlsx", layout=rows.layout) as writer:
+        writer.write(rows.collect().cells())
+    cells = [[cell.value for cell in row[1:]] for row in sheet_of(tmp_path / "out.xlsx")[1:]]
+    assert cells == [[10.36, "21275"], [1998, "01234"], [7.5, "98765"]]

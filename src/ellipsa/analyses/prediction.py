@@ -26,7 +26,7 @@ from ellipsa.tables.arrow import arrow_table
 from ellipsa.tables.coding import decode_rows
 from ellipsa.tables.distinct import observations
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.rows import Block
+from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Column, Schema
 from ellipsa.values import Fitted
 
@@ -156,9 +156,8 @@ def predictor(
             raise EllipsaError("There is no target. Name the column to predict.")
         n_targets, n_negative, n_without_target, n_zeros, n_ones = rows.reduce(_count_targets).tolist()
         if rows.target.kind == "number" and 0 < n_zeros == n_targets - n_ones < n_targets:
-            answers = Column(rows.target.name, "category", (0, 1))
-            rows = rows.transformed(lambda block: block)  # a view, which leaves the caller's rows as they are
-            rows.target = answers
+            rows = _with_target(rows, Column(rows.target.name, "category", (0, 1)))
+            assert rows.target is not None
         generator = parameters.generator(rng)
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(rows.schema.columns)))
         sample = usable_sample(rows, size, n_targets, n_without_target, generator)
@@ -196,6 +195,12 @@ def _candidates(target: Column, schema: Schema) -> dict[str, Callable[..., Any]]
     if target.kind == "category":
         return _CLASSIFIERS
     return _LINES | _CURVES if len(schema.columns) <= _MOST_COLUMNS_FOR_CURVES else _LINES
+
+
+def _with_target(rows: Rows, target: Column) -> Rows:
+    view = rows.transformed(lambda block: block)  # the caller's rows stay as they are
+    view.target = target
+    return view
 
 
 def _count_targets(block: Block) -> Integers:

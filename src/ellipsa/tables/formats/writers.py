@@ -23,7 +23,8 @@ from ellipsa.tables.columns.reading import Reading
 
 _ROW_GROUP_BYTES = 2**25
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 2**20, 2**14, 32_767
-_SHORT_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,6})\.\d{0,7}[1-9]")  # comes back from a float unchanged
+_SHORT_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,6})\.\d{1,8}")  # loses no digit in a float
+_CODE = re.compile(r"0\d+|\d{16,}")
 
 
 class TableWriter(ABC):
@@ -191,7 +192,7 @@ class WorkbookWriter(TableWriter):
         if reading is None or self._layout is None or not self._layout.origin.all_text:
             return texts
         if reading.spelling is None or not reading.is_plain:
-            return [float(text) if text and _SHORT_NUMBER.fullmatch(text) else text for text in texts]
+            return _unread_values(texts)
         values = reading.read_text(column, reading.spelling)[0].tolist()
         convert = _moment if isinstance(reading.spelling, DateSpelling) else float
         return [convert(value) if math.isfinite(value) else text for value, text in zip(values, texts, strict=True)]
@@ -229,6 +230,15 @@ class WorkbookWriter(TableWriter):
         with contextlib.suppress(OSError):
             self._sheet.row_data_fh.close()
         self._scratch.cleanup()
+
+
+def _unread_values(texts: list[str | None]) -> list[Any]:
+    """A column that no model read as numbers: as numbers if most of it is, and none of it is a code such as 007."""
+    present = list(filter(None, texts))
+    numbers = set(filter(_SHORT_NUMBER.fullmatch, present))
+    if 2 * sum(text in numbers for text in present) <= len(present) or any(map(_CODE.fullmatch, present)):
+        return texts
+    return [float(text) if text and text in numbers else text for text in texts]
 
 
 def _moment(days: float) -> datetime.date:
