@@ -233,3 +233,11 @@ def test_glasso_matches_r_on_marks(data, reference):
     g = el.fit.gaussian(marks, "glasso", penalty=0.1)
     assert_allclose(g.correlation(), expected["covariance"], atol=1e-7)
     assert_allclose(g.precision() * np.outer(g.std(), g.std()), expected["precision"], atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_column_of_totals_does_not_choose_the_mcd_subset(seed):
+    parts = np.random.default_rng(seed).normal(size=(40, 5)) * [1, 2, 3, 1, 1]
+    X = np.insert(parts, 1, parts[:, 0] + parts[:, 1], axis=1)
+    forwards, backwards = (el.fit.gaussian(each, "mcd").mahalanobis(each) for each in (X, X[:, ::-1]))
+    assert_allclose(forwards, backwards, atol=1e-6)

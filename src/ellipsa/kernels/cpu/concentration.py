@@ -94,7 +94,8 @@ def _factorise(first: Floats, second: Floats, weight: float, whitener: Floats) -
             left -= loading * loading
             for k in range(0, j + 1, LANES):
                 store(whitener, (i, k), load(whitener, (i, k)) - loading * load(whitener, (j, k)))
-        floor = _FLAT * max(variance, 1.0)
+        # A floor that followed an ordinary variance would let a duplicated column choose between subsets.
+        floor = _FLAT * max(variance / 10, 1.0)
         left = left if left > floor else floor
         log_det += math.log(left)
         for k in range(0, i + 1, LANES):

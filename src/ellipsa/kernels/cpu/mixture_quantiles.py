@@ -6,7 +6,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.jit import In1, In2, Index1, Out2, kernel
-from ellipsa.kernels.cpu.normal import _cdf, _pdf
+from ellipsa.kernels.cpu.normal import vector_cdf, vector_pdf
 from ellipsa.kernels.cpu.simd import LANES, at, load, put, splat, total
 from ellipsa.kernels.cpu.tiles import scratch
 
@@ -51,8 +51,8 @@ def _solve(shares: In2, owners: Index1, means: In2, variances: In2, levels: In1,
                 below = density = splat(0.0)
                 for k in range(0, count, LANES):
                     mu, sigma = load(parts, (1, k)), load(parts, (2, k))
-                    below += load(parts, (0, k)) * _cdf(splat(x), mu, sigma)
-                    density += load(parts, (0, k)) * _pdf(splat(x), mu, sigma)
+                    below += load(parts, (0, k)) * vector_cdf(splat(x), mu, sigma)
+                    density += load(parts, (0, k)) * vector_pdf(splat(x), mu, sigma)
                 excess = total(below) - level
                 low, high = (low, x) if excess > 0 else (x, high)
                 stepped = x - excess / total(density)

@@ -57,26 +57,26 @@ def _tail_height(z: Vector) -> Vector:
 
 
 @inlined
-def _pdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
+def vector_pdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
     z, square_error = _standardised(x, mu, sigma)
     return _bell(z, square_error, PEAK / sigma)
 
 
 @inlined
-def _logpdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
+def vector_logpdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
     z = (x - mu) / sigma
     return log(PEAK / sigma) - (0.5 * z) * z
 
 
 @inlined
-def _cdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
+def vector_cdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
     z, square_error = _standardised(x, mu, sigma)
     tail = _bell(z, square_error, _tail_height(z))
     return where(z < 0.0, tail, 1.0 - tail)
 
 
 @inlined
-def _logcdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
+def vector_logcdf(x: Vector, mu: Vector, sigma: Vector) -> Vector:
     z, square_error = _standardised(x, mu, sigma)
     height = _tail_height(z)
     tail = _bell(z, square_error, height)
@@ -91,7 +91,7 @@ def _depth(q: Vector) -> Vector:
 
 
 @inlined
-def _ppf(q: Vector, depth: Vector, mu: Vector, sigma: Vector) -> Vector:
+def vector_ppf(q: Vector, depth: Vector, mu: Vector, sigma: Vector) -> Vector:
     root = sqrt(depth + 1.0) - 1.0
     z = depth * polynomial(root, QUANTILE_NUMERATOR) / polynomial(root, QUANTILE_DENOMINATOR)
     return mu + sigma * copysign(where(depth == math.inf, depth, z), q - 0.5)
@@ -100,45 +100,45 @@ def _ppf(q: Vector, depth: Vector, mu: Vector, sigma: Vector) -> Vector:
 @kernel
 def pdf(x: In1, mu: In1, sigma: In1, out: Out1) -> None:
     for i in range(0, len(out), LANES):
-        write(out, i, _pdf(read(x, i), read(mu, i), read(sigma, i)))
+        write(out, i, vector_pdf(read(x, i), read(mu, i), read(sigma, i)))
 
 
 @kernel
 def pdf_at(x: float, mu: float, sigma: float) -> float:
-    return first(_pdf(splat(x), splat(mu), splat(sigma)))
+    return first(vector_pdf(splat(x), splat(mu), splat(sigma)))
 
 
 @kernel
 def logpdf(x: In1, mu: In1, sigma: In1, out: Out1) -> None:
     for i in range(0, len(out), LANES):
-        write(out, i, _logpdf(read(x, i), read(mu, i), read(sigma, i)))
+        write(out, i, vector_logpdf(read(x, i), read(mu, i), read(sigma, i)))
 
 
 @kernel
 def logpdf_at(x: float, mu: float, sigma: float) -> float:
-    return first(_logpdf(splat(x), splat(mu), splat(sigma)))
+    return first(vector_logpdf(splat(x), splat(mu), splat(sigma)))
 
 
 @kernel
 def cdf(x: In1, mu: In1, sigma: In1, out: Out1) -> None:
     for i in range(0, len(out), LANES):
-        write(out, i, _cdf(read(x, i), read(mu, i), read(sigma, i)))
+        write(out, i, vector_cdf(read(x, i), read(mu, i), read(sigma, i)))
 
 
 @kernel
 def cdf_at(x: float, mu: float, sigma: float) -> float:
-    return first(_cdf(splat(x), splat(mu), splat(sigma)))
+    return first(vector_cdf(splat(x), splat(mu), splat(sigma)))
 
 
 @kernel
 def logcdf(x: In1, mu: In1, sigma: In1, out: Out1) -> None:
     for i in range(0, len(out), LANES):
-        write(out, i, _logcdf(read(x, i), read(mu, i), read(sigma, i)))
+        write(out, i, vector_logcdf(read(x, i), read(mu, i), read(sigma, i)))
 
 
 @kernel
 def logcdf_at(x: float, mu: float, sigma: float) -> float:
-    return first(_logcdf(splat(x), splat(mu), splat(sigma)))
+    return first(vector_logcdf(splat(x), splat(mu), splat(sigma)))
 
 
 @kernel
@@ -152,10 +152,10 @@ def ppf(q: In1, mu: In1, sigma: In1, out: Out1) -> bool:
             least = minimum(minimum(1.0 - share, share), least)
             store(depths, i - start, _depth(share))
         for i in range(start, stop, LANES):
-            write(out, i, _ppf(read(q, i), load(depths, i - start), read(mu, i), read(sigma, i)))
+            write(out, i, vector_ppf(read(q, i), load(depths, i - start), read(mu, i), read(sigma, i)))
     return not any_lane(least < 0.0)
 
 
 @kernel
 def ppf_at(q: float, mu: float, sigma: float) -> float:
-    return first(_ppf(splat(q), _depth(splat(q)), splat(mu), splat(sigma)))
+    return first(vector_ppf(splat(q), _depth(splat(q)), splat(mu), splat(sigma)))
