@@ -157,7 +157,7 @@ def predictor(
         n_targets, n_negative, n_without_target, n_zeros, n_ones = rows.reduce(_count_targets).tolist()
         if rows.target.kind == "number" and 0 < n_zeros == n_targets - n_ones < n_targets:
             rows = _with_target(rows, Column(rows.target.name, "category", (0, 1)))
-            assert rows.target is not None
+        assert rows.target is not None
         generator = parameters.generator(rng)
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(rows.schema.columns)))
         sample = usable_sample(rows, size, n_targets, n_without_target, generator)
