@@ -42,6 +42,7 @@ ROWS = {
     "bill_depth_mm": [18.5, 14.5, None, 18.0],
     "body_mass_g": [3700.0, 5100.0, 4100.0, 9000.0],
     "twice": [78.0, 95.0, 88.0, None],
+    "initial": ["A", None, "C", "G"],
 }
 
 
@@ -54,6 +55,7 @@ def examples():
     numbers, species, mass = mixed.select(NUMBERS), mixed["species"].to_pylist(), mixed["body_mass_g"].to_numpy()
     predictors, lengths = mixed.drop_columns("body_mass_g"), mixed["bill_length_mm"].to_numpy()
     table, gaussian = el.fit.table(mixed), el.fit.gaussian(numbers)
+    ruled = {**mixed.to_pydict(), "twice": 2 * lengths, "initial": [name[0] for name in species]}
     return {
         "normal": el.fit.normal(mass),
         "normal-batch": el.Normal([0.0, 1.0], [[1.0], [2.0]]),
@@ -85,6 +87,7 @@ def examples():
         "predictor": el.predictor(mixed, "body_mass_g"),
         "table": table,
         "table-given": table.given({"species": "Adelie"}),
+        "table-rules": el.fit.table(ruled),
         "table-column": table.marginal("body_mass_g"),
     }
 

@@ -35,3 +35,22 @@ def data():
 def reference(data):
     """Answers computed in R."""
     return json.loads((data / "reference.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def orders():
+    """A table with exact structure: a label that another settles, a total, and a five-point scale."""
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    currencies = {"KR": "KRW", "US": "USD", "JP": "JPY", "DE": "EUR", "FR": "EUR"}
+    table = pd.DataFrame(
+        {
+            "country": rng.choice(list(currencies), 1000),
+            "goods": rng.gamma(8, 10, 1000).round(2),
+            "postage": rng.choice([0, 4.99, 12.5], 1000),
+            "rating": rng.integers(1, 6, 1000).astype(float),
+            "channel": rng.choice(list("abcdef"), 1000),
+        }
+    )
+    return table.assign(currency=table.country.map(currencies), total=(table.goods + table.postage).round(2))

@@ -19,7 +19,8 @@ def require_share(name: str, value: float) -> None:
     except (TypeError, ValueError):
         valid = False
     if not valid:
-        raise EllipsaError(f"{name} is {value!r}; give a number between 0 and 1.")
+        shown = f"a {type(value).__name__}" if hasattr(value, "shape") and value.shape else repr(value)
+        raise EllipsaError(f"{name} is {shown}; give a number between 0 and 1.")
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:

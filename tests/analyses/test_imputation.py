@@ -82,3 +82,14 @@ def test_intervals_follow_the_units(rng):
     gappy = hide(np.exp(rng.normal(size=(300, 3)) + rng.normal(size=(300, 1))).round(1), 0.1)[0]
     before, after = (el.impute(gappy * scale).cells.to_pandas() for scale in (1, 1e-8))
     assert_allclose(after[["value", "lower", "upper"]] * 1e8, before[["value", "lower", "upper"]], rtol=1e-5, atol=1e-9)
+
+
+def test_cells_that_a_rule_settles_are_filled_exactly(orders):
+    gappy = orders.copy()
+    for first, name in enumerate(["total", "goods", "postage", "currency"]):
+        gappy.loc[first:200:4, name] = None
+    result = el.impute(gappy, draws=1)
+    for table in (result.table, *result.draws):
+        pd.testing.assert_frame_equal(table, orders, check_exact=True)
+    assert result.cells.lower.equals(result.cells.upper)
+    assert result.cells.probability.min() > 0.99

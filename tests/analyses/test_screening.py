@@ -212,7 +212,7 @@ def test_a_model_screens_as_its_table_does_and_frames_keep_their_library(penguin
     ("table", "choices", "message"),
     [
         (np.ones((3, 2)), {}, "at least 5"),
-        (np.full((9, 2), np.nan), {}, "0 rows with a filled cell"),
+        (np.full((9, 2), np.nan), {}, "filled cell, and the table has 0"),
         (np.eye(9), {"alpha": 0}, "alpha is 0"),
         (np.zeros((6, 4097)), {}, "4,096"),
     ],
@@ -233,3 +233,32 @@ def test_benign_cells_against_benign_cells(data):
     benign = table[table.iloc[:, -1] == "benign"].iloc[:, :-1]
     halves = [np.random.default_rng(seed).random(len(benign)) < 0.5 for seed in range(8)]
     assert 0.003 <= np.mean([screened(benign[half], against=benign[~half]).flagged.mean() for half in halves]) <= 0.02
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_rows_that_break_an_exact_rule_are_flagged(orders, own):
+    spoiled = orders.copy()
+    spoiled.loc[0, "total"] += 9
+    spoiled.loc[1, "currency"] = "USD" if orders.currency[1] != "USD" else "KRW"
+    spoiled.loc[2, "rating"] = 3.3
+    result = screened(spoiled) if own else screened(spoiled[:200], against=orders[200:])
+    assert result.column[0] in ("total", "goods", "postage")
+    assert result.column[1] in ("country", "currency")
+    assert result.reason[2].startswith("rating is 3.3, a value that is hardly ever seen")
+    assert result.flagged[3:].mean() < 0.03
+
+
+def test_a_gross_error_stands_out_in_a_handful_of_rows():
+    assert screened([1, 2, 3, 2, 1, 2, 3, 100]).flagged.tolist() == [False] * 7 + [True]
+
+
+def test_a_wrong_cell_does_not_hide_the_skew_of_a_column_of_many_zeros(rng):
+    claims = np.where(rng.random(500) < 0.2, rng.lognormal(11, 1, 500), 0)
+    claims[0] = -50_000
+    flagged = screened(np.column_stack([claims, rng.normal(size=(500, 3))])).flagged
+    assert flagged[0] and flagged[1:].mean() < 0.03
+
+
+def test_a_less_common_grade_is_no_outlier(rng):
+    rows = np.column_stack([rng.choice([1, 0.8, 0.5], 2000, p=[0.85, 0.1, 0.05]), rng.normal(size=(2000, 4))])
+    assert screened(rows).flagged.mean() < 0.02

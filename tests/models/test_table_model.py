@@ -114,3 +114,13 @@ def test_a_weight_of_two_is_a_repeated_row(penguins):
     )
     assert_allclose(weighted.logpdf(penguins), repeated.logpdf(penguins), rtol=1e-9)
     assert weighted.fit_info.n_rows == repeated.fit_info.n_rows == weights.sum()
+
+
+@pytest.mark.parametrize("given", [{}, {"total": 90}, {"currency": "EUR"}])
+def test_samples_keep_exact_rules_few_values_and_the_range(orders, given):
+    drawn = el.fit.table(orders).given(given).sample(2000, rng=0)
+    assert (drawn.goods + drawn.postage - drawn.total).abs().max() < 1e-9
+    assert (drawn.currency == drawn.country.map(dict(orders[["country", "currency"]].values))).all()
+    assert set(drawn.postage) == {0, 4.99, 12.5} and set(drawn.rating) == {1, 2, 3, 4, 5}
+    assert drawn.goods.min() > 0 and drawn.goods.max() < 1.3 * orders.goods.max()
+    assert all((drawn[name] == value).all() for name, value in given.items())

@@ -75,7 +75,7 @@ def test_an_array_of_another_shape_or_type_is_refused(editable):
 
 
 def test_positions_out_of_range_are_refused(editable):
-    for name in ("table", "classifier-parzen", "linear"):
+    for name in ("table-rules", "classifier-parzen", "linear"):
         file = editable(examples()[name])
         for record in file.manifest["objects"]:
             for field, value in record["fields"].items():

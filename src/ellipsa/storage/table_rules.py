@@ -42,7 +42,22 @@ def density(it: Any) -> None:
 
 
 def rounding(it: Any) -> None:
-    shaped(it, **dict.fromkeys(it.__getstate__(), (it.steps.size,)))
+    d = it.steps.size
+    shapes = dict.fromkeys(it.__getstate__(), (d,))
+    shaped(it, **{**shapes, "atoms": (d, max(1, it.atoms.size // max(1, d))), "reach": (d, 2)})
+
+
+def lookups(it: Any) -> None:
+    r = it.keys.size
+    shaped(it, keys=(r,), targets=(r,), entries=(r, *it.entries.shape[-1:]))
+
+
+def sums(it: Any) -> None:
+    r, d = it.totals.size, it.centres.size
+    finite(it, terms=(r, d), centres=(d,))
+    positive(it, spreads=(d,))
+    shaped(it, totals=(r,))
+    require(all(0 <= total < d for total in it.totals), "a total is not a column")
 
 
 def panel(it: Any) -> None:
@@ -71,6 +86,10 @@ def table_model(it: Any) -> None:
     level_table(it.schema, coding.number_columns, coding.category_columns, scorer.panel.level_starts)
     shaped(scorer.yardstick, pooled=(width, width), costs=(len(coding.modelled) + 1, len(scorer.yardstick.centres)))
     shaped(scorer.rarities, levels=(coding.level_starts[-1],), novelties=(d,))
+    finite(scorer.rarities, slip=())
+    shaped(scorer.rarities, closed_sets=(len(coding.number_columns), it.rounding.atoms.shape[1]))
+    same_count("columns", d, len(it.rules.sums.centres))
+    _lookups_fit(it.rules.lookups, it.schema, coding)
     for column, given, constant in zip(it.schema.columns, it.conditions, coding.constants, strict=True):
         for value in (given, constant):
             valid = value in range(len(column.levels)) if column.kind == "category" else np.isfinite(value)
@@ -83,6 +102,15 @@ def column_distribution(it: Any) -> None:
     finite(it, means=k)
     sums_to_one("weights", it.weights.sum())
     shaped(it.scales, centres=(1,))
+
+
+def _lookups_fit(it: Any, schema: Any, coding: Any) -> None:
+    shaped(it, entries=(len(it.keys), np.diff(coding.level_starts).max(initial=0)))
+    for key, target, entries in zip(it.keys, it.targets, it.entries, strict=True):
+        require(key in coding.category_columns and target in coding.modelled, "a lookup names the wrong columns")
+        known, levels = entries[~np.isnan(entries)], schema.columns[target].levels
+        valid = np.isin(known, np.arange(len(levels))) if levels else np.isfinite(known)
+        require(valid.all(), "a lookup gives a value that its column cannot hold")
 
 
 def _covers(stack: Any, coding: Any) -> int:

@@ -9,13 +9,14 @@ import numpy as np
 from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.table_models.bending import likelier_shapes
+from ellipsa.fit.table_models.bending import likeliest_shapes
 from ellipsa.fit.table_models.calibration import fit_rarities, fit_reference
 from ellipsa.fit.table_models.columns import read_shapes
 from ellipsa.fit.table_models.crossing import CrossFit
 from ellipsa.fit.table_models.groups import far_groups
 from ellipsa.fit.table_models.influence import fit_influence
 from ellipsa.fit.table_models.plans import make_plan
+from ellipsa.fit.table_models.rules import find_rules
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.models.table import TableModel
@@ -28,6 +29,8 @@ from ellipsa.tables.rows import Block, Rows, choose_rows
 from ellipsa.values import FitInfo
 
 _FEWEST_ROWS = 5
+# A row recurs by nature if independent columns would give at least this many copies of it.
+_BY_CHANCE = 1e-3
 _SCREENING_ROWS = 12_000
 _MODELLING_ROWS = 20_000
 
@@ -81,52 +84,52 @@ def _fit(
     counts = (np.ones(len(filled)) if sample.weights is None else sample.weights)[filled]
     if max(len(counts), counts.sum()) < _FEWEST_ROWS:
         raise EllipsaError(
-            f"The table has {len(counts)} rows with a filled cell. A model of it needs at least {_FEWEST_ROWS}."
+            f"A model needs at least {_FEWEST_ROWS} rows with a filled cell, and the table has {len(counts)}."
         )
     firsts, owners = distinct_owners(sample.values[filled])
-    values, weights = (
-        sample.values[filled][firsts],
-        np.bincount(owners, counts / min(1, counts.min())).astype(np.float64),
-    )
-    shapes, straight = read_shapes(rows.schema, values, weights)
-    if shapes is not straight:
-        shapes = likelier_shapes(shapes, straight, values, weights)
-    encoding = shapes.encoding
+    values = sample.values[filled][firsts]
+    weights = np.bincount(owners, counts / min(1, counts.min())).astype(np.float64)
+    sampled = rows.n_rows > len(filled) >= _SCREENING_ROWS
 
-    # Copies that chance could not explain are one piece of evidence, entered several times.
-    common = (weights > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(1e-3))
-    evidence = weights / (1 if common.all() else weights[~common].mean())
-    plan = make_plan(len(values), max(len(values), evidence.sum()), rows.n_rows, len(shapes.resolutions), robust)
     with one_blas_thread():
-        fitted = CrossFit(shapes, values, evidence, common, plan, rng, report)
-        density = fitted.density(1 if robust and rows.n_rows > len(filled) else plan.n_folds)
-        rarities = fit_rarities(rows.schema, encoding, values, weights)
+        bent, straight = read_shapes(rows.schema, values, weights)
+        rules = find_rules(straight.encoding, values)
+        broken = rules.broken(values)
+        shapes = likeliest_shapes(bent, straight, rules, values, weights * ~broken.any(axis=1))
+        # Copies that chance could not explain are one piece of evidence, entered several times.
+        common = (weights > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
+        evidence = weights / (1 if common.all() else weights[~common].mean())
+        plan = make_plan(len(values), max(len(values), evidence.sum()), rows.n_rows, len(shapes.resolutions), robust)
+        fitted = CrossFit(shapes, rules, values, evidence, common, plan, rng, report)
+        density = fitted.density(1 if robust and sampled else plan.n_folds)
         ordinary = fitted.scores < np.log(len(values)) + 2
-        influence = fit_influence(encoding, values[ordinary], evidence[ordinary])
+        influence = fit_influence(shapes.encoding, values[ordinary], evidence[ordinary])
 
-    notes = rows.notes
-    if rows.n_rows > len(filled) >= _SCREENING_ROWS:
-        notes += (f"The model was fitted to {len(filled):,} rows, drawn evenly from all {rows.n_rows:,}.",)
-    notes += tuple(
-        f"Column {name} is empty, and is not modelled."
-        for name, empty in zip(rows.schema.names, np.isnan(values).all(axis=0), strict=True)
-        if empty
-    )
+    rarities = fit_rarities(rows.schema, shapes, values, weights, sampled)
+    rare = rarities.row_scores(rarities.cell_scores(shapes.encoding, values)[1], broken)
     loglik = None if robust else float(counts @ density.logpdf(values)[owners])
     model = TableModel(
-        rows.schema,
-        density,
-        shapes.rounding,
-        Scorer(fitted.panel(), fitted.yardstick, fitted.tail, rarities),
-        fit_reference(
-            np.maximum(fitted.scores, rarities.cell_scores(encoding, values)[1].max(axis=1, initial=0)), weights
-        ),
-        float(weights.sum()),
-        influence,
-        np.full(values.shape[1], np.nan),
-        rows.library.name,
-        fit_info=FitInfo(loglik, float(counts.sum()), n_iter=plan.n_steps, notes=notes),
+        schema=rows.schema,
+        density=density,
+        rounding=shapes.rounding,
+        rules=rules,
+        scorer=Scorer(fitted.panel(), fitted.yardstick, fitted.tail, rarities),
+        reference=fit_reference(np.maximum(fitted.scores, rare), weights),
+        n_reference_rows=float(weights.sum()),
+        influence=influence,
+        conditions=np.full(values.shape[1], np.nan),
+        library=rows.library.name,
+        fit_info=FitInfo(loglik, float(counts.sum()), n_iter=plan.n_steps, notes=_notes(rows, sample.values, sampled)),
     )
     scores = np.zeros(len(filled))
     scores[filled] = fitted.scores[owners]
     return model, scores
+
+
+def _notes(rows: Rows, values: Floats, sampled: bool) -> tuple[str, ...]:
+    notes = list(rows.notes)
+    if sampled:
+        notes.append(f"The model was fitted to {len(values):,} rows, drawn evenly from all {rows.n_rows:,}.")
+    for position in np.flatnonzero(np.isnan(values).all(axis=0)):
+        notes.append(f"Column {rows.schema.names[position]} is empty{' in those rows' * sampled}, and is not modelled.")
+    return tuple(notes)

@@ -3,25 +3,56 @@
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats
+from ellipsa.arrays import Booleans, Floats
 from ellipsa.fit.table_models import ensembles
 from ellipsa.fit.table_models.columns import Shapes
 from ellipsa.fit.table_models.groups import gross_rows
+from ellipsa.models.table.encoding import Scales
+from ellipsa.models.table.rules import Rules
 
 _TRIAL_ROWS = 1000
 _TRIAL_COMPONENTS = 6
 _TRIAL_STEPS = 6
+_MOST_TRIED_ALONE = 8
+_WIDEST_TRIED_ALONE = 60
+# In nats: more than two runs of EM differ by for no reason.
+_CLEAR_GAIN = 10.0
 
 
-def likelier_shapes(bent: Shapes, straight: Shapes, values: Floats, weights: Floats) -> Shapes:
+def likeliest_shapes(bent: Shapes, straight: Shapes, rules: Rules, values: Floats, weights: Floats) -> Shapes:
     """Clusters can make a column look skewed, and a bend would warp them, or curve a straight relation.
 
-    So a small mixture is fitted each way, and the likelier is kept.
+    So a small mixture is fitted with the bends and without, and then, if they are few, with each choice reversed.
     """
+    columns = straight.encoding.number_columns
+    candidates = (bent.encoding.scales.widths > 0) & ~rules.sums.terms[:, columns].any(axis=0)
+    if not candidates.any():
+        return straight
     some = ensembles.thinned(len(values), _TRIAL_ROWS)
-    values, weights = values[some], weights[some]
+    values, weights = values[some].copy(), weights[some]
     weights = weights * ~gross_rows(bent.encoding.encode(values).numbers, weights, weights.sum() / 3)
-    return max((bent, straight), key=lambda shapes: _loglik(shapes, values, weights))
+    # The height of a spike depends on the scale, and says nothing of which scale is right.
+    values[:, columns] = np.where(values[:, columns] == bent.spikes, np.nan, values[:, columns])
+
+    def loglik(chosen: Booleans) -> float:
+        return _loglik(_mixed(bent, straight, chosen), values, weights)
+
+    best, chosen = max(
+        ((loglik(each), each) for each in (candidates, np.zeros_like(candidates))), key=lambda pair: pair[0]
+    )
+    if 1 < candidates.sum() <= _MOST_TRIED_ALONE and len(columns) <= _WIDEST_TRIED_ALONE:
+        alone = np.eye(len(columns), dtype=bool)
+        chosen = chosen ^ np.array(
+            [tried and loglik(chosen ^ alone[j]) > best + _CLEAR_GAIN for j, tried in enumerate(candidates)]
+        )
+    return _mixed(bent, straight, chosen)
+
+
+def _mixed(bent: Shapes, straight: Shapes, chosen: Booleans) -> Shapes:
+    fields = (shapes.encoding.scales.__getstate__().values() for shapes in (bent, straight))
+    scales = Scales(*(np.where(chosen, *pair) for pair in zip(*fields, strict=True)))
+    resolutions = np.where(chosen, bent.resolutions, straight.resolutions)
+    return straight._replace(encoding=straight.encoding._replace(scales=scales), resolutions=resolutions)
 
 
 def _loglik(shapes: Shapes, values: Floats, weights: Floats) -> float:

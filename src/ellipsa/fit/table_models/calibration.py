@@ -5,14 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.fit.table_models.columns import Tally
+from ellipsa.fit.table_models.columns import Shapes
 from ellipsa.fit.table_models.levels import level_counts
+from ellipsa.fit.table_models.tally import Tally
 from ellipsa.models.table.encoding import Encoding
 from ellipsa.models.table.scoring import CERTAIN, Rarities, Tail, Yardstick, gap_terms
 from ellipsa.tables.schema import Schema
 
-# A row less likely than this is left out of the fit and of the calibration.
-SET_ASIDE = 0.004
+# A row less likely than this is left out of the calibration.
+SET_ASIDE = 0.005
 _FREEDOM_PER_ROW = 1 / 3
 _TAILS = np.concatenate(
     [1 - np.geomspace(0.002, 0.2, 5), np.linspace(0.7, 0.2, 6), np.geomspace(0.14, 0.02, 6), [0.004]]
@@ -113,7 +114,7 @@ def centred(yardstick: Yardstick, encoding: Encoding, surprises: Floats, missing
     if missing[:, encoding.modelled].any():
         surprises = yardstick.restored(surprises, encoding, missing)
         shrunk = _filled(encoding, missing) ** yardstick.powers
-    ranks = [len(surprises) // 2, int(0.85 * len(surprises))]
+    ranks = [len(surprises) // 2, max(len(surprises) // 2, min(int(0.85 * len(surprises)), len(surprises) - 2))]
     middle, high = np.sort(surprises, axis=0)[ranks]
     centres = surprises.clip(None, middle + 4 * (high - middle)).mean(axis=0)
     middle, high = np.sort((surprises - centres) / shrunk, axis=0)[ranks]
@@ -125,19 +126,22 @@ def _filled(encoding: Encoding, missing: Booleans) -> Floats:
     return np.maximum(1, (~missing[:, encoding.modelled]).sum(axis=1, keepdims=True)) / max(1, len(encoding.modelled))
 
 
-def fit_rarities(schema: Schema, encoding: Encoding, values: Floats, weights: Floats) -> Rarities:
+def fit_rarities(schema: Schema, shapes: Shapes, values: Floats, weights: Floats, sampled: bool) -> Rarities:
     """A rare level is as remarkable as the share of rows that hold one so rare.
 
     Levels seen once are the rate at which new ones turn up (Good and Turing), but only where levels seen a few times
     show a long tail. Otherwise they are slips, and each is remarkable however many there are.
     """
+    encoding = shapes.encoding
     n_rows, levels = weights.sum(), encoding.encode(values).levels
     counts = level_counts(levels, weights, encoding.level_starts[-1])
     novelties = np.full(len(schema.columns), CERTAIN)
     singles = 0.0
     for column, own in encoding.level_blocks():
-        rate = min(np.sum((counts[own] > 0) & (counts[own] <= 1)), 3 * np.sum((counts[own] > 1) & (counts[own] <= 4)))
-        singles += int(rate)
+        seen = counts[own][counts[own] > 0]
+        once, few = int(np.sum(seen <= 1)), int(np.sum((seen > 1) & (seen <= 4)))
+        rate = min(once, 3 * few)
+        singles += rate
         novelties[column] = CERTAIN if not rate else 0
     novelties[novelties == 0] = np.log((n_rows + 1) / (singles + 1))
 
@@ -150,9 +154,9 @@ def fit_rarities(schema: Schema, encoding: Encoding, values: Floats, weights: Fl
 
     constants, broken = encoding.broken_constants(values)
     breaks = weights @ broken.any(axis=1)
-    if breaks:
-        novelties[constants] = np.log((n_rows + 1) / breaks)
-    return Rarities(level_scores, novelties)
+    if breaks or sampled:
+        novelties[constants] = np.log((n_rows + 1) / max(1, breaks))
+    return Rarities(level_scores, novelties, shapes.closed_sets, float(np.log(n_rows + 1)))
 
 
 def fit_reference(scores: Floats, weights: Floats) -> Tail:

@@ -1,14 +1,16 @@
-"""Reading the shape of each column from a sample: its skew, spike, grid and bounds."""
+"""Reading the shape of each column from a sample: its scale, skew and spike."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from ellipsa.arrays import Floats
+from ellipsa.fit.table_models.roundings import closed_set, read_rounding
+from ellipsa.fit.table_models.tally import Tally
 from ellipsa.kernels.cpu import normal
 from ellipsa.kernels.cpu.lanes import elementwise
 from ellipsa.models.table.encoding import Encoding, Scales, same_value
-from ellipsa.models.table.rounding import UNROUNDED, Rounding
+from ellipsa.models.table.rounding import Rounding
 from ellipsa.tables.schema import Schema
 
 # Candidate origins of a logarithm lie this far beyond the short tail, in units of that tail's length.
@@ -18,22 +20,6 @@ _QUANTILES = (np.arange(49) + 0.5) / 49
 _LARGEST_MISFIT = 0.5
 _WIDEST_GAP = 0.9
 _STRAIGHT = (0.0, 0.0)
-_MOST_DECIMALS = 9
-
-
-class Tally(NamedTuple):
-    """A column's distinct values in order, and the weight of rows at each."""
-
-    values: Floats
-    counts: Floats
-
-    def quantiles(self, shares: Floats) -> Floats:
-        cumulative = self.counts.cumsum()
-        # The nudge keeps rounding in the sum from choosing between two neighbours.
-        return self.values[cumulative.searchsorted(shares * cumulative[-1] * (1 - 1e-9))]
-
-    def without(self, value: float) -> "Tally":
-        return Tally(self.values[self.values != value], self.counts[self.values != value])
 
 
 class Shapes(NamedTuple):
@@ -43,6 +29,8 @@ class Shapes(NamedTuple):
     """(p,): the finest difference that each standardised number shows."""
     spikes: Floats
     """(p,): the value at which each number has a spike, or NaN."""
+    closed_sets: Floats
+    """(p, a): the only values that a number takes, where it has few."""
     log_shares: Floats
     """(n,): the log-probability of each row's exact values, were the columns independent."""
 
@@ -69,16 +57,17 @@ def read_shapes(schema: Schema, values: Floats, weights: Floats) -> tuple[Shapes
         else:
             numbers.append(position)
     level_starts = np.cumsum([0, *(len(schema.columns[position].levels) for position in categories)])
-    rounding = Rounding(*map(np.array, zip(*map(_rounding, tallies), strict=True)))
+    rounding = read_rounding(tallies)
     places = np.argsort(np.argsort(signatures))
     spikes = np.array([_spike(tallies[position]) for position in numbers])
+    closed_sets = np.array([closed_set(tally) for tally in tallies])[numbers]
 
     def shapes(bends: list[tuple[float, float]]) -> Shapes:
         scales = [_scale(tallies[position], *bend) for position, bend in zip(numbers, bends, strict=True)]
         *fields, resolutions = np.array(scales).reshape(-1, 5).T.copy()
         columns = np.array(numbers, np.int64), np.array(categories, np.int64)
         encoding = Encoding(columns[0], Scales(*fields), columns[1], level_starts, constants, places)
-        return Shapes(encoding, rounding, resolutions if numbers else np.ones(1), spikes, log_shares)
+        return Shapes(encoding, rounding, resolutions if numbers else np.ones(1), spikes, closed_sets, log_shares)
 
     bends = [_bend(tallies[position].without(spike)) for position, spike in zip(numbers, spikes, strict=True)]
     straight = shapes([_STRAIGHT] * len(numbers))
@@ -103,9 +92,10 @@ def _spike(tally: Tally) -> float:
 def _scale(tally: Tally, origin: float, width: float) -> tuple[float, ...]:
     """The column's entries in `Scales`, and its resolution on that scale."""
     straight = Tally(np.arcsinh((tally.values - origin) / width), tally.counts) if width else tally
-    # These quantiles take in any population, and few of the outliers.
-    low, centre, high = straight.quantiles(np.array([0.05, 0.5, 0.95]))
-    spread = (high - low) / 3.29
+    # These quantiles take in any population, and few of the outliers: never the last value or two of a short column.
+    tail = float(np.clip(2.5 / tally.counts.sum(), 0.05, 0.26))
+    low, centre, high = straight.quantiles(np.array([tail, 0.5, 1 - tail]))
+    spread = (high - low) / (-2 * normal.ppf_at(tail, 0.0, 1.0))
     if not spread:
         away = np.abs(straight.values - centre)
         spread = np.median(away[away > 0])
@@ -120,11 +110,12 @@ def _bend(tally: Tally) -> tuple[float, float]:
         return _STRAIGHT
     quantiles = tally.quantiles(_QUANTILES)
     middle = quantiles[len(quantiles) // 2]
-    short_end = quantiles[0] if middle - quantiles[0] <= quantiles[-1] - middle else quantiles[-1]
-    tail = short_end - middle
+    # The short tail ends at its last quantile, unless wrong cells lie beyond its real end.
+    ends = quantiles[[0, 2] if middle - quantiles[2] <= quantiles[-3] - middle else [-1, -3], None]
+    tail = ends[1, 0] - middle
     if not tail:
         return _STRAIGHT
-    origins, widths = short_end + tail * _ORIGIN_GAPS, abs(tail) * _ORIGIN_GAPS / 2
+    origins, widths = (ends + tail * _ORIGIN_GAPS).ravel(), np.tile(abs(tail) * _ORIGIN_GAPS / 2, 2)
     with np.errstate(over="ignore"):
         candidates = np.vstack(
             [(quantiles - middle) / abs(tail), np.arcsinh((quantiles - origins[:, None]) / widths[:, None])]
@@ -133,10 +124,11 @@ def _bend(tally: Tally) -> tuple[float, float]:
     misfits = (np.minimum(np.abs(errors), _LARGEST_MISFIT) ** 2).mean(axis=1)
     best = int(misfits[1:].argmin())
     gain = misfits[0] - misfits[best + 1]
-    if gain < 0.6 * misfits[0] or gain * tally.counts.sum() < 4:
+    if gain < 0.6 * misfits[0] or gain * tally.counts.sum() < 2:
         return _STRAIGHT
     # A gap that the logarithm leaves wide is no skew: it parts two groups, and the larger one decides.
     gaps = np.diff(errors[best + 1])
+    gaps[[0, 1, -2, -1]] = 0
     if gaps.max() > _WIDEST_GAP:
         lower = tally.values <= quantiles[gaps.argmax()] / 2 + quantiles[gaps.argmax() + 1] / 2
         larger = lower if 2 * gaps.argmax() >= len(gaps) else ~lower
@@ -151,33 +143,3 @@ def _errors(quantiles: Floats) -> Floats:
     centred = quantiles - quantiles[:, middle].mean(axis=1, keepdims=True)
     slopes = centred[:, middle] @ scores[middle] / (scores[middle] @ scores[middle])
     return centred / np.where(slopes > 0, slopes, np.inf)[:, None] - scores
-
-
-def _rounding(tally: Tally) -> tuple[float, float, float, float, int, bool]:
-    """The column's entries in `Rounding`."""
-    values, counts = tally
-    if not len(values):
-        return 0.0, 0.0, -np.inf, np.inf, UNROUNDED, False
-    step, gaps = 0.0, np.diff(values)
-    # Two or three values lie on some grid by chance, so a grid needs repeats or many values.
-    if (
-        len(gaps)
-        and (counts.max() > counts.min() or len(gaps) > 4 or counts.min() > 1)
-        and gaps.min() > 1e-4 * np.median(gaps)
-    ):
-        with np.errstate(over="ignore", invalid="ignore"):
-            multiples = gaps / gaps.min()
-            if np.abs(multiples - np.rint(multiples)).max() < 0.01:
-                step = (values[-1] - values[0]) / np.rint(multiples).sum()
-    piled = (counts >= max(5, 0.03 * counts.sum())) | (len(values) <= 2)
-    lowest, highest = values[0] if piled[0] else -np.inf, values[-1] if piled[-1] else np.inf
-    return step, values[len(values) // 2], lowest, highest, _decimals(values), bool(values[0] >= 0)
-
-
-def _decimals(values: Floats) -> int:
-    if np.abs(values).max() > 2**63:
-        return UNROUNDED
-    for decimals in range(_MOST_DECIMALS + 1):
-        if np.round(values[0], decimals) == values[0] and (np.round(values, decimals) == values).all():
-            return decimals
-    return UNROUNDED

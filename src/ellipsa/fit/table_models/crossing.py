@@ -6,23 +6,27 @@ from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, joined
 from ellipsa.fit.table_models import ensembles
-from ellipsa.fit.table_models.calibration import SET_ASIDE, centred, fit_tail, fit_yardstick, rough_yardstick
+from ellipsa.fit.table_models.calibration import centred, fit_tail, fit_yardstick, rough_yardstick
 from ellipsa.fit.table_models.columns import Shapes
 from ellipsa.fit.table_models.groups import gross_rows, margins, populations
 from ellipsa.fit.table_models.plans import Plan
+from ellipsa.fit.table_models.trimming import Trimmer
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.models.table.density import Density
 from ellipsa.models.table.encoding import same_value
+from ellipsa.models.table.rules import Rules
 from ellipsa.models.table.scoring import Panel
 from ellipsa.progress import Reporter
 
-_TRIMMED = 0.1
 _ROUNDS = 3
 _STEPS_PER_ROUND = 3
 _FEWEST_IN_COMPONENT = 1.5
 # A component with fewer rows would claim those rows, and have nothing to say of the cells that they lack.
 _FEWEST_TO_PREDICT = 5
+# Rows with a p-value under these are left out of the members, of the explanations, and of the choice of the blend.
+_LEFT_OUT = 0.003
 _USUAL_ALPHA = 0.01
+_IMPLAUSIBLE = 2e-4
 _SIMULATED_ROWS = 4096
 # With this many rows to a fold, one fold's members are as good as all of them.
 _AMPLE_ROWS = 1000
@@ -31,13 +35,14 @@ _AMPLE_ROWS = 1000
 class CrossFit:
     """Fits on construction. `values` are distinct rows, and `common` marks those that recur by nature.
 
-    A `robust` fit leaves out far groups and starts from the likeliest nine tenths of each population. Then, a few
-    times over, it takes back every row that members which did not see it find ordinary.
+    A `robust` fit leaves out far groups and starts from the likeliest nine tenths of the rest. Then, a few times
+    over, it keeps just the rows that members which did not see them find ordinary.
     """
 
     def __init__(
         self,
         shapes: Shapes,
+        rules: Rules,
         values: Floats,
         weights: Floats,
         common: Booleans,
@@ -46,9 +51,10 @@ class CrossFit:
         report: Reporter,
     ) -> None:
         self._shapes, self._encoding, self._plan = shapes, shapes.encoding, plan
-        self._values, self._weights, self._rng = values, weights, rng
+        self._rules, self._values, self._weights, self._rng = rules, values, weights, rng
         self._encoded = self._encoding.encode(values)
         self._missing, robust = np.isnan(values), plan.robust
+        self._lawful = ~rules.broken(values).any(axis=1)
         folds = range(plan.n_folds)
         self._folds = rng.permutation(len(values)) % plan.n_folds
         # Held out whole, one cell of a small contingency table would look impossible.
@@ -73,7 +79,7 @@ class CrossFit:
             report("Fitting the model", len(self._stacks), plan.n_folds + n_rounds)
         self._calibrate(final=not n_rounds)
         for done in range(1, n_rounds + 1):
-            self._refit_without(SET_ASIDE)
+            self._refit_without(_LEFT_OUT)
             self._calibrate(final=done == n_rounds)
             report("Fitting the model", plan.n_folds + done, plan.n_folds + n_rounds)
         if robust and not self._ample:
@@ -110,7 +116,7 @@ class CrossFit:
         )
 
     def _keep(self, kept: Booleans) -> None:
-        self._kept = kept
+        self._kept = self._plausible = kept = kept & self._lawful
         prior = ensembles.make_prior(
             self._encoded, self._weights * kept, self._resolutions, self._encoding.level_starts
         )
@@ -125,20 +131,21 @@ class CrossFit:
         rows, weights = self._training(fold)
         encoded, trimmed = self._encoded.take(rows), weights
         stack = ensembles.start(encoded, weights, self._plan.sizes, self._prior, rng)
-        for index in range(self._plan.n_steps):
-            stack, log_densities = ensembles.step(stack, encoded, trimmed, self._prior)
-            if index % 4 == 1:
-                stack = ensembles.pruned(stack, _FEWEST_IN_COMPONENT / trimmed.sum())
-                if labels is not None:
-                    surprises = np.tile(-log_densities.mean(axis=1, keepdims=True), 3)
-                    if self._missing.any():
-                        rough = rough_yardstick(self._encoding, ensembles.pooled_covariance(stack))
-                        surprises = rough.restored(surprises, self._encoding, self._missing[rows])
-                    trimmed = weights * _likelier(surprises[:, 0], weights, labels[rows])
-        return stack
+        trimmer = (
+            None
+            if labels is None
+            else Trimmer(self._shapes, self._prior.levels, self._values[rows], encoded, labels[rows], weights)
+        )
+        for n_steps in (2, 3):
+            stack = ensembles.refined(stack, encoded, trimmed, self._prior, n_steps)
+            stack = ensembles.pruned(stack, _FEWEST_IN_COMPONENT / trimmed.sum())
+            trimmed = weights if trimmer is None else weights * trimmer.likelier(stack)
+        return ensembles.refined(stack, encoded, trimmed, self._prior, self._plan.n_steps - 5)
 
     def _refit_without(self, p_value: float) -> None:
-        self._kept = self.scores < -np.log(p_value)
+        self._kept = self._lawful & (self.scores < -np.log(p_value))
+        # Judged on the kept rows alone, the blend would favour members that have learnt where the tail was cut.
+        self._plausible = self._lawful & (self.scores < -np.log(_IMPLAUSIBLE))
         self._stacks = list(ordered_map(self._refit, range(len(self._stacks))))
 
     def _refit(self, fold: int) -> MixtureStack:
@@ -158,7 +165,7 @@ class CrossFit:
         for fold, stack in enumerate(self._stacks):
             numbers, levels = self._encoded.take(self._folds == fold)
             log_densities[self._folds == fold] = kernels.on(numbers).log_mixtures(numbers, stack.components, levels)
-        self._blend = _best_blend(log_densities[self._kept], self._weights[self._kept])
+        self._blend = _best_blend(log_densities[self._plausible], self._weights[self._plausible])
 
         votes = self._plan.votes
         offsets = np.zeros(len(self._stacks))
@@ -193,6 +200,7 @@ class CrossFit:
 
         n_drawn = int(np.clip(8 * len(values), 2048, 4 * _SIMULATED_ROWS)) if final and self._plan.robust else 2048
         drawn = self._shapes.rounding.on_grid(self.density(1).rows(n_drawn, self._rng))
+        drawn = self._rules.kept(drawn, np.ones(drawn.shape, bool))
         simulated = self._panels[-1].surprises(encoding, drawn)
         # A little noise breaks the ties of a table that has only categories.
         simulated += self._rng.normal(0, 0.2, (len(drawn), 1))
@@ -200,16 +208,6 @@ class CrossFit:
         judged = measures > -np.inf
         self.tail = fit_tail(measures[judged], self._weights[judged], own_yardstick.measure(simulated, encoding, None))
         self.scores = self.tail.score(measures)
-
-
-def _likelier(surprises: Floats, weights: Floats, labels: Integers) -> Booleans:
-    """All but the most surprising tenth of each population."""
-    likelier = np.ones(len(labels), bool)
-    for label in np.unique(labels):
-        own = np.flatnonzero(labels == label)
-        own = own[np.argsort(surprises[own])]
-        likelier[own] = weights[own].cumsum() - weights[own] < (1 - _TRIMMED) * weights[own].sum()
-    return likelier
 
 
 def _best_blend(log_densities: Floats, weights: Floats) -> Floats:

@@ -66,9 +66,8 @@ def start(rows: Encoded, weights: Floats, sizes: Integers, prior: Prior, rng: np
     )
 
 
-def step(stack: MixtureStack, rows: Encoded, weights: Floats, prior: Prior) -> tuple[MixtureStack, Floats]:
-    """One EM step, and each row's log-density (n, g) under the mixtures before it."""
-    found, log_densities = kernels.on(weights).expectation(rows.numbers, weights, stack.components, rows.levels)
+def _step(stack: MixtureStack, rows: Encoded, weights: Floats, prior: Prior) -> MixtureStack:
+    found = kernels.on(weights).expectation(rows.numbers, weights, stack.components, rows.levels)[0]
     counts, means, squares = em.scatter(found.sums, stack.means)
     width, firsts = means.shape[1], stack.bounds[:-1]
     squares *= 1 - prior.shrinkage * (1 - np.eye(width))
@@ -78,15 +77,13 @@ def step(stack: MixtureStack, rows: Encoded, weights: Floats, prior: Prior) -> t
     squares /= (np.maximum(counts - 1, counts / 2) + strength[stack.owners])[:, None, None]
     squares += prior.floor
     shares = None if stack.level_shares is None else prior.levels.shares(found.level_counts, stack)
-    stepped = stack._replace(
-        weights=counts / totals[stack.owners], means=means, covariances=squares, level_shares=shares
-    )
-    return stepped, log_densities
+    return stack._replace(weights=counts / totals[stack.owners], means=means, covariances=squares, level_shares=shares)
 
 
 def refined(stack: MixtureStack, rows: Encoded, weights: Floats, prior: Prior, n_steps: int) -> MixtureStack:
+    """After some steps of EM."""
     for _ in range(n_steps):
-        stack = step(stack, rows, weights, prior)[0]
+        stack = _step(stack, rows, weights, prior)
     return stack
 
 

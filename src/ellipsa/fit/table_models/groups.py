@@ -13,6 +13,7 @@ from ellipsa.models.table.encoding import Encoded
 from ellipsa.models.table.screener import FarGroups
 
 _PILOT_COMPONENTS = 32
+_PILOT_WIDTH = 100
 _PILOT_PRIOR = 1.0
 _PILOT_STEPS = 5
 _PILOT_ROWS = 4096
@@ -21,6 +22,7 @@ _FEWEST_IN_POPULATION = 15
 _SLIGHT_SHARE = 0.03
 _MOST_SCATTERED = 1 / 3
 _HAZE_VARIANCE = 8
+_BAND_SDS = 5
 _POINTLIKE = 0.15
 _POOLED_ROWS = 10
 _FEWEST_IN_GROUP = 4
@@ -59,7 +61,8 @@ def populations(rows: Encoded, weights: Floats, prior: ensembles.Prior, rng: np.
     # Only numbers can be far: a rare category is not. A firm prior keeps chance from parting a population.
     rows, prior = rows.only_numbers(), prior.for_numbers()._replace(rows_per_column=_PILOT_PRIOR)
     kept, some = weights * ~gross, ensembles.thinned(len(weights), _PILOT_ROWS)
-    size = np.clip(np.count_nonzero(kept[some]) // 8, 1, _PILOT_COMPONENTS)
+    affordable = np.clip(_PILOT_COMPONENTS * (_PILOT_WIDTH / len(prior.floor)) ** 1.5, 2, _PILOT_COMPONENTS)
+    size = np.clip(np.count_nonzero(kept[some]) // 8, 1, int(affordable))
     pilot = ensembles.start(rows.take(some), kept[some], np.array([size]), prior, rng)
     pilot = ensembles.refined(pilot, rows.take(some), kept[some], prior, _PILOT_STEPS)
     nearest = kernels.on(weights).log_joints(rows.numbers, pilot.components).argmax(axis=1)
@@ -67,7 +70,18 @@ def populations(rows: Encoded, weights: Floats, prior: ensembles.Prior, rng: np.
     masses = np.bincount(groups, kept).astype(np.float64)
     outlying = _hazes(rows.numbers, kept, groups, prior.floor)
     outlying |= _small(masses * ~outlying, n_rows)
-    return np.where(gross | outlying[groups], -1, groups)
+    labels = np.where(gross | outlying[groups], -1, groups)
+    return np.where(_banded(rows.numbers, weights, labels < 0), size, labels)
+
+
+def _banded(numbers: Floats, weights: Floats, outlying: Booleans) -> Booleans:
+    """Outlying rows that are far the same way in the same column, and are enough for a population between them."""
+    inner = np.where(np.isnan(numbers), 0, weights[:, None] * ~outlying[:, None])
+    counts = np.maximum(inner.sum(axis=0), 1)
+    deviations = numbers - np.nansum(inner * numbers, axis=0) / counts
+    limits = _BAND_SDS * np.sqrt(np.nansum(inner * deviations**2, axis=0) / counts)
+    far = np.hstack([deviations > limits, deviations < -limits]) & outlying[:, None]
+    return far @ (weights @ far >= allowance(weights.sum()))
 
 
 def margins(numbers: Floats, weights: Floats, labels: Integers | None, floor: Floats) -> MixtureStack:

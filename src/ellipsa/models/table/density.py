@@ -13,6 +13,9 @@ from ellipsa.kernels.interface import Components
 from ellipsa.models.table.encoding import Encoded, Encoding
 from ellipsa.values import Frozen
 
+# In spreads of the column.
+_WIDEST = 4.0
+
 
 class Density(Frozen):
     """The table's joint distribution: one mixture over the encoded columns. Draws are not yet rounded."""
@@ -112,6 +115,8 @@ class Density(Frozen):
         rest = 1 - shares
         rest_means = at + (means - at) / rest
         rest_sds = np.sqrt(np.maximum(variances / rest - shares * (rest_means - at) ** 2, 1e-6 * variances))
+        # A component with almost nothing off the spike says nothing of where that little lies.
+        rest_means, rest_sds = rest_means.clip(means - _WIDEST, means + _WIDEST), rest_sds.clip(None, _WIDEST / 4)
         below = (rest * elementwise(normal.cdf, at, rest_means, rest_sds))[chosen]
         ranks = elementwise(normal.cdf, drawn, means[chosen], np.sqrt(variances)[chosen])
         rest_ranks = np.where(ranks < below, ranks, ranks - shares[chosen]) / rest[chosen]

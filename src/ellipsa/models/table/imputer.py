@@ -8,7 +8,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Floats
-from ellipsa.models.table.forecasts import Forecasts, forecast
+from ellipsa.models.table.forecasts import Forecasts
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
 from ellipsa.tables.coding import describe_value
 from ellipsa.tables.rows import Block, Rows
@@ -49,7 +49,6 @@ class Imputer:
         """`fill_block`, and the block's lines of `Imputation.cells` as a `pyarrow.Table`."""
         schema = self.model.schema
         filled, cells = self._filled(block, self.level)
-        rounding = self.model.rounding.take(cells.columns)
         labels: list[str] = []
         label_of = np.full(len(cells.rows), -1)
         for position, column in enumerate(schema.columns):
@@ -64,8 +63,8 @@ class Imputer:
                 "column": text_array(schema.names).take(to_arrow(cells.columns)),
                 "value": to_arrow(cells.values, ~np.isnan(cells.probabilities)),
                 "label": text_array(labels).take(to_arrow(label_of, label_of < 0)),
-                "lower": np.minimum(rounding.bounded(cells.lower), cells.values),
-                "upper": np.maximum(rounding.bounded(cells.upper), cells.values),
+                "lower": cells.lower,
+                "upper": cells.upper,
                 "probability": cells.probabilities,
             }
         )
@@ -82,9 +81,12 @@ class Imputer:
 
     def _filled(self, block: Block, level: float | None) -> tuple[Floats, Forecasts]:
         filled = self._values(block)
-        cells = forecast(self.model.density, filled, level)
+        cells = self.model.forecast(filled, level)
         cells = cells.take(~np.isnan(cells.values))
-        numbers = np.isnan(cells.probabilities)
-        cells.values[numbers] = self.model.rounding.take(cells.columns[numbers]).dressed(cells.values[numbers])
+        numbers = np.isnan(cells.probabilities) & (cells.lower != cells.upper)
+        rounding = self.model.rounding.take(cells.columns[numbers])
+        cells.values[numbers] = values = rounding.dressed(cells.values[numbers])
+        cells.lower[numbers] = np.minimum(rounding.dressed(cells.lower[numbers]), values)
+        cells.upper[numbers] = np.maximum(rounding.dressed(cells.upper[numbers]), values)
         filled[cells.rows, cells.columns] = cells.values
         return filled, cells

@@ -12,8 +12,10 @@ from ellipsa.display import Listing
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError, require_count, require_share
 from ellipsa.models.table.density import Density
+from ellipsa.models.table.forecasts import Forecasts, forecast
 from ellipsa.models.table.imputer import Imputation, Imputer
 from ellipsa.models.table.rounding import Rounding
+from ellipsa.models.table.rules import Rules
 from ellipsa.models.table.scoring import Scorer, Tail
 from ellipsa.models.table.screener import Screener
 from ellipsa.progress import Progress, reporting
@@ -25,6 +27,7 @@ from ellipsa.tables.schema import Schema, listing
 from ellipsa.values import Fitted
 
 _SAMPLED_CELLS = 2**19
+_CHANCES = 6
 
 
 class TableModel(Fitted):
@@ -33,6 +36,7 @@ class TableModel(Fitted):
     schema: Schema
     density: Density
     rounding: Rounding
+    rules: Rules
     scorer: Scorer
     reference: Tail
     """From a score to minus the log of its rank among the fitted rows' held-out scores."""
@@ -90,7 +94,9 @@ class TableModel(Fitted):
         """One column's distribution under the given cells: a `Categorical`, a `Dirac` or a density (dates in days)."""
         from ellipsa.models.table.marginals import marginal
 
-        return marginal(self.density, self.schema, self.conditions, self.schema.position(column))
+        if isinstance(column, list | tuple):
+            raise EllipsaError("marginal takes one column. For several together, use sample.")
+        return marginal(self.density, self.schema, self.implied(self.conditions[None])[0], self.schema.position(column))
 
     def sample(self, n: int, rng: Seed = None) -> Any:
         """A frame of `n` new rows, given cells included, with the types, rounding and bounds of the table."""
@@ -113,15 +119,40 @@ class TableModel(Fitted):
 
     def completions(self, values: Floats, rng: np.random.Generator) -> Floats:
         """Encoded rows (n, d) with their gaps drawn, and dressed like their columns."""
-        drawn, rounding = self.density.completions(values, rng), self.rounding
-        # Cutting off at zero would pile rows up there, so rows that cross it get another chance.
-        open_at_zero = rounding.non_negative & (rounding.lowest < 0)
-        for _ in range(3):
-            again = np.flatnonzero(((drawn < -rounding.steps / 2) & open_at_zero & np.isnan(values)).any(axis=1))
-            drawn[again] = self.density.completions(values[again], rng)
-        dressed = np.isnan(values)
-        dressed[:, self.density.encoding.category_columns] = False
-        return np.where(dressed, rounding.dressed(drawn, to_decimals=True), drawn)
+        values = self.implied(values)
+        free, rounding = np.isnan(values), self.rounding
+        numbers = free & np.array([column.kind != "category" for column in self.schema.columns])
+        drawn, rows = values.copy(), np.arange(len(values))
+        # Cutting a draw off would pile rows up at the cut, so a row that could not be real gets a few more chances.
+        for _ in range(_CHANCES):
+            raw = self.density.completions(values[rows], rng)
+            kept = self.rules.kept(np.where(numbers[rows], rounding.dressed(raw, to_decimals=True), raw), free[rows])
+            drawn[rows] = np.where(numbers[rows], rounding.to_decimals(rounding.bounded(kept)), kept)
+            unreal = ((rounding.implausible(raw) | rounding.implausible(kept)) & numbers[rows]).any(axis=1)
+            rows = rows[unreal | self.rules.broken(drawn[rows]).any(axis=1)]
+            if not len(rows):
+                break
+        return drawn
+
+    def implied(self, values: Floats) -> Floats:
+        """Encoded rows (n, d) with the gaps that the rules settle filled in."""
+        implied = self.rules.implied(values)
+        return values if implied is values else np.where(np.isnan(values), self.rounding.to_decimals(implied), values)
+
+    def forecast(self, values: Floats, level: float | None, median: bool = False) -> Forecasts:
+        """What is expected in each gap of encoded rows: exactly, where a rule settles it."""
+        implied = self.implied(values)
+        cells = forecast(self.density, implied, level, median)
+        if implied is values:
+            return cells
+        rows, columns = np.nonzero(np.isnan(values) & ~np.isnan(implied))
+        category = np.isin(columns, self.density.encoding.category_columns)
+        ends = np.where(category, np.nan, implied[rows, columns])
+        # The rule of succession, for a rule that the rows have kept.
+        chance = np.where(category, 1 - 1 / (self.n_reference_rows + 2), np.nan)
+        exact = (rows, columns, implied[rows, columns], ends, ends, chance)
+        cells = Forecasts._make(map(np.concatenate, zip(cells, exact, strict=True)))
+        return cells.take(np.lexsort((cells.columns, cells.rows)))
 
     def with_conditions(self, values: Array) -> Array:
         """Encoded rows, with the given cells in place of missing ones."""

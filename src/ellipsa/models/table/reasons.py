@@ -25,31 +25,44 @@ def reasons(
     known: Booleans,
     cells: Forecasts,
     strays: Mapping[tuple[int, int], str],
+    rare: Booleans,
 ) -> list[str]:
     """A sentence per row of `values`, from its bad `cells` in the order given. `known` marks the cells left to go by.
 
-    `rounding` has an entry per cell.
+    `rounding` has an entry per cell. `rare` marks the cells whose value is remarkable by itself.
     """
     found = values[cells.rows, cells.columns]
     weights = influence[cells.columns] * known[cells.rows]
     behind = np.argsort(-weights, axis=1, kind="stable")[:, :_MOST_NAMED]
     behind = np.where(np.take_along_axis(weights, behind, axis=1) > 0, behind, -1)
     given = cache(lambda sources: _given([schema.names[source] for source in sources if source >= 0]))
-    fields = (cells.rows, cells.columns, _shown(cells, found, rounding), cells.probabilities, cells.hold(found), behind)
+    fields = (
+        cells.rows,
+        cells.columns,
+        _shown(cells, found, rounding),
+        cells.probabilities,
+        cells.hold(found),
+        rare[cells.rows, cells.columns],
+        behind,
+    )
     clauses: list[list[str]] = [[] for _ in values]
-    for row, position, numbers, chance, ordinary, sources in zip(*(each.tolist() for each in fields), strict=True):
+    for row, position, numbers, chance, ordinary, seldom, sources in zip(
+        *(each.tolist() for each in fields), strict=True
+    ):
         column = schema.columns[position]
         value, expected, lower, upper = (
             f"{each:.15g}" if column.kind == "number" else describe_value(column, each) for each in numbers
         )
         if (row, position) in strays:
             value = _stray(column, strays[row, position])
+        elif seldom:
+            value += ", a value that is hardly ever seen"
         clause = f"{column.name} is {value}"
         if column.kind == "category":
             clause += f", expected {expected} ({min(chance, 0.99):.0%} likely)" if chance > 0 else ""
         elif not math.isnan(numbers[1]):
             clause += f", expected {expected}" + f", likely {lower} to {upper}" * (lower != upper)
-        clauses[row].append(_AS_A_WHOLE * ordinary + clause + given(tuple(sources)))
+        clauses[row].append(_AS_A_WHOLE * (ordinary and not seldom) + clause + given(tuple(sources)))
     return ["; ".join(each) for each in clauses]
 
 

@@ -14,9 +14,13 @@ class Rounding(Frozen):
     steps: Floats
     """Every value is anchor + a whole number of steps. 0 where there is no grid."""
     anchors: Floats
+    atoms: Floats
+    """(d, a): the few values of a column that has no grid and no others, then NaN."""
     lowest: Floats
     """A least value that many rows pile up against, or minus infinity."""
     highest: Floats
+    reach: Floats
+    """(d, 2): the range in which a new value is plausible."""
     decimals: Integers
     """The most decimals that a value has, or UNROUNDED."""
     non_negative: Booleans
@@ -28,15 +32,28 @@ class Rounding(Frozen):
         """(..., d) values moved to the nearest grid point within the bounds."""
         steps = np.where(self.steps > 0, self.steps, np.inf)
         snapped = self.anchors + self.steps * np.rint((values - self.anchors) / steps)
-        return np.where(self.steps > 0, snapped, values).clip(self.lowest, self.highest)
+        values = np.where(self.steps > 0, snapped, values).clip(self.lowest, self.highest)
+        few = np.flatnonzero(~np.isnan(self.atoms[:, 0]))
+        nearest = np.nan_to_num(np.abs(values[..., few, None] - self.atoms[few]), nan=np.inf).argmin(axis=-1)
+        values[..., few] = np.where(np.isnan(values[..., few]), np.nan, self.atoms[few, nearest])
+        return values
 
     def bounded(self, values: Floats) -> Floats:
         return values.clip(np.where(self.non_negative, self.lowest.clip(0), self.lowest), self.highest)
+
+    def implausible(self, values: Floats) -> Booleans:
+        """Beyond the column's reach, or negative where cutting off at zero would make a pile that the column lacks."""
+        negative = self.non_negative & (self.lowest < 0) & (values < -self.steps / 2)
+        values = values.clip(self.lowest, self.highest)
+        return negative | (values < self.reach[:, 0]) | (values > self.reach[:, 1])
+
+    def to_decimals(self, values: Floats, where: Booleans | bool = True) -> Floats:
+        rounded = (self.decimals != UNROUNDED) & where
+        unit = 10.0 ** np.where(rounded, self.decimals, 0)
+        return np.where(rounded, np.rint(values * unit) / unit, values) + 0.0  # no negative zero
 
     def dressed(self, values: Floats, to_decimals: bool = False) -> Floats:
         """Values as the column could hold them. Off a grid only whole numbers are rounded, unless `to_decimals`."""
         values = self.on_grid(self.bounded(values))
         values = np.where(self.non_negative & (values < -1e-6 * self.steps), values + self.steps, values)
-        rounded = (self.decimals == 0) | ((self.decimals > 0) & ((self.steps > 0) | to_decimals))
-        unit = 10.0 ** np.where(rounded, self.decimals, 0)
-        return self.bounded(np.where(rounded, np.rint(values * unit) / unit, values)) + 0.0  # no negative zero
+        return self.bounded(self.to_decimals(values, (self.decimals == 0) | (self.steps > 0) | to_decimals))

@@ -14,7 +14,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Array, Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, single
 from ellipsa.kernels.interface import Components, Jury
-from ellipsa.models.table.encoding import Encoding
+from ellipsa.models.table.encoding import Encoding, same_value
 from ellipsa.values import Frozen
 
 # The score of a cell that the model rules out, such as a word among numbers. Its p-value is 0.
@@ -146,13 +146,26 @@ class Rarities(Frozen):
     """(L,): for each level, from how few rows hold a level as rare."""
     novelties: Floats
     """(d,): for a value that the column has not held: a new level, a broken constant or a stray word."""
+    closed_sets: Floats
+    """(p, a): the only values that a number takes, then NaN. All NaN for one that takes many."""
+    slip: float
+    """For a number outside its closed set, or a row that breaks one of the table's rules."""
+
+    def row_scores(self, cell_scores: Floats, broken: Booleans) -> Floats:
+        return np.maximum(cell_scores.max(axis=1, initial=0), self.slip * broken.any(axis=1))
 
     def cell_scores(self, encoding: Encoding, values: Array) -> tuple[list[int], Floats]:
         """The columns that can hold such a cell, and a score for each of their cells."""
         constants, broken = encoding.broken_constants(values)
         codes = kernels.to_host(values[:, encoding.category_columns.tolist()]) + encoding.level_starts[:-1]
         rare = np.append(self.levels, 0)[np.nan_to_num(codes, nan=-1).astype(int)]
-        return [*constants, *encoding.category_columns], np.hstack([broken * self.novelties[constants], rare])
+        closed = ~np.isnan(self.closed_sets[:, 0])
+        cells = kernels.to_host(values[:, encoding.number_columns[closed].tolist()])
+        outside = ~np.isnan(cells)
+        for allowed in self.closed_sets[closed].T:
+            outside &= ~same_value(cells, allowed)
+        columns = [*constants, *encoding.category_columns, *encoding.number_columns[closed]]
+        return columns, np.hstack([broken * self.novelties[constants], rare, outside * self.slip])
 
 
 class Scorer(Frozen):

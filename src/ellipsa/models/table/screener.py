@@ -10,7 +10,6 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.interface import Components
 from ellipsa.models.table.blame import blame
-from ellipsa.models.table.forecasts import forecast
 from ellipsa.models.table.reasons import reasons
 from ellipsa.models.table.scoring import CERTAIN
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
     from ellipsa.models.table.model import TableModel
 
 _LIKELY = 0.95
+# Past the worst cell, a label is named only where another was this likely.
+_SURE = 0.95
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +75,9 @@ class Screener:
         model = self.model
         values = model.with_conditions(block.values)
         columns, rarities = model.scorer.rarities.cell_scores(model.density.encoding, values)
-        scores = np.maximum(self._joint_scores(block, values), rarities.max(axis=1, initial=0))
+        scores = np.maximum(
+            self._joint_scores(block, values), model.scorer.rarities.row_scores(rarities, model.rules.broken(values))
+        )
         p_values = np.exp(-(scores if self.own else model.reference.score(scores)))
         if block.strays is not None:
             novelties = model.scorer.rarities.novelties[block.strays.columns]
@@ -109,21 +112,27 @@ class Screener:
     def _explain(self, values: Floats, findings: Floats, strays: dict[tuple[int, int], str]) -> Any:
         model, encoding = self.model, self.model.density.encoding
         threshold = -math.log(self.alpha)
-        ranks = blame(model.density, model.scorer, values, findings, threshold)
-        rest = np.where(ranks > 0, np.nan, values)
-        cells = forecast(model.density, rest, _LIKELY, median=True)
+        # Setting a cell aside would show nothing while another still echoed it.
+        rest = np.where(model.rules.echoes(values) & (findings < threshold), np.nan, values)
+        ranks = blame(model.density, model.rules, model.scorer, rest, findings, threshold)
+        rest[ranks > 0] = np.nan
+        cells = model.forecast(rest, _LIKELY, median=True)
         rank = ranks[cells.rows, cells.columns]
         order = np.lexsort((-rank, cells.rows))
         cells = cells.take(order[rank[order] > 0])
-        # Past the worst, a cell that is as expected was set aside only because the whole row is a little off.
-        ordinary = cells.hold(values[cells.rows, cells.columns])
-        cells = cells.take(~ordinary | (np.diff(cells.rows, prepend=-1) > 0))
+        # A cell that is as expected was set aside because the whole row is a little off. It is a last resort.
+        first = np.diff(cells.rows, prepend=-1) > 0
+        off = ~cells.hold(values[cells.rows, cells.columns]) & (first | ~(cells.probabilities < _SURE))
+        off |= findings[cells.rows, cells.columns] >= threshold
+        cells = cells.take(off | (first & ~np.isin(cells.rows, cells.rows[off])))
         rounding = model.rounding.take(cells.columns)
         lower, upper = rounding.bounded(cells.lower), rounding.bounded(cells.upper)
         cells = cells._replace(
             values=np.where(np.isnan(lower), cells.values, rounding.bounded(cells.values)), lower=lower, upper=upper
         )
-        sentences = reasons(model.schema, rounding, model.influence, values, ~np.isnan(rest), cells, strays)
+        sentences = reasons(
+            model.schema, rounding, model.influence, values, ~np.isnan(rest), cells, strays, findings >= threshold
+        )
 
         groups = np.full(len(values), -1)
         if self.own is not None and self.own.groups is not None:

@@ -1,0 +1,73 @@
+"""Reading a column's grid, decimals and bounds from its values."""
+
+from typing import Any
+
+import numpy as np
+
+from ellipsa.arrays import Floats
+from ellipsa.fit.table_models.tally import Tally
+from ellipsa.models.table.rounding import UNROUNDED, Rounding
+
+_MOST_DECIMALS = 9
+_MOST_ATOMS = 12
+_ROWS_PER_ATOM = 10
+_PILED_SHARE = 0.03
+
+
+def read_rounding(tallies: list[Tally]) -> Rounding:
+    return Rounding(*map(np.array, zip(*map(_entries, tallies), strict=True)))
+
+
+def _entries(tally: Tally) -> tuple[Any, ...]:
+    values, counts = tally
+    atoms = np.full(_MOST_ATOMS, np.nan)
+    if not len(values):
+        return 0.0, 0.0, atoms, -np.inf, np.inf, (-np.inf, np.inf), UNROUNDED, False
+    step = _step(tally)
+    if not step and len(values) <= min(_MOST_ATOMS, counts.sum() / _ROWS_PER_ATOM):
+        atoms[: len(values)] = values
+    piled = (counts >= max(5, _PILED_SHARE * counts.sum() * (len(values) > _MOST_ATOMS))) | (len(values) <= 2)
+    lowest, highest = values[0] if piled[0] else -np.inf, values[-1] if piled[-1] else np.inf
+    # A new extreme lies about as far beyond the last as that does beyond those before it.
+    inner = values[[min(4, len(values) // 2), -1 - min(4, len(values) // 2)]]
+    reach = values[[0, -1]] + (values[[0, -1]] - inner)
+    return step, values[len(values) // 2], atoms, lowest, highest, reach, _decimals(values), bool(values[0] >= 0)
+
+
+def closed_set(tally: Tally) -> Floats:
+    """(a,): the few, much repeated values of a column in which any other is a slip, then NaN. Or all NaN."""
+    usual, allowed = tally.counts >= _ROWS_PER_ATOM, np.full(_MOST_ATOMS, np.nan)
+    slips = tally.counts[~usual]
+    # Values seen a few times are the tail of a count, where more may follow.
+    if 1 < usual.sum() <= _MOST_ATOMS and (slips <= 1).all() and len(slips) <= max(1, 0.005 * tally.counts.sum()):
+        allowed[: usual.sum()] = tally.values[usual]
+    return allowed
+
+
+def _step(tally: Tally) -> float:
+    """The spacing of a grid that holds every value, or 0."""
+    values, gaps = tally.values, np.sort(np.diff(tally.values))
+    # Two or three values lie on some grid by chance, so a grid needs repeats or many values.
+    if not len(gaps) or (tally.counts.max() == 1 and len(gaps) <= 4) or gaps[0] < 1e-4 * gaps[len(gaps) // 2]:
+        return 0.0
+    # Among many values, the nearest two may still be a few steps apart.
+    steps = gaps[0] / np.arange(1, 13 if len(gaps) > 10 else 2)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for step in steps[(_off_grid(gaps[:16] / steps[:, None]) < 0.01).all(axis=1)][:1]:
+            if (_off_grid(gaps / step) < 0.01).all():
+                return float((values[-1] - values[0]) / np.rint(gaps / step).sum())
+    return 0.0
+
+
+def _off_grid(multiples: Floats) -> Floats:
+    return np.abs(multiples - np.rint(multiples))
+
+
+def _decimals(values: Floats) -> int:
+    if np.abs(values).max() > 2**63:
+        return UNROUNDED
+    places = np.arange(_MOST_DECIMALS + 1)
+    for decimals in places[np.rint(values[0] * 10.0**places) / 10.0**places == values[0]].tolist():
+        if (np.round(values, decimals) == values).all():
+            return decimals
+    return UNROUNDED
