@@ -27,7 +27,7 @@ from ellipsa.kernels.cpu.tiles import (
 from ellipsa.kernels.interface import Components, Expectation, Sums
 
 # A smaller responsibility cannot change a float64 sum that any row of its own has entered.
-_NEGLIGIBLE = 1e-18
+NEGLIGIBLE = 1e-18
 _NO_LEVELS = np.empty((0, 0), np.int64)
 _NO_WEIGHTS = np.empty((0, 0))
 DISTANCES, LOG_JOINTS, LOG_MIXTURES = range(3)
@@ -256,7 +256,7 @@ def _accumulate(
             for k in range(layout.bounds[mixture], layout.bounds[mixture + 1]):
                 for row in range(0, count, LANES):
                     share, weight_lanes = load(terms, (k, row)), load(row_weights, row)
-                    store(terms, (k, row), where(share > _NEGLIGIBLE, share * weight_lanes, 0.0))
+                    store(terms, (k, row), where(share > NEGLIGIBLE, share * weight_lanes, 0.0))
                 own = seconds[k * padded_height : (k + 1) * padded_height]
                 if narrow:
                     fill_in(by_column, columns, rows, fills, k)

@@ -2,7 +2,8 @@
 
 from ellipsa.kernels.cpu.dense import affine, logsumexp, non_finite, softmax, weighted_sums
 from ellipsa.kernels.cpu.kernel_sums import kernel_sums
-from ellipsa.kernels.cpu.mixtures import expectation, log_joints, log_mixtures, missing_cells, squared_distances
+from ellipsa.kernels.cpu.mixtures import log_joints, missing_cells, squared_distances
+from ellipsa.kernels.cpu.pruning import expectation, log_mixtures
 from ellipsa.kernels.cpu.surprises import surprises
 
 __all__ = [
