@@ -24,22 +24,23 @@ def likeliest_shapes(bent: Shapes, straight: Shapes, rules: Rules, values: Float
 
     So a small mixture is fitted with the bends and without, and then, if they are few, with each choice reversed.
     """
+    if bent is straight:
+        return straight
     columns = straight.encoding.number_columns
     candidates = (bent.encoding.scales.widths > 0) & ~rules.sums.terms[:, columns].any(axis=0)
+    # Components that are busy with a spike have none to spare for skew, so such a column is always bent.
+    settled = candidates & ~np.isnan(bent.spikes)
+    candidates &= ~settled
     if not candidates.any():
-        return straight
+        return _mixed(bent, straight, settled)
     some = ensembles.thinned(len(values), _TRIAL_ROWS)
-    values, weights = values[some].copy(), weights[some]
+    values, weights = values[some], weights[some]
     weights = weights * ~gross_rows(bent.encoding.encode(values).numbers, weights, weights.sum() / 3)
-    # The height of a spike depends on the scale, and says nothing of which scale is right.
-    values[:, columns] = np.where(values[:, columns] == bent.spikes, np.nan, values[:, columns])
 
     def loglik(chosen: Booleans) -> float:
         return _loglik(_mixed(bent, straight, chosen), values, weights)
 
-    best, chosen = max(
-        ((loglik(each), each) for each in (candidates, np.zeros_like(candidates))), key=lambda pair: pair[0]
-    )
+    best, chosen = max(((loglik(each), each) for each in (settled | candidates, settled)), key=lambda pair: pair[0])
     if 1 < candidates.sum() <= _MOST_TRIED_ALONE and len(columns) <= _WIDEST_TRIED_ALONE:
         alone = np.eye(len(columns), dtype=bool)
         chosen = chosen ^ np.array(

@@ -96,6 +96,10 @@ def _scale(tally: Tally, origin: float, width: float) -> tuple[float, ...]:
     tail = float(np.clip(2.5 / tally.counts.sum(), 0.05, 0.26))
     low, centre, high = straight.quantiles(np.array([tail, 0.5, 1 - tail]))
     spread = (high - low) / (-2 * normal.ppf_at(tail, 0.0, 1.0))
+    grades = closed_set(straight)
+    if not np.isnan(grades[0]):
+        # Each of a few much repeated values is ordinary, so none should stand many spreads out.
+        spread = max(spread, (np.nanmax(grades) - grades[0]) / 3.29)
     if not spread:
         away = np.abs(straight.values - centre)
         spread = np.median(away[away > 0])

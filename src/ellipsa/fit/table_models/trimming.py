@@ -18,8 +18,8 @@ _MOST_VALUES = 200
 class Trimmer:
     """Leaves out the most surprising tenth of the rows, but never a whole kind of row.
 
-    A broad population, a rare label or grade, a cell off its spike and a filled cell all lower a row's density without making it
-    an outlier, so what they explain is taken off its surprise first.
+    A broad population, a rare label or grade, a cell off its spike and a filled cell all lower a row's density without
+    making it an outlier, so what they explain is taken off its surprise first.
     """
 
     def __init__(
