@@ -214,3 +214,11 @@ def test_cross_entropy_is_entropy_plus_kl_and_matches_the_draws(family):
         assert abs(losses.mean() - el.cross_entropy(p, q)) < 4.5 * losses.std() / math.sqrt(n)
     assert 0 < el.jensen_shannon(p, q, draws=2000) <= math.log(2)
     assert_allclose(el.kl(p, family(np.array([0.3, 0.45]))), [el.kl(p, q), el.kl(p, family(0.45))], rtol=1e-10)
+
+
+@on_the_line
+def test_a_long_array_gives_what_its_pieces_do(family):
+    dist, q = family(0.3), np.array([0, 1e-30, 0.2, 0.5, 0.9, 1, np.nan])
+    for method, points in ((dist.ppf, q), (dist.isf, q), (dist.cdf, dist.ppf(q)), (dist.logsf, dist.ppf(q))):
+        long = np.tile(points, (5000, 1)).T
+        assert_allclose(method(long), np.tile(method(points), (5000, 1)).T, rtol=1e-12)

@@ -7,7 +7,7 @@ mass and one of `_tails` and `_log_tails`, and overrides whichever defaults it h
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,9 @@ from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.numerics.quadrature import gauss_rule, integrate_tail
 from ellipsa.distributions.numerics.quantiles import invert_tails, log_odds
 from ellipsa.errors import EllipsaError, require_count
+from ellipsa.kernels.threads import for_each_span
+
+_SPAN = 2**15
 
 
 class Univariate(Distribution):
@@ -41,27 +44,27 @@ class Univariate(Distribution):
 
     def cdf(self, x: Any) -> Any:
         """P(X <= x)"""
-        return self._evaluate(lambda x: self._tails(x)[0], x=x)
+        return self._evaluate(partial(self._in_spans, lambda x: self._tails(x)[0]), x=x)
 
     def sf(self, x: Any) -> Any:
         """P(X > x), right where 1 - cdf would round to zero."""
-        return self._evaluate(lambda x: self._tails(x)[1], x=x)
+        return self._evaluate(partial(self._in_spans, lambda x: self._tails(x)[1]), x=x)
 
     def logcdf(self, x: Any) -> Any:
         """log P(X <= x), right where the probability underflows or rounds to one."""
-        return self._evaluate(lambda x: self._log_tails(x)[0], x=x)
+        return self._evaluate(partial(self._in_spans, lambda x: self._log_tails(x)[0]), x=x)
 
     def logsf(self, x: Any) -> Any:
         """log P(X > x), right where the probability underflows or rounds to one."""
-        return self._evaluate(lambda x: self._log_tails(x)[1], x=x)
+        return self._evaluate(partial(self._in_spans, lambda x: self._log_tails(x)[1]), x=x)
 
     def ppf(self, q: Any) -> Any:
         """The quantile: the least x with P(X <= x) >= q."""
-        return self._evaluate(lambda q: self._quantile(require_probabilities("q", q), False), q=q)
+        return self._checked_quantile(q, False)
 
     def isf(self, q: Any) -> Any:
         """The least x with P(X > x) <= q."""
-        return self._evaluate(lambda q: self._quantile(require_probabilities("q", q), True), q=q)
+        return self._checked_quantile(q, True)
 
     def median(self) -> Any:
         """The quantile at 1/2."""
@@ -163,6 +166,23 @@ class Univariate(Distribution):
     def _batched(self, value: Any) -> Any:
         """`value` with an entry for each member of the batch."""
         return np.full(self.batch_shape, value, np.float64)[()]
+
+    def _checked_quantile(self, q: Any, from_above: bool) -> Any:
+        quantile = partial(self._quantile, from_above=from_above)
+        return self._evaluate(lambda q: self._in_spans(quantile, require_probabilities("q", q)), q=q)
+
+    def _in_spans(self, function: Callable[[Floats], Floats], x: Floats) -> Floats:
+        """`function(x)`, for a long `x` in pieces whose temporaries stay in the cache, shared among the threads."""
+        if self.batch_shape or x.size <= _SPAN:
+            return function(x)
+        flat, result = x.reshape(-1), np.empty(x.size)
+
+        def fill(span: slice) -> None:
+            with np.errstate(all="ignore"):
+                result[span] = function(flat[span])
+
+        for_each_span(fill, x.size, _SPAN)
+        return result.reshape(x.shape)
 
     def _evaluate(self, function: Callable[..., Any], dtype: Any = np.float64, **arguments: Any) -> Any:
         arrays = {name: np.asarray(parameters.numbers(name, value), dtype) for name, value in arguments.items()}
