@@ -65,6 +65,11 @@ def column_jobs():
     for family, (ours, theirs) in families.items():
         for method in ("logpdf", "cdf", "ppf"):
             yield f"{family} {method}", getattr(ours, method), "SciPy", getattr(theirs, method)
+    blend = el.GaussianMixture([0.3, 0.7], [el.Normal(0, 1), el.Normal(3, 2)])
+    their_blend = stats.Mixture([stats.Normal(mu=0.0, sigma=1.0), stats.Normal(mu=3.0, sigma=2.0)], weights=[0.3, 0.7])
+    yield "Mixture cdf", blend.cdf, "SciPy", their_blend.cdf
+    yield "Binomial ppf", el.Binomial(70, 0.3).ppf, "SciPy", stats.binom(70, 0.3).ppf
+    yield "Entropy of one vector", lambda x: el.entropy(np.asarray(x) / x.sum()), "SciPy", stats.entropy
     yield "Normal fit", el.fit.normal, "SciPy", stats.norm.fit
 
 

@@ -124,3 +124,12 @@ def test_it_is_an_immutable_value(mixture):
 def test_bad_input_names_its_cause(mixture, build, message):
     with pytest.raises(el.EllipsaError, match=message):
         build(mixture)
+
+
+@pytest.mark.parametrize("gap", [0, 3, 60])
+def test_quantiles_invert_the_tails_however_far_out(gap):
+    mixture = el.GaussianMixture([0.3, 0.7, 0], [el.Normal(0, 1e-3), el.Normal(gap, 2), el.Normal(-9)])
+    q = np.array([1e-305, 1e-100, 1e-9, 0.01, 0.29, 0.31, 0.5, 0.9])
+    np.testing.assert_allclose(mixture.logcdf(mixture.ppf(q)), np.log(q), rtol=1e-10)
+    np.testing.assert_allclose(mixture.sf(mixture.isf(q[1:])), q[1:], rtol=1e-10)
+    np.testing.assert_array_equal(mixture.ppf([0, 1, np.nan]), [-np.inf, np.inf, np.nan])

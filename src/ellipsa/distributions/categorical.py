@@ -83,7 +83,7 @@ class Categorical(Discrete):
         return labelling.as_array(self.labels)[top] if self.batch_shape else self.labels[top]
 
     def entropy(self) -> Any:
-        return 0 - np.einsum("...k,...k->...", self.probabilities, np.maximum(self.log_probabilities, -1e300))
+        return entropy_of(self.probabilities, self.log_probabilities)
 
     def _look_up(self, table: Floats, x: Any, absent: float) -> Any:
         found = labelling.positions(self.labels, x)
@@ -184,6 +184,11 @@ def _softmax(logits: Any) -> tuple[Floats, Floats]:
 
     for_each_span(fill, len(rows), 1 + _SPAN_CELLS // rows.shape[1])
     return logs.reshape(logits.shape), odds.reshape(logits.shape)
+
+
+def entropy_of(probabilities: Floats, logs: Floats) -> Any:
+    """-sum(p log p) along the last axis."""
+    return 0 - np.einsum("...k,...k->...", probabilities, np.maximum(logs, -1e300))
 
 
 def as_categorical(value: Any, name: str) -> Categorical:

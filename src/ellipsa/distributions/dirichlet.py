@@ -1,5 +1,6 @@
 """The Dirichlet distribution: belief about the probabilities of several outcomes."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,9 @@ from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.categorical import Categorical
 from ellipsa.distributions.numerics.gamma_functions import LOG_2_PI, deviance, digamma_gap, stirling_error
 from ellipsa.errors import EllipsaError, require_count
+
+# Under this sum of alphas, the textbook density loses under 1e-12 to cancellation.
+_PLAIN_TOTAL = 300
 
 
 class Dirichlet(Distribution):
@@ -76,8 +80,12 @@ class Dirichlet(Distribution):
         parameters.common_shape(alpha=self.alpha.shape, x=given.shape)
         alpha, total = self.alpha, self._total
         with np.errstate(all="ignore"):
-            sums = given.sum(axis=-1, keepdims=True, dtype=np.float64)
+            sums = np.einsum("...k->...", given, dtype=np.float64)[..., None]
             shares = given / sums
+            inside = given.size and given.min() > 0 and abs(sums - 1).max() <= parameters.sum_tolerance(given)
+            if inside and not self.batch_shape and total < _PLAIN_TOTAL:
+                result = np.log(shares) @ (alpha - 1) + (math.lgamma(total[0]) - math.fsum(map(math.lgamma, alpha)))
+                return kernels.beside(x, result).reshape(result.shape)[()]
             # About the mean, where the terms of the textbook formula would cancel.
             inner = -deviance(alpha, total * shares) - np.log(shares)
             edge = np.where(alpha == 1, np.log(total) + 1, (1 - alpha) * np.inf)

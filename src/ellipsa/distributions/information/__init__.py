@@ -16,9 +16,9 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats, Seed
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
-from ellipsa.distributions.categorical import Categorical
+from ellipsa.distributions.categorical import Categorical, entropy_of
 from ellipsa.distributions.dirac import Dirac
-from ellipsa.distributions.information.comparison import Masses, paired
+from ellipsa.distributions.information.comparison import Masses, is_plain, paired, plain_masses
 from ellipsa.distributions.information.divergences import closed_form_kl, same_support
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.distributions.numerics.gamma_functions import deviance
@@ -38,6 +38,9 @@ def self_information(dist: Any, x: Any, base: float = math.e) -> Any:
 
 def entropy(p: Any, base: float = math.e) -> Any:
     """H(p) = E[-log p(X)]: the differential entropy for a density."""
+    if is_plain(p):
+        masses = plain_masses(p)
+        return _in_units(entropy_of(masses.values, masses.logs), base, p)
     return _in_units((p if isinstance(p, Distribution) else Categorical(p)).entropy(), base, p)
 
 

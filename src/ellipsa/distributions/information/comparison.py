@@ -35,12 +35,27 @@ class Masses:
         return self.take_logs()
 
 
+def is_plain(given: Any) -> bool:
+    """Whether it is probabilities without labels. A long vector is spared having labels made for it."""
+    return not (isinstance(given, Distribution) or hasattr(given, "items"))
+
+
+def plain_masses(given: Any) -> Masses:
+    values = parameters.normalised("probabilities", given)
+    return Masses(values, lambda: log_shares(values))
+
+
 def paired(p: Any, q: Any) -> tuple[Any, Any]:
     """Two `Masses`, two `Univariate`s, two distributions of rows, or two of one family. Anything else is an error."""
+    if is_plain(p) and is_plain(q):
+        own, other = plain_masses(p), plain_masses(q)
+        parameters.common_shape(p=own.values.shape[:-1], q=other.values.shape[:-1])
+        _require_as_many(own.values.shape[-1], other.values.shape[-1])
+        return own, other
     first, second = (each if isinstance(each, Distribution) else Categorical(each) for each in (p, q))
     parameters.common_shape(p=getattr(first, "batch_shape", ()), q=getattr(second, "batch_shape", ()))
     if isinstance(first, Categorical | Bernoulli) and isinstance(second, Categorical | Bernoulli):
-        by_position = not all(isinstance(each, Distribution) or hasattr(each, "items") for each in (p, q))
+        by_position = is_plain(p) or is_plain(q)
         return _by_label(as_categorical(first, "p"), as_categorical(second, "q"), by_position)
     if isinstance(first, JointTable) and isinstance(second, JointTable):
         return _by_cell(first, second)
@@ -83,14 +98,19 @@ def _require_same(what: str, own: Any, other: Any) -> None:
         raise EllipsaError(f"p has the {what} {own!r:.200} and q has {other!r:.200}. Give both the same {what}.")
 
 
+def _require_as_many(own: int, other: int) -> None:
+    if own != other:
+        raise EllipsaError(f"p has {own} outcomes and q has {other}. Give both the same outcomes.")
+
+
 def _union(own: tuple[Any, ...], other: tuple[Any, ...]) -> tuple[Any, ...]:
     return own if own == other else tuple(dict.fromkeys(own + other))
 
 
 def _by_label(p: Categorical, q: Categorical, by_position: bool) -> tuple[Masses, Masses]:
     unlabelled = all(each.labels == tuple(range(len(each.labels))) for each in (p, q))
-    if (by_position or unlabelled) and len(p.labels) != len(q.labels):
-        raise EllipsaError(f"p has {len(p.labels)} outcomes and q has {len(q.labels)}. Give both the same outcomes.")
+    if by_position or unlabelled:
+        _require_as_many(len(p.labels), len(q.labels))
 
     def masses(dist: Categorical) -> Masses:
         labels = dist.labels if by_position else _union(p.labels, q.labels)
