@@ -18,8 +18,11 @@ from benchmarks.harness import duration, figure, optional, race
 
 
 def quickest(call, table):
-    first = timeit.timeit(lambda: call(table), number=1)
-    return min(timeit.repeat(lambda: call(table), number=1, repeat=int(np.clip(0.02 / first, 1, 50))))
+    call(table)
+    times = []
+    while sum(times) < 0.015:
+        times.append(timeit.timeit(lambda: call(table), number=1))
+    return min(times)
 
 
 def worst_form(work, tables, ours, peer, theirs):

@@ -188,7 +188,7 @@ def _softmax(logits: Any) -> tuple[Floats, Floats]:
 
 def entropy_of(probabilities: Floats, logs: Floats) -> Any:
     """-sum(p log p) along the last axis."""
-    return 0 - np.einsum("...k,...k->...", probabilities, np.maximum(logs, -1e300))
+    return 0 - np.einsum("...k,...k->...", probabilities, logs if probabilities.all() else logs.clip(-1e300))
 
 
 def as_categorical(value: Any, name: str) -> Categorical:
