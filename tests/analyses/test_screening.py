@@ -262,3 +262,10 @@ def test_a_wrong_cell_does_not_hide_the_skew_of_a_column_of_many_zeros(rng):
 def test_a_less_common_grade_is_no_outlier(rng):
     rows = np.column_stack([rng.choice([1, 0.8, 0.5], 2000, p=[0.84, 0.113, 0.047]), rng.normal(size=(2000, 4))])
     assert screened(rows).flagged.mean() < 0.02
+
+
+def test_a_rare_level_of_one_hot_columns_is_no_far_group(rng):
+    levels = [
+        np.eye(len(shares))[rng.choice(len(shares), 1000, p=shares)] for shares in ([0.05, 0.45, 0.5], [0.125] * 8)
+    ]
+    assert screened(np.hstack([rng.normal(size=(1000, 3)), *levels])).flagged.mean() < 0.025

@@ -106,7 +106,7 @@ def _fit(
         influence = fit_influence(shapes.encoding, values[ordinary], evidence[ordinary])
 
     rarities = fit_rarities(rows.schema, shapes, values, weights, sampled)
-    rare = rarities.row_scores(rarities.cell_scores(shapes.encoding, values)[1], broken)
+    rare = rarities.row_scores(rarities.cell_scores(shapes.encoding, values)[1], rules, broken)
     loglik = None if robust else float(counts @ density.logpdf(values)[owners])
     model = TableModel(
         schema=rows.schema,

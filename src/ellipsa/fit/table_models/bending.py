@@ -17,9 +17,20 @@ _MOST_TRIED_ALONE = 8
 _WIDEST_TRIED_ALONE = 60
 # In nats: more than two runs of EM differ by for no reason.
 _CLEAR_GAIN = 10.0
+_TOTAL_RESOLUTION = 0.7
 
 
 def likeliest_shapes(bent: Shapes, straight: Shapes, rules: Rules, values: Floats, weights: Floats) -> Shapes:
+    """The shapes to fit with. Bends make a sum a thin curved sheet, which no mixture fits, so its total is blurred."""
+    shapes = _tried(bent, straight, rules, values, weights)
+    columns = shapes.encoding.number_columns
+    curved = rules.sums.totals[rules.sums.terms[:, columns[shapes.encoding.scales.bent]].any(axis=1)]
+    if not len(curved):
+        return shapes
+    return shapes._replace(resolutions=np.maximum(shapes.resolutions, _TOTAL_RESOLUTION * np.isin(columns, curved)))
+
+
+def _tried(bent: Shapes, straight: Shapes, rules: Rules, values: Floats, weights: Floats) -> Shapes:
     """Clusters can make a column look skewed, and a bend would warp them, or curve a straight relation.
 
     So a small mixture is fitted with the bends and without, and then, if they are few, with each choice reversed.
@@ -27,14 +38,16 @@ def likeliest_shapes(bent: Shapes, straight: Shapes, rules: Rules, values: Float
     if bent is straight:
         return straight
     columns = straight.encoding.number_columns
-    candidates = (bent.encoding.scales.widths > 0) & ~rules.sums.terms[:, columns].any(axis=0)
+    candidates = bent.encoding.scales.widths > 0
     # Components that are busy with a spike have none to spare for skew, so such a column is always bent.
-    settled = candidates & ~np.isnan(bent.spikes)
+    # So is a total, which the trial must not see: the rule keeps its sum straight.
+    settled = candidates & (~np.isnan(bent.spikes) | np.isin(columns, rules.sums.totals))
     candidates &= ~settled
     if not candidates.any():
         return _mixed(bent, straight, settled)
     some = ensembles.thinned(len(values), _TRIAL_ROWS)
-    values, weights = values[some], weights[some]
+    values, weights = values[some].copy(), weights[some]
+    values[:, rules.sums.totals] = np.nan
     weights = weights * ~gross_rows(bent.encoding.encode(values).numbers, weights, weights.sum() / 3)
 
     def loglik(chosen: Booleans) -> float:

@@ -13,7 +13,7 @@ from ellipsa.models.table.scoring import CERTAIN, Rarities, Tail, Yardstick, gap
 from ellipsa.tables.schema import Schema
 
 # A row less likely than this is left out of the calibration.
-SET_ASIDE = 0.005
+SET_ASIDE = 0.004
 _FREEDOM_PER_ROW = 1 / 3
 _TAILS = np.concatenate(
     [1 - np.geomspace(0.002, 0.2, 5), np.linspace(0.7, 0.2, 6), np.geomspace(0.14, 0.02, 6), [0.004]]

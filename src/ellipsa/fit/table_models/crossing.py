@@ -13,7 +13,7 @@ from ellipsa.fit.table_models.plans import Plan
 from ellipsa.fit.table_models.trimming import Trimmer
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.models.table.density import Density
-from ellipsa.models.table.encoding import same_value
+from ellipsa.models.table.encoding import Encoded, same_value
 from ellipsa.models.table.rules import Rules
 from ellipsa.models.table.scoring import Panel
 from ellipsa.progress import Reporter
@@ -69,7 +69,10 @@ class CrossFit:
         self._keep(~gross_rows(self._encoded.numbers, weights, 0.01 * weights.sum() + 1))
         labels = None
         if robust:
-            labels = populations(self._encoded, weights, self._prior, rng)
+            # Only measurements can be far. A rare label is not, and nor is a flag that is written as a number.
+            flags = np.count_nonzero(~np.isnan(shapes.closed_sets), axis=1) == 2
+            measured = np.where(flags, 0, self._encoded.numbers) if flags.any() else self._encoded.numbers
+            labels = populations(Encoded(measured, self._encoded.levels[:, :0]), weights, self._prior, rng)
             self._keep(labels >= 0)
         self._populations = margins(self._encoded.numbers, weights, labels, self._prior.floor)
         n_rounds, seeds = _ROUNDS * robust, rng.spawn(plan.n_folds)

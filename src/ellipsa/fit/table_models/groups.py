@@ -58,8 +58,8 @@ def populations(rows: Encoded, weights: Floats, prior: ensembles.Prior, rng: np.
     """Each row's population, or -1 for a row that lies far from all of them: alone, in a haze or in a small group."""
     n_rows = weights.sum()
     gross = gross_rows(rows.numbers, weights, _MOST_SCATTERED * n_rows)
-    # Only numbers can be far: a rare category is not. A firm prior keeps chance from parting a population.
-    rows, prior = rows.only_numbers(), prior.for_numbers()._replace(rows_per_column=_PILOT_PRIOR)
+    # A firm prior keeps chance from parting a population.
+    prior = prior.for_numbers()._replace(rows_per_column=_PILOT_PRIOR)
     kept, some = weights * ~gross, ensembles.thinned(len(weights), _PILOT_ROWS)
     affordable = np.clip(_PILOT_COMPONENTS * (_PILOT_WIDTH / len(prior.floor)) ** 1.5, 2, _PILOT_COMPONENTS)
     size = np.clip(np.count_nonzero(kept[some]) // 8, 1, int(affordable))

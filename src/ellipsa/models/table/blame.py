@@ -1,44 +1,62 @@
 """Which cells make a row strange."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.models.table.density import Density
-from ellipsa.models.table.rules import Rules
-from ellipsa.models.table.scoring import Scorer
+
+if TYPE_CHECKING:
+    from ellipsa.models.table.model import TableModel
 
 _MOST_BLAMED = 12
 _CHUNK_CELLS = 2**18
+# In nats: the cost of a mended row that breaks another rule, or holds a value that its column cannot.
+_FAULT = 20.0
 # The mean density of a standard normal at its own draws.
 _TYPICAL_DENSITY = 0.282
 
 
-def blame(density: Density, rules: Rules, scorer: Scorer, values: Floats, findings: Floats, threshold: float) -> Floats:
+def blame(model: "TableModel", values: Floats, findings: Floats, threshold: float) -> Floats:
     """(n, d): a rank for each bad cell, higher for worse, and 0 for the others. Each row gets at least one.
 
-    `findings` (n, d) scores cells that are remarkable by themselves. Past those, the cell least likely given the others
-    is set aside, again and again, until the rest of the row keeps the rules and scores under `threshold`.
+    `findings` (n, d) scores cells that are remarkable by themselves. Past those, cells are set aside one at a time
+    until the row keeps the rules and scores under `threshold`: one from a broken rule, or else the least likely.
     """
+    encoding, rules = model.density.encoding, model.rules
     ranks = np.where(findings >= threshold, _MOST_BLAMED + findings, 0)
     values = np.where(ranks > 0, np.nan, values)
-    open_rows = np.arange(len(values))
+    rows = np.arange(len(values) if len(encoding.modelled) else 0)
     for rank in range(_MOST_BLAMED, 0, -1):
-        suspects = rules.broken(values[open_rows]) @ rules.members
-        unexplained = (ranks[open_rows].max(axis=1) == 0) | suspects.any(axis=1)
-        explained = open_rows[~unexplained]
-        unexplained[~unexplained] = scorer.joint_scores(density.encoding, values[explained]) >= threshold
-        open_rows, suspects = open_rows[unexplained], suspects[unexplained]
-        if not len(open_rows) or not len(density.encoding.modelled):
+        suspects = rules.broken(values[rows]) @ rules.members
+        unlawful, strange = suspects.any(axis=1), ranks[rows].max(axis=1) == 0
+        blamed = ~(unlawful | strange)
+        strange[blamed] = model.scorer.joint_scores(encoding, values[rows[blamed]]) >= threshold
+        rows, suspects, unlawful = (each[unlawful | strange] for each in (rows, suspects, unlawful))
+        if not len(rows):
             break
-        # Where rules are broken, one of their cells is at fault.
-        suspects[~suspects.any(axis=1)] = True
-        worst = _least_likely(density, values[open_rows], suspects)
-        ranks[open_rows, worst], values[open_rows, worst] = rank, np.nan
+        worst = np.empty(len(rows), np.int64)
+        worst[unlawful] = _best_mended(model, values[rows[unlawful]], suspects[unlawful])
+        worst[~unlawful] = _least_likely(model.density, values[rows[~unlawful]])
+        ranks[rows, worst], values[rows, worst] = rank, np.nan
     return ranks
 
 
-def _least_likely(density: Density, values: Floats, suspects: Booleans) -> Integers:
-    """Each row's suspect column whose density given the others is least, with a number's spread as its unit."""
+def _best_mended(model: "TableModel", values: Floats, suspects: Booleans) -> Integers:
+    """Each row's suspect cell that, set to what the rules imply, leaves the likeliest row."""
+    density, likelihoods = model.density, np.full(values.shape, -np.inf)
+    for column in np.flatnonzero(suspects.any(axis=0)):
+        mended = model.implied(np.where(np.arange(values.shape[1]) == column, np.nan, values))
+        cells, rounding = mended[:, column, None], model.rounding.take(np.array([column]))
+        unreal = np.abs(rounding.dressed(cells) - cells)[:, 0] > 1e-6 * np.abs(cells - values[:, column, None])[:, 0]
+        faults = unreal + model.rules.broken(mended).sum(axis=1)
+        likelihoods[:, column] = density.log_densities(density.encoding.encode(mended)) - _FAULT * faults
+    return np.where(suspects, likelihoods, -np.inf).argmax(axis=1)
+
+
+def _least_likely(density: Density, values: Floats) -> Integers:
+    """Each row's column whose density given the others is least, with a number's spread as its unit."""
     encoding, columns = density.encoding, density.encoding.modelled
     each = np.eye(values.shape[1], dtype=bool)[columns]
     encoded, step = encoding.encode(values), max(1, _CHUNK_CELLS // each.size)
@@ -48,7 +66,7 @@ def _least_likely(density: Density, values: Floats, suspects: Booleans) -> Integ
         copies = encoding.without(encoded.take(rows.repeat(len(columns))), np.tile(each, (len(rows), 1)))
         without[rows] = density.log_densities(copies).reshape(len(rows), -1)
     without += np.log(_typical(density))[columns]
-    return columns[np.where((suspects & ~np.isnan(values))[:, columns], without, -np.inf).argmax(axis=1)]
+    return columns[np.where(np.isnan(values[:, columns]), -np.inf, without).argmax(axis=1)]
 
 
 def _typical(density: Density) -> Floats:

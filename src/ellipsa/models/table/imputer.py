@@ -88,5 +88,10 @@ class Imputer:
         cells.values[numbers] = values = rounding.dressed(cells.values[numbers])
         cells.lower[numbers] = np.minimum(rounding.dressed(cells.lower[numbers]), values)
         cells.upper[numbers] = np.maximum(rounding.dressed(cells.upper[numbers]), values)
+        # An end that falls on a value of the column must hold that value, whatever its last digit.
+        slack = self.model.rounding.slack[cells.columns]
+        rounding = self.model.rounding.take(cells.columns)
+        cells.lower[:] = np.fmin(cells.lower, rounding.bounded(cells.lower - slack))
+        cells.upper[:] = np.fmax(cells.upper, rounding.bounded(cells.upper + slack))
         filled[cells.rows, cells.columns] = cells.values
         return filled, cells

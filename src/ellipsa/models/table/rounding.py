@@ -25,6 +25,11 @@ class Rounding(Frozen):
     """The most decimals that a value has, or UNROUNDED."""
     non_negative: Booleans
 
+    @property
+    def slack(self) -> Floats:
+        """(d,): how far rounding errors may move a value of a column that has no decimals to be rounded to."""
+        return np.where(self.decimals == UNROUNDED, 1e-13 * np.nan_to_num(np.abs(self.reach), posinf=0).max(axis=1), 0)
+
     def take(self, columns: Integers) -> "Rounding":
         return Rounding(**{name: field[columns] for name, field in self.__getstate__().items()})
 

@@ -15,6 +15,7 @@ from ellipsa.arrays import Array, Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, single
 from ellipsa.kernels.interface import Components, Jury
 from ellipsa.models.table.encoding import Encoding, same_value
+from ellipsa.models.table.rules import Rules
 from ellipsa.values import Frozen
 
 # The score of a cell that the model rules out, such as a word among numbers. Its p-value is 0.
@@ -151,8 +152,10 @@ class Rarities(Frozen):
     slip: float
     """For a number outside its closed set, or a row that breaks one of the table's rules."""
 
-    def row_scores(self, cell_scores: Floats, broken: Booleans) -> Floats:
-        return np.maximum(cell_scores.max(axis=1, initial=0), self.slip * broken.any(axis=1))
+    def row_scores(self, cell_scores: Floats, rules: Rules, broken: Booleans) -> Floats:
+        """A sum is borne out by every digit of every row, so a break in one counts double."""
+        per_rule = self.slip * np.repeat([1, 2], [len(rules.lookups.keys), len(rules.sums.totals)])
+        return np.hstack([cell_scores, broken * per_rule]).max(axis=1, initial=0)
 
     def cell_scores(self, encoding: Encoding, values: Array) -> tuple[list[int], Floats]:
         """The columns that can hold such a cell, and a score for each of their cells."""

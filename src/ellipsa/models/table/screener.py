@@ -75,10 +75,11 @@ class Screener:
         model = self.model
         values = model.with_conditions(block.values)
         columns, rarities = model.scorer.rarities.cell_scores(model.density.encoding, values)
-        scores = np.maximum(
-            self._joint_scores(block, values), model.scorer.rarities.row_scores(rarities, model.rules.broken(values))
-        )
-        p_values = np.exp(-(scores if self.own else model.reference.score(scores)))
+        rare = model.scorer.rarities.row_scores(rarities, model.rules, model.rules.broken(values))
+        scores = np.maximum(self._joint_scores(block, values), rare)
+        # What no fitted row did is a finding, however high the reference's other scores reach.
+        unheard_of = rare * (rare >= model.scorer.rarities.slip)
+        p_values = np.exp(-(scores if self.own else np.maximum(model.reference.score(scores), unheard_of)))
         if block.strays is not None:
             novelties = model.scorer.rarities.novelties[block.strays.columns]
             np.maximum.at(scores, block.strays.rows, novelties)
@@ -114,7 +115,7 @@ class Screener:
         threshold = -math.log(self.alpha)
         # Setting a cell aside would show nothing while another still echoed it.
         rest = np.where(model.rules.echoes(values) & (findings < threshold), np.nan, values)
-        ranks = blame(model.density, model.rules, model.scorer, rest, findings, threshold)
+        ranks = blame(model, rest, findings, threshold)
         rest[ranks > 0] = np.nan
         cells = model.forecast(rest, _LIKELY, median=True)
         rank = ranks[cells.rows, cells.columns]
