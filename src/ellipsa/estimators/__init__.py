@@ -4,7 +4,7 @@ try:
     import sklearn  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        'ellipsa.estimators needs scikit-learn. Install it with: pip install "ellipsa[sklearn]"'
+        'ellipsa.estimators needs scikit-learn, the extra ellipsa[sklearn]. In a clone: pip install ".[sklearn]"'
     ) from error
 
 from ellipsa.estimators.densities import KernelDensity, Mixture

@@ -41,7 +41,7 @@ def _card(name: str) -> str:
     try:
         import torch
     except ImportError:
-        raise EllipsaError("A GPU needs PyTorch. Install it with: pip install 'ellipsa[gpu]'") from None
+        raise EllipsaError("A GPU needs PyTorch, the extra ellipsa[gpu]. In a clone: pip install '.[gpu]'") from None
     if not torch.cuda.is_available():
         cause = (
             "finds no CUDA GPU" if torch.backends.cuda.is_built() else "was built without CUDA, so it can use no GPU"

@@ -127,8 +127,8 @@ class Design(Frozen):
             return 0.0
         variance = np.zeros(len(features.matrix))
         if features.deviations is None:
-            slopes = np.bincount(self.terms.inputs, coefficients * self.terms.powers, len(self.gains))
-            slopes = np.isnan(gaps.holes) * (slopes * self.gains * self.inputs.sds)
+            totals = np.bincount(self.terms.inputs, coefficients * self.terms.powers, len(self.gains))
+            slopes = np.isnan(gaps.holes) * (totals * self.gains * self.inputs.sds)
             variance[gaps.rows] = self.inputs.variance_along(slopes, gaps)
             return variance
         by_input = np.zeros((self.width, len(self.gains)))

@@ -33,7 +33,8 @@ def blame(model: "TableModel", values: Floats, findings: Floats, threshold: floa
         unlawful, strange = suspects.any(axis=1), ranks[rows].max(axis=1) == 0
         blamed = ~(unlawful | strange)
         strange[blamed] = model.scorer.joint_scores(encoding, values[rows[blamed]]) >= threshold
-        rows, suspects, unlawful = (each[unlawful | strange] for each in (rows, suspects, unlawful))
+        open_rows = np.flatnonzero(unlawful | strange)
+        rows, suspects, unlawful = rows[open_rows], suspects[open_rows], np.asarray(unlawful)[open_rows]
         if not len(rows):
             break
         worst = np.empty(len(rows), np.int64)

@@ -23,7 +23,9 @@ def on_cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise EllipsaError("A scheduler needs Dask. Install it with: pip install 'ellipsa[dask]'") from None
+        raise EllipsaError(
+            "A scheduler needs Dask, the extra ellipsa[dask]. In a clone: pip install '.[dask]'"
+        ) from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
