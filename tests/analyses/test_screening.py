@@ -255,8 +255,15 @@ def test_a_gross_error_stands_out_in_a_handful_of_rows():
 def test_a_wrong_cell_does_not_hide_the_skew_of_a_column_of_many_zeros(rng):
     claims = np.where(rng.random(500) < 0.2, rng.lognormal(11, 1, 500), 0)
     claims[0] = -50_000
-    flagged = screened(np.column_stack([claims, rng.normal(size=(500, 3))])).flagged
-    assert flagged[0] and flagged[1:].mean() < 0.03
+    children = np.append(rng.poisson(1.5, 499), -1)
+    result = screened(np.column_stack([claims, children, rng.normal(size=(500, 3))]))
+    assert result.column[[0, 499]].tolist() == ["x0", "x1"]
+    assert result.lower[result.column == "x0"].min() == 0
+    assert result.flagged[1:-1].mean() < 0.03
+
+
+def test_the_rare_high_counts_of_many_sparse_columns_are_not_slips(rng):
+    assert screened(rng.poisson(0.1, (300, 50))).flagged.mean() < 0.025
 
 
 def test_a_less_common_grade_is_no_outlier(rng):

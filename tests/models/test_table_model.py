@@ -124,3 +124,11 @@ def test_samples_keep_exact_rules_few_values_and_the_range(orders, given):
     assert set(drawn.postage) == {0, 4.99, 12.5} and set(drawn.rating) == {1, 2, 3, 4, 5}
     assert drawn.goods.min() > 0 and drawn.goods.max() < 1.3 * orders.goods.max()
     assert all((drawn[name] == value).all() for name, value in given.items())
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_times_with_a_zone_come_back_as_the_same_instants(rng, as_text):
+    noon = pd.Timestamp("2024-05-01 12:00", tz="Asia/Seoul")
+    times = pd.Series(noon + pd.to_timedelta(rng.normal(0, 600, 200).round(), "s"))
+    drawn = el.fit.table(pd.DataFrame({"at": times.astype(str) if as_text else times})).sample(500, rng=0)
+    assert abs(drawn["at"].mean() - noon) < pd.Timedelta(minutes=5)

@@ -85,7 +85,9 @@ class Predictor(Fitted):
         return arrow_table({**columns, "sd_noise": sd_noise, "sd_model": sd_model})
 
     def _as_target(self, name: str, encoded: Any, levels: tuple[Any, ...] = ()) -> Any:
-        return decode_rows(Schema((Column(name, self.target.kind, levels),), named=True), encoded[:, None])[name]
+        return decode_rows(
+            Schema((Column(name, self.target.kind, levels, self.target.zoned),), named=True), encoded[:, None]
+        )[name]
 
     def __repr__(self) -> str:
         held = self.held_out

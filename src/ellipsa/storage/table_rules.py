@@ -87,6 +87,7 @@ def table_model(it: Any) -> None:
     shaped(scorer.yardstick, pooled=(width, width), costs=(len(coding.modelled) + 1, len(scorer.yardstick.centres)))
     shaped(scorer.rarities, levels=(coding.level_starts[-1],), novelties=(d,))
     finite(scorer.rarities, slip=())
+    shaped(scorer.rarities, fences=(len(coding.number_columns), 2))
     shaped(scorer.rarities, closed_sets=(len(coding.number_columns), it.rounding.atoms.shape[1]))
     same_count("columns", d, len(it.rules.sums.centres))
     _lookups_fit(it.rules.lookups, it.schema, coding)

@@ -49,6 +49,8 @@ def decode_value(column: Column, value: float) -> Any:
         return column.levels[int(value)]
     if column.kind == "date":
         moment = to_datetime(value)
+        if column.zoned:
+            return moment.replace(tzinfo=datetime.UTC)
         return moment.date() if moment.time() == datetime.time() else moment
     return float(value)
 
@@ -70,7 +72,8 @@ def decode_rows(schema: Schema, values: Floats, whole: Collection[str] = ()) -> 
         if column.kind == "category":
             columns.append(decode_levels(column, cells))
         elif column.kind == "date":
-            columns.append(from_days(cells, pa.date32() if column.name in whole else pa.timestamp("ms")))
+            moments = pa.timestamp("ms", "UTC" if column.zoned else None)
+            columns.append(from_days(cells, pa.date32() if column.name in whole and not column.zoned else moments))
         else:
             fits = column.name in whole and not (np.abs(cells) >= 2**63).any()
             columns.append(whole_numbers(cells, pa.int64()) if fits else to_arrow(cells))

@@ -23,6 +23,8 @@ class Column(Frozen):
     name: str
     kind: Literal["number", "date", "category"] = "number"
     levels: tuple[Any, ...] = ()
+    zoned: bool = False
+    """Whether a date's cells carry a time zone. They are then counted, and given back, in UTC."""
 
 
 class Schema(Frozen):

@@ -9,7 +9,7 @@ import numpy as np
 from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.table_models.bending import likeliest_shapes
+from ellipsa.fit.table_models.bending import likeliest_shapes, with_totals_blurred
 from ellipsa.fit.table_models.calibration import fit_rarities, fit_reference
 from ellipsa.fit.table_models.columns import read_shapes
 from ellipsa.fit.table_models.crossing import CrossFit
@@ -96,6 +96,8 @@ def _fit(
         rules = find_rules(straight.encoding, values)
         broken = rules.broken(values)
         shapes = likeliest_shapes(bent, straight, rules, values, weights * ~broken.any(axis=1))
+        if robust:
+            shapes = with_totals_blurred(shapes, rules)
         # Copies that chance could not explain are one piece of evidence, entered several times.
         common = (weights > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
         evidence = weights / (1 if common.all() else weights[~common].mean())

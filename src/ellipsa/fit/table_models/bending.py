@@ -20,9 +20,8 @@ _CLEAR_GAIN = 10.0
 _TOTAL_RESOLUTION = 0.7
 
 
-def likeliest_shapes(bent: Shapes, straight: Shapes, rules: Rules, values: Floats, weights: Floats) -> Shapes:
-    """The shapes to fit with. Bends make a sum a thin curved sheet, which no mixture fits, so its total is blurred."""
-    shapes = _tried(bent, straight, rules, values, weights)
+def with_totals_blurred(shapes: Shapes, rules: Rules) -> Shapes:
+    """Bends make a sum a thin curved sheet, and the rows at which a mixture misfits it must not pass for outliers."""
     columns = shapes.encoding.number_columns
     curved = rules.sums.totals[rules.sums.terms[:, columns[shapes.encoding.scales.bent]].any(axis=1)]
     if not len(curved):
@@ -30,7 +29,7 @@ def likeliest_shapes(bent: Shapes, straight: Shapes, rules: Rules, values: Float
     return shapes._replace(resolutions=np.maximum(shapes.resolutions, _TOTAL_RESOLUTION * np.isin(columns, curved)))
 
 
-def _tried(bent: Shapes, straight: Shapes, rules: Rules, values: Floats, weights: Floats) -> Shapes:
+def likeliest_shapes(bent: Shapes, straight: Shapes, rules: Rules, values: Floats, weights: Floats) -> Shapes:
     """Clusters can make a column look skewed, and a bend would warp them, or curve a straight relation.
 
     So a small mixture is fitted with the bends and without, and then, if they are few, with each choice reversed.

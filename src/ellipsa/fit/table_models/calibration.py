@@ -156,7 +156,10 @@ def fit_rarities(schema: Schema, shapes: Shapes, values: Floats, weights: Floats
     breaks = weights @ broken.any(axis=1)
     if breaks or sampled:
         novelties[constants] = np.log((n_rows + 1) / max(1, breaks))
-    return Rarities(level_scores, novelties, shapes.closed_sets, float(np.log(n_rows + 1)))
+    rarities = Rarities(level_scores, novelties, shapes.closed_sets, shapes.fences, 0.0)
+    # Where many rows slip, as among many sparse counts, a slip is nothing remarkable.
+    slips = weights @ rarities.slips(encoding, values)[1].any(axis=1)
+    return rarities._replace(slip=float(np.log((n_rows + 1) / max(1, slips / 2))))
 
 
 def fit_reference(scores: Floats, weights: Floats) -> Tail:

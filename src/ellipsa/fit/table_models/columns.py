@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.fit.table_models.roundings import closed_set, read_rounding
+from ellipsa.fit.table_models.roundings import closed_set, fences, read_rounding
 from ellipsa.fit.table_models.tally import Tally
 from ellipsa.kernels.cpu import normal
 from ellipsa.kernels.cpu.lanes import elementwise
@@ -31,6 +31,8 @@ class Shapes(NamedTuple):
     """(p,): the value at which each number has a spike, or NaN."""
     closed_sets: Floats
     """(p, a): the only values that a number takes, where it has few."""
+    fences: Floats
+    """(p, 2): the ends that a number does not pass, where it has any."""
     log_shares: Floats
     """(n,): the log-probability of each row's exact values, were the columns independent."""
 
@@ -57,6 +59,10 @@ def read_shapes(schema: Schema, values: Floats, weights: Floats) -> tuple[Shapes
         else:
             numbers.append(position)
     level_starts = np.cumsum([0, *(len(schema.columns[position].levels) for position in categories)])
+    ends = np.array([fences(tally) for tally in tallies])
+    for position in numbers:
+        fenced = tallies[position].within(*ends[position])
+        tallies[position] = fenced if len(fenced.values) > 1 else tallies[position]
     rounding = read_rounding(tallies)
     places = np.argsort(np.argsort(signatures))
     spikes = np.array([_spike(tallies[position]) for position in numbers])
@@ -67,7 +73,9 @@ def read_shapes(schema: Schema, values: Floats, weights: Floats) -> tuple[Shapes
         *fields, resolutions = np.array(scales).reshape(-1, 5).T.copy()
         columns = np.array(numbers, np.int64), np.array(categories, np.int64)
         encoding = Encoding(columns[0], Scales(*fields), columns[1], level_starts, constants, places)
-        return Shapes(encoding, rounding, resolutions if numbers else np.ones(1), spikes, closed_sets, log_shares)
+        return Shapes(
+            encoding, rounding, resolutions if numbers else np.ones(1), spikes, closed_sets, ends[numbers], log_shares
+        )
 
     bends = [_bend(tallies[position].without(spike)) for position, spike in zip(numbers, spikes, strict=True)]
     straight = shapes([_STRAIGHT] * len(numbers))

@@ -12,6 +12,7 @@ _MOST_DECIMALS = 9
 _MOST_ATOMS = 12
 _ROWS_PER_ATOM = 10
 _PILED_SHARE = 0.03
+_FENCED_SHARE = 0.1
 
 
 def read_rounding(tallies: list[Tally]) -> Rounding:
@@ -39,9 +40,23 @@ def closed_set(tally: Tally) -> Floats:
     usual, allowed = tally.counts >= _ROWS_PER_ATOM, np.full(_MOST_ATOMS, np.nan)
     slips = tally.counts[~usual]
     # Values seen a few times are the tail of a count, where more may follow.
-    if 1 < usual.sum() <= _MOST_ATOMS and (slips <= 1).all() and len(slips) <= max(1, 0.005 * tally.counts.sum()):
+    if 1 < usual.sum() <= _MOST_ATOMS and (slips <= 1).all() and len(slips) <= _most_slips(tally):
         allowed[: usual.sum()] = tally.values[usual]
     return allowed
+
+
+def fences(tally: Tally) -> tuple[float, float]:
+    """The ends at which many rows pile up with no more than slips beyond, such as the zero of a count. Or infinities."""
+    piles = np.flatnonzero(tally.counts >= max(_ROWS_PER_ATOM, _FENCED_SHARE * tally.counts.sum()))
+    if not len(piles):
+        return -np.inf, np.inf
+    beyond = (tally.counts[: piles[0]], tally.counts[piles[-1] + 1 :])
+    low, high = ((counts <= 1).all() and len(counts) <= _most_slips(tally) for counts in beyond)
+    return tally.values[piles[0]] if low else -np.inf, tally.values[piles[-1]] if high else np.inf
+
+
+def _most_slips(tally: Tally) -> float:
+    return max(1, 0.005 * tally.counts.sum())
 
 
 def _step(tally: Tally) -> float:

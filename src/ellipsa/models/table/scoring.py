@@ -149,8 +149,10 @@ class Rarities(Frozen):
     """(d,): for a value that the column has not held: a new level, a broken constant or a stray word."""
     closed_sets: Floats
     """(p, a): the only values that a number takes, then NaN. All NaN for one that takes many."""
+    fences: Floats
+    """(p, 2): the ends that a number does not pass, or infinities."""
     slip: float
-    """For a number outside its closed set, or a row that breaks one of the table's rules."""
+    """For a number outside its closed set or its fences, or a row that breaks one of the table's rules."""
 
     def row_scores(self, cell_scores: Floats, rules: Rules, broken: Booleans) -> Floats:
         """A sum is borne out by every digit of every row, so a break in one counts double."""
@@ -162,13 +164,19 @@ class Rarities(Frozen):
         constants, broken = encoding.broken_constants(values)
         codes = kernels.to_host(values[:, encoding.category_columns.tolist()]) + encoding.level_starts[:-1]
         rare = np.append(self.levels, 0)[np.nan_to_num(codes, nan=-1).astype(int)]
-        closed = ~np.isnan(self.closed_sets[:, 0])
-        cells = kernels.to_host(values[:, encoding.number_columns[closed].tolist()])
-        outside = ~np.isnan(cells)
-        for allowed in self.closed_sets[closed].T:
-            outside &= ~same_value(cells, allowed)
-        columns = [*constants, *encoding.category_columns, *encoding.number_columns[closed]]
+        limited, outside = self.slips(encoding, values)
+        columns = [*constants, *encoding.category_columns, *limited]
         return columns, np.hstack([broken * self.novelties[constants], rare, outside * self.slip])
+
+    def slips(self, encoding: Encoding, values: Array) -> tuple[Integers, Booleans]:
+        """The numbers that have a closed set or a fence, and which of their cells lie outside."""
+        limited = ~np.isnan(self.closed_sets[:, 0]) | np.isfinite(self.fences).any(axis=1)
+        cells = kernels.to_host(values[:, encoding.number_columns[limited].tolist()])
+        (low, high), sets = self.fences[limited].T, self.closed_sets[limited]
+        outside = (cells < low) | (cells > high) | (~np.isnan(cells) & ~np.isnan(sets[:, 0]))
+        for allowed in (*sets.T, *np.where(np.isfinite(self.fences), self.fences, np.nan)[limited].T):
+            outside &= ~same_value(cells, allowed)
+        return encoding.number_columns[limited], outside
 
 
 class Scorer(Frozen):

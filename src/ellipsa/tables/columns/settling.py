@@ -90,7 +90,9 @@ class Settler:
         if found == "category" or wanted in ("category", "classes"):
             assert survey is not None
             return self._as_category(reading, is_text(values) and found == "number", survey, wanted)
-        return self._as_model_has_it(reading, values, survey, Column(name, found))
+        reading = self._as_model_has_it(reading, values, survey, Column(name, found))
+        zoned = getattr(values, "tz", None) or (isinstance(reading.spelling, DateSpelling) and reading.spelling.zoned)
+        return replace(reading, column=Column(name, found, zoned=True)) if zoned else reading
 
     def _natural_kind(
         self, name: str, kind: pa.DataType, survey: Survey | None, wanted: Wanted
