@@ -46,7 +46,7 @@ def closed_set(tally: Tally) -> Floats:
 
 
 def fences(tally: Tally) -> tuple[float, float]:
-    """The ends at which many rows pile up with no more than slips beyond, such as the zero of a count. Or infinities."""
+    """The ends at which many rows pile up with no more than slips beyond, such as a count's zero. Or infinities."""
     piles = np.flatnonzero(tally.counts >= max(_ROWS_PER_ATOM, _FENCED_SHARE * tally.counts.sum()))
     if not len(piles):
         return -np.inf, np.inf
