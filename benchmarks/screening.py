@@ -69,8 +69,11 @@ def speed_screen():
     for name, rows, target in [
         ("1M x 16, Gaussian", gaussian(rng, 10**6, 16), 3),
         ("1M x 16, 8 clusters", clustered(rng, 10**6, 16, 8), 3),
+        ("600,000 x 24, 5 clusters", clustered(rng, 600_000, 24), 3),
+        ("500,000 x 12, log-normal, pandas", pandas.DataFrame(lognormal(rng, 500_000, 12)), 3),
         ("100,000 x 40, log-normal, pandas", pandas.DataFrame(lognormal(rng, 10**5, 40)), 1),
         ("200 x 8", gaussian(rng, 200, 8), 1),
+        ("200 x 60", gaussian(rng, 200, 60), 1),
     ]:
         peer = {
             "IsolationForest": lambda rows=rows: (

@@ -1,5 +1,8 @@
 """Fitting an ensemble to each fold of a sample, so that every row is judged by members that did not see it."""
 
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import numpy as np
 
 from ellipsa import kernels
@@ -30,6 +33,8 @@ _IMPLAUSIBLE = 2e-4
 _SIMULATED_ROWS = 4096
 # With this many rows to a fold, one fold's members are as good as all of them.
 _AMPLE_ROWS = 1000
+# Cells times components.
+_THREADED_WORK = 10**6
 
 
 class CrossFit:
@@ -61,23 +66,16 @@ class CrossFit:
         self._shares = np.where(common, 1 - 1 / plan.n_folds, self._folds != np.array(folds)[:, None])
         self._ample = len(values) >= _AMPLE_ROWS * plan.n_folds
 
-        self._resolutions = shapes.resolutions
-        if robust and not np.isnan(shapes.spikes).all():
-            # Components as sharp as a spike would make every rare pattern of zeros a far group.
-            blur = np.sqrt(np.nanmean(self._encoded.numbers.clip(-3, 3) ** 2, axis=0))
-            self._resolutions = np.maximum(shapes.resolutions, np.where(np.isnan(shapes.spikes), 0, blur))
+        self._resolutions = _blurred_at_spikes(shapes, self._encoded.numbers) if robust else shapes.resolutions
         self._keep(~gross_rows(self._encoded.numbers, weights, 0.01 * weights.sum() + 1))
         labels = None
         if robust:
-            # Only measurements can be far. A rare label is not, and nor is a flag that is written as a number.
-            flags = np.count_nonzero(~np.isnan(shapes.closed_sets), axis=1) == 2
-            measured = np.where(flags, 0, self._encoded.numbers) if flags.any() else self._encoded.numbers
-            labels = populations(Encoded(measured, self._encoded.levels[:, :0]), weights, self._prior, rng)
+            labels = populations(_measurements(shapes, self._encoded), weights, self._prior, rng)
             self._keep(labels >= 0)
         self._populations = margins(self._encoded.numbers, weights, labels, self._prior.floor)
         n_rounds, seeds = _ROUNDS * robust, rng.spawn(plan.n_folds)
         self._stacks = []
-        for stack in ordered_map(lambda fold: self._first_fit(fold, labels, seeds[fold]), folds):
+        for stack in self._each_fold(lambda fold: self._first_fit(fold, labels, seeds[fold])):
             self._stacks.append(stack)
             report("Fitting the model", len(self._stacks), plan.n_folds + n_rounds)
         self._calibrate(final=not n_rounds)
@@ -118,6 +116,18 @@ class CrossFit:
             spike_shares=same_value(cells, spikes).T @ masses / (~np.isnan(cells).T @ masses + 0.01)
         )
 
+    def _each_fold(self, work: Callable[[int], Any]) -> Iterator[Any]:
+        """On a small table the steps are so short that threads would only pass the GIL to and fro."""
+        threaded = self._values.size * self._plan.sizes.sum() > _THREADED_WORK
+        return (ordered_map if threaded else map)(work, range(self._plan.n_folds))
+
+    def _by_fold(self, rows: Integers, width: int, judge: Callable[[int, Booleans], Floats]) -> Floats:
+        """(len(rows), width), from `judge(fold, which of the rows it holds out)`."""
+        folds, judged = self._folds[rows], np.empty((len(rows), width))
+        for fold, part in enumerate(self._each_fold(lambda fold: judge(fold, folds == fold))):
+            judged[folds == fold] = part
+        return judged
+
     def _keep(self, kept: Booleans) -> None:
         self._kept = self._plausible = kept = kept & self._lawful
         prior = ensembles.make_prior(
@@ -149,25 +159,23 @@ class CrossFit:
         self._kept = self._lawful & (self.scores < -np.log(p_value))
         # Judged on the kept rows alone, the blend would favour members that have learnt where the tail was cut.
         self._plausible = self._lawful & (self.scores < -np.log(_IMPLAUSIBLE))
-        self._stacks = list(ordered_map(self._refit, range(len(self._stacks))))
+        self._stacks = list(self._each_fold(self._refit))
 
     def _refit(self, fold: int) -> MixtureStack:
         rows, weights = self._training(fold)
         return ensembles.refined(self._stacks[fold], self._encoded.take(rows), weights, self._prior, _STEPS_PER_ROUND)
 
     def _held_out_surprises(self, rows: Integers, values: Floats) -> Floats:
-        surprises = np.empty((len(rows), 3))
-        for fold, panel in enumerate(self._panels):
-            own = self._folds[rows] == fold
-            surprises[own] = panel.surprises(self._encoding, values[own])
-        return surprises
+        return self._by_fold(rows, 3, lambda fold, own: self._panels[fold].surprises(self._encoding, values[own]))
 
-    def _calibrate(self, final: bool) -> None:
-        encoding, values, every = self._encoding, self._values, np.arange(len(self._values))
-        log_densities = np.empty((len(values), len(self._plan.sizes)))
-        for fold, stack in enumerate(self._stacks):
-            numbers, levels = self._encoded.take(self._folds == fold)
-            log_densities[self._folds == fold] = kernels.on(numbers).log_mixtures(numbers, stack.components, levels)
+    def _weigh_members(self) -> None:
+        """The blend for the density, and each fold's panel."""
+
+        def judge(fold: int, own: Booleans) -> Floats:
+            numbers, levels = self._encoded.take(own)
+            return kernels.on(numbers).log_mixtures(numbers, self._stacks[fold].components, levels)
+
+        log_densities = self._by_fold(np.arange(len(self._values)), len(self._plan.sizes), judge)
         self._blend = _best_blend(log_densities[self._plausible], self._weights[self._plausible])
 
         votes = self._plan.votes
@@ -180,18 +188,19 @@ class CrossFit:
             Panel(
                 stack.keeping(votes[stack.owners] > 0),
                 votes[votes > 0],
-                encoding.level_starts,
+                self._encoding.level_starts,
                 self._populations,
                 offset,
             )
             for stack, offset in zip(self._stacks, offsets, strict=True)
         ]
-        surprises = self._held_out_surprises(every, values)
 
-        pooled, kept = (
-            np.mean([ensembles.pooled_covariance(stack) for stack in self._stacks], axis=0),
-            every[self._kept],
-        )
+    def _calibrate(self, final: bool) -> None:
+        """The yardstick, the tail and each row's score."""
+        self._weigh_members()
+        encoding, values, kept = self._encoding, self._values, np.flatnonzero(self._kept)
+        surprises = self._held_out_surprises(np.arange(len(values)), values)
+        pooled = np.mean([ensembles.pooled_covariance(stack) for stack in self._stacks], axis=0)
         if final or self._missing.any():
             self.yardstick = fit_yardstick(
                 encoding, pooled, values, surprises, kept, self._held_out_surprises, self._rng
@@ -200,17 +209,35 @@ class CrossFit:
             self.yardstick = centred(rough_yardstick(encoding, pooled), encoding, surprises[kept], self._missing[kept])
         self.yardstick = self.yardstick._replace(marginal_weight=self._plan.marginal_weight)
         measures = self.yardstick.measure(surprises, encoding, self._missing)
-
         n_drawn = int(np.clip(8 * len(values), 2048, 4 * _SIMULATED_ROWS)) if final and self._plan.robust else 2048
-        drawn = self._shapes.rounding.on_grid(self.density(1).rows(n_drawn, self._rng))
-        drawn = self._rules.kept(drawn, np.ones(drawn.shape, bool))
-        simulated = self._panels[-1].surprises(encoding, drawn)
-        # A little noise breaks the ties of a table that has only categories.
-        simulated += self._rng.normal(0, 0.2, (len(drawn), 1))
-        own_yardstick = centred(self.yardstick, encoding, simulated, np.zeros((0, values.shape[1]), bool))
         judged = measures > -np.inf
-        self.tail = fit_tail(measures[judged], self._weights[judged], own_yardstick.measure(simulated, encoding, None))
+        self.tail = fit_tail(measures[judged], self._weights[judged], self._simulated_measures(n_drawn))
         self.scores = self.tail.score(measures)
+
+    def _simulated_measures(self, n: int) -> Floats:
+        """Of rows drawn from the first fold's members and judged by the last's, on a yardstick of their own."""
+        drawn = self._shapes.rounding.on_grid(self.density(1).rows(n, self._rng))
+        drawn = self._rules.kept(drawn, np.ones(drawn.shape, bool))
+        surprises = self._panels[-1].surprises(self._encoding, drawn)
+        # A little noise breaks the ties of a table that has only categories.
+        surprises += self._rng.normal(0, 0.2, (len(drawn), 1))
+        return centred(self.yardstick, self._encoding, surprises, self._missing[:0]).measure(
+            surprises, self._encoding, None
+        )
+
+
+def _blurred_at_spikes(shapes: Shapes, numbers: Floats) -> Floats:
+    """The resolutions. Components as sharp as a spike would make every rare pattern of zeros a far group."""
+    if np.isnan(shapes.spikes).all():
+        return shapes.resolutions
+    blur = np.sqrt(np.nanmean(numbers.clip(-3, 3) ** 2, axis=0))
+    return np.maximum(shapes.resolutions, np.where(np.isnan(shapes.spikes), 0, blur))
+
+
+def _measurements(shapes: Shapes, rows: Encoded) -> Encoded:
+    """The cells that can be far. A rare label is not, and nor is a flag that is written as a number."""
+    flags = np.count_nonzero(~np.isnan(shapes.closed_sets), axis=1) == 2
+    return (rows._replace(numbers=np.where(flags, 0, rows.numbers)) if flags.any() else rows).only_numbers()
 
 
 def _best_blend(log_densities: Floats, weights: Floats) -> Floats:

@@ -10,6 +10,7 @@ _ROWS_PER_COMPONENT = 4
 _MOST_COMPONENTS = 64
 # Past this many columns each component costs so much that there are fewer.
 _AFFORDABLE_WIDTH = 40
+_AFFORDABLE_LONG_WIDTH = 16
 _LONG_TO_SCREEN = 50_000
 _LONG_TO_MODEL = 10_000
 # The weights of the prior to try, in rows per column, and how many cells a sample may have for all to be affordable.
@@ -35,7 +36,9 @@ def make_plan(n_distinct: int, n_evident: float, n_rows: int, width: int, robust
     """As many components as the sample's `n_evident` rows support, and fewer where the whole table is wide or long."""
     lean = n_rows > (_LONG_TO_SCREEN if robust else _LONG_TO_MODEL)
     n_folds = 2 if lean else 4 if n_distinct > 3000 else max(2, min(n_distinct, 5))
-    affordable = _MOST_COMPONENTS * min(1, (_AFFORDABLE_WIDTH / width) ** 1.5) / (2 if lean and robust else 1)
+    affordable = _MOST_COMPONENTS * min(1, (_AFFORDABLE_WIDTH / width) ** 1.5)
+    if lean and robust:
+        affordable = min(affordable, np.clip(32 * (_AFFORDABLE_LONG_WIDTH / width) ** 2, 8, 32))
     largest = max(1, min(affordable, n_distinct / 2, n_evident * (1 - 1 / n_folds) / _ROWS_PER_COMPONENT))
     powers = np.arange(int(np.log2(largest)) + 1)
     sizes = 2 ** (np.union1d(0, powers[::-2]) if lean else powers)

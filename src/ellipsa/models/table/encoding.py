@@ -44,14 +44,19 @@ class Scales(Frozen):
     def bent(self) -> Integers:
         return np.flatnonzero(self.widths)
 
+    @cached_property
+    def _bent_index(self) -> Any:
+        """A slice where one will do, since picking columns by a list is slow."""
+        return slice(None) if self.widths.all() else self.bent.tolist()
+
     def take(self, columns: Integers) -> "Scales":
         return Scales(self.centres[columns], self.spreads[columns], self.origins[columns], self.widths[columns])
 
     def standardise(self, values: Array) -> Array:
-        xp, bent = kernels.namespace(values), self.bent.tolist()
+        xp, bent = kernels.namespace(values), self._bent_index
         with np.errstate(over="ignore"):
             numbers = values - kernels.beside(values, self.centres)
-            if bent:
+            if len(self.bent):
                 numbers[:, bent] = xp.asinh(self._from_origin(values)) - kernels.beside(values, self.centres[bent])
             numbers /= kernels.beside(values, self.spreads)
         return xp.clip(numbers, -FARTHEST, FARTHEST, out=numbers)
@@ -69,7 +74,7 @@ class Scales(Frozen):
     def log_stretch(self, values: Array) -> Array:
         """(n, bent): the log of dx/dz, apart from a constant for each column. 0 for a missing cell."""
         xp, distance = kernels.namespace(values), self._from_origin(values)
-        return xp.nan_to_num(xp.log1p(xp.clip(distance, -1e150, 1e150) ** 2) / 2)
+        return xp.where(distance == distance, xp.log1p(xp.clip(distance, -1e150, 1e150) ** 2), 0) / 2
 
     def log_jacobian(self, values: Array) -> Array:
         """(n,): the log of dx/dz, summed over the observed cells."""
@@ -79,7 +84,7 @@ class Scales(Frozen):
     def _from_origin(self, values: Array) -> Array:
         origins, widths = (kernels.beside(values, each[self.bent]) for each in (self.origins, self.widths))
         with np.errstate(over="ignore"):
-            return (values[:, self.bent.tolist()] - origins) / widths
+            return (values[:, self._bent_index] - origins) / widths
 
 
 class Encoding(Frozen):
