@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats
+from ellipsa.arrays import Booleans, Floats
 from ellipsa.models.table.forecasts import Forecasts
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
 from ellipsa.tables.coding import describe_value
@@ -49,6 +49,7 @@ class Imputer:
         """`fill_block`, and the block's lines of `Imputation.cells` as a `pyarrow.Table`."""
         schema = self.model.schema
         filled, cells = self._filled(block, self.level)
+        lower, upper = self._intervals(cells)
         labels: list[str] = []
         label_of = np.full(len(cells.rows), -1)
         for position, column in enumerate(schema.columns):
@@ -63,8 +64,8 @@ class Imputer:
                 "column": text_array(schema.names).take(to_arrow(cells.columns)),
                 "value": to_arrow(cells.values, ~np.isnan(cells.probabilities)),
                 "label": text_array(labels).take(to_arrow(label_of, label_of < 0)),
-                "lower": cells.lower,
-                "upper": cells.upper,
+                "lower": lower,
+                "upper": upper,
                 "probability": cells.probabilities,
             }
         )
@@ -83,15 +84,21 @@ class Imputer:
         filled = self._values(block)
         cells = self.model.forecast(filled, level)
         cells = cells.take(~np.isnan(cells.values))
-        numbers = np.isnan(cells.probabilities) & (cells.lower != cells.upper)
-        rounding = self.model.rounding.take(cells.columns[numbers])
-        cells.values[numbers] = values = rounding.dressed(cells.values[numbers])
-        cells.lower[numbers] = np.minimum(rounding.dressed(cells.lower[numbers]), values)
-        cells.upper[numbers] = np.maximum(rounding.dressed(cells.upper[numbers]), values)
-        # An end that falls on a value of the column must hold that value, whatever its last digit.
-        slack = self.model.rounding.slack[cells.columns]
-        rounding = self.model.rounding.take(cells.columns)
-        cells.lower[:] = np.fmin(cells.lower, rounding.bounded(cells.lower - slack))
-        cells.upper[:] = np.fmax(cells.upper, rounding.bounded(cells.upper + slack))
+        loose = _loose(cells)
+        cells.values[loose] = self.model.rounding.take(cells.columns[loose]).dressed(cells.values[loose])
         filled[cells.rows, cells.columns] = cells.values
         return filled, cells
+
+    def _intervals(self, cells: Forecasts) -> tuple[Floats, Floats]:
+        """The ends as their columns could hold them, about the filled values."""
+        rounding, loose = self.model.rounding.take(cells.columns), _loose(cells)
+        lower = np.where(loose, np.minimum(rounding.dressed(cells.lower), cells.values), cells.lower)
+        upper = np.where(loose, np.maximum(rounding.dressed(cells.upper), cells.values), cells.upper)
+        # An end that falls on a value of the column must hold that value, whatever its last digit.
+        slack = rounding.slack
+        return np.fmin(lower, rounding.bounded(lower - slack)), np.fmax(upper, rounding.bounded(upper + slack))
+
+
+def _loose(cells: Forecasts) -> Booleans:
+    """The numbers that no rule or constant settles exactly."""
+    return np.isnan(cells.probabilities) & (cells.lower != cells.upper)

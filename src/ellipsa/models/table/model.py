@@ -108,10 +108,8 @@ class TableModel(Fitted):
         """`sample` as a series of `pyarrow.Table`, for more rows than fit in memory."""
         require_count("n", n, least=0)
         rng, step = generator(rng), max(1, _SAMPLED_CELLS // len(self.conditions))
-        whole = [
-            name for name, decimals in zip(self.schema.names, self.rounding.decimals, strict=True) if decimals == 0
-        ]
-        whole = [name for name in whole if not self.conditions[self.schema.position(name)] % 1 > 0]
+        fractional = (self.rounding.decimals != 0) | (self.conditions % 1 > 0)
+        whole = [self.schema.names[position] for position in np.flatnonzero(~fractional)]
         for start in range(0, max(n, 1), step):
             yield decode_rows(
                 self.schema, self.completions(np.tile(self.conditions, (min(step, n - start), 1)), rng), whole

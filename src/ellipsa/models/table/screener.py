@@ -11,7 +11,6 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.interface import Components
 from ellipsa.models.table.blame import blame
 from ellipsa.models.table.reasons import reasons
-from ellipsa.models.table.scoring import CERTAIN
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
 from ellipsa.tables.rows import Block, Rows
 
@@ -84,7 +83,6 @@ class Screener:
             novelties = model.scorer.rarities.novelties[block.strays.columns]
             np.maximum.at(scores, block.strays.rows, novelties)
             np.minimum.at(p_values, block.strays.rows, np.exp(-novelties))
-        p_values[scores >= CERTAIN] = 0
         flagged = p_values <= self.alpha
 
         rows = np.flatnonzero(flagged)
