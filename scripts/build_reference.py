@@ -18,7 +18,7 @@ RETURNED = {
     "ellipsa.models.regression.bayesian": ("BayesianRegression",),
     "ellipsa.models.regression.heteroscedastic": ("HeteroscedasticRegression",),
     "ellipsa.models.regression.linear": ("LinearRegression",),
-    "ellipsa.models.table.imputer": ("Imputation",),
+    "ellipsa.table_model.filling.imputer": ("Imputation",),
 }
 
 

@@ -32,9 +32,9 @@ from .distributions.student_t import StudentT as StudentT
 from .distributions.truncated_normal import TruncatedNormal as TruncatedNormal
 from .errors import EllipsaError as EllipsaError
 from .models.classifier import Classifier as Classifier
-from .models.table import TableModel as TableModel
 from .models.whitening import Whitening as Whitening
 from .storage import load as load
 from .storage import save as save
+from .table_model.model import TableModel as TableModel
 from .tables.file import File as File
 from .values import FitInfo as FitInfo

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from ellipsa.distributions.stack import MixtureStack
+from ellipsa.em.starts import Seeder
 from ellipsa.fit.convergence import converge
-from ellipsa.fit.starts import Seeder
 
 RATES = np.array([[0.999, 0.5], [0.9, 0.1]])
 

@@ -40,7 +40,7 @@ def check_folder(folder):
 
 def test_every_immutable_class_is_listed_or_excluded():
     for module in pkgutil.walk_packages(el.__path__, "ellipsa."):
-        if module.name.split(".")[1] in ("analyses", "fit", "models", "distributions", "linalg"):
+        if module.name.split(".")[1] in ("analyses", "fit", "table_model", "models", "distributions", "linalg"):
             importlib.import_module(module.name)
     own = {cls for cls in subclasses(Frozen) | {el.File} if cls.__module__.startswith("ellipsa.")}
     listed = {kind.cls for kind in catalogue.KINDS.values()}

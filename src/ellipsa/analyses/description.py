@@ -19,8 +19,8 @@ from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError
 from ellipsa.fit.covariance.incomplete import Observed, merged_observed, observed_in
 from ellipsa.linalg.covariance import require_full_covariance_fits
-from ellipsa.models.table import TableModel
 from ellipsa.progress import Progress, reporting
+from ellipsa.table_model.model import TableModel
 from ellipsa.tables.arrow import arrow_table, to_arrow
 from ellipsa.tables.coding import describe_value
 from ellipsa.tables.libraries import Library

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ellipsa.arrays import ColumnKey, Seed, TableLike
 from ellipsa.errors import require_count, require_share
-from ellipsa.fit import table_models
-from ellipsa.models.table.imputer import Imputation
 from ellipsa.progress import Progress, reporting
+from ellipsa.table_model import fitting
+from ellipsa.table_model.filling.imputer import Imputation
 from ellipsa.tables.opening import open_rows
 
 
@@ -34,4 +34,4 @@ def impute(
     require_count("draws", draws, least=0)
     with reporting(progress) as report:
         rows = open_rows(table, mixed=True, ignore=ignore, categorical=categorical, report=report)
-        return table_models.table(rows, rng=rng, progress=report).impute(rows, level, draws, rng=rng)
+        return fitting.table(rows, rng=rng, progress=report).impute(rows, level, draws, rng=rng)

@@ -6,10 +6,10 @@ from typing import Any
 from ellipsa.arrays import ColumnKey, Seed, TableLike
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import require_share
-from ellipsa.fit import table_models
-from ellipsa.models.table import TableModel
-from ellipsa.models.table.screener import Screener
 from ellipsa.progress import Progress, Reporter, reporting, silent
+from ellipsa.table_model import fitting
+from ellipsa.table_model.model import TableModel
+from ellipsa.table_model.rows.screener import Screener
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Rows
 
@@ -58,7 +58,7 @@ def prepare(
     choices: dict[str, Any] = {"mixed": True, "ignore": ignore, "keep_strays": True, "report": report}
     if against is None:
         rows = open_rows(table, categorical=categorical, **choices)
-        return rows, table_models.own_screener(rows, alpha, generator(rng), report)
+        return rows, fitting.own_screener(rows, alpha, generator(rng), report)
     if not isinstance(against, TableModel):
-        against = table_models.table(open_rows(against, categorical=categorical, **choices), rng=rng, progress=report)
+        against = fitting.table(open_rows(against, categorical=categorical, **choices), rng=rng, progress=report)
     return open_rows(table, like=against.schema, **choices), Screener(against, alpha)

@@ -26,7 +26,7 @@ from ellipsa.tables.rows import Summary as Result
 from ellipsa.tables.schema import listing
 
 if TYPE_CHECKING:
-    from ellipsa.models.table import TableModel
+    from ellipsa.table_model.model import TableModel
 
 CHECK_FAILED = 1
 _READER_OPTIONS = ("encoding", "sheet", "skip_rows", "decimal", "na", "date_order", "header", "delimiter")
@@ -110,7 +110,7 @@ class Job:
         return rows.select(numbers)
 
     def load(self, path: str) -> "TableModel":
-        from ellipsa.models.table import TableModel
+        from ellipsa.table_model.model import TableModel
 
         if self.options.categorical:
             raise EllipsaError(f"{path} has settled its categories already. Give --categorical to ellipsa fit.")
@@ -122,7 +122,7 @@ class Job:
         return model
 
     def fit(self, rows: Rows) -> "TableModel":
-        from ellipsa.fit.table_models import table
+        from ellipsa.table_model.fitting import table
 
         return table(rows, rng=self.options.rng, progress=self.report)
 

@@ -12,9 +12,9 @@ from ellipsa.arrays import ColumnKey, Floats, Integers
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import require_share
 from ellipsa.estimators.base import Adapter, seed_of
-from ellipsa.fit import table_models
-from ellipsa.models.table.screener import Screener
 from ellipsa.progress import silent
+from ellipsa.table_model import fitting
+from ellipsa.table_model.rows.screener import Screener
 from ellipsa.tables.arrow import to_numpy
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
@@ -51,9 +51,9 @@ class OutlierDetector(OutlierMixin, Adapter):
         rng = generator(seed_of(self.random_state))
         rows = open_rows(self._training(X), mixed=True, categorical=self.categorical, keep_strays=True)
         if self.novelty:
-            self._screener = Screener(table_models.table(rows, rng=rng), self.alpha)
+            self._screener = Screener(fitting.table(rows, rng=rng), self.alpha)
         else:
-            self._screener = table_models.own_screener(rows, self.alpha, rng, silent)
+            self._screener = fitting.own_screener(rows, self.alpha, rng, silent)
         if (own := self._screener.own) is not None:
             self._keys, firsts = np.unique(_keys_of(rows.collect().values[own.positions]), return_index=True)
             self._held_out_scores = own.scores[firsts]

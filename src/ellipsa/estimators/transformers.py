@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from ellipsa import fit
 from ellipsa.arrays import ColumnKey, Floats
 from ellipsa.estimators.base import FLOATS, Adapter, is_frame, seed_of, weights_of
-from ellipsa.models.table import imputer
+from ellipsa.table_model.filling import imputer
 from ellipsa.tables.opening import open_rows
 
 

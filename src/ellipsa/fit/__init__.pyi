@@ -15,4 +15,4 @@ from .one_variable.normals import truncated_normal as truncated_normal
 from .regression.bayesian import bayesian as bayesian
 from .regression.heteroscedastic import heteroscedastic as heteroscedastic
 from .regression.linear import linear as linear
-from .table_models import table as table
+from .tables import table as table

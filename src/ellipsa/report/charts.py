@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ellipsa.analyses.verdict import PValueCounts
-    from ellipsa.models.table import TableModel
     from ellipsa.models.whitening import Whitening
+    from ellipsa.table_model.model import TableModel
 
 _SAMPLED_ROWS = 3000
 _PANELS_ACROSS = 3

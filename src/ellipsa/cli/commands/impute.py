@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from ellipsa.cli.cells import Head, value_counts
 from ellipsa.cli.job import Job
 from ellipsa.errors import require_share
-from ellipsa.models.table.imputer import Imputer
 from ellipsa.report import charts
 from ellipsa.report.summary import Listing, Section, Summary, tally
 from ellipsa.report.wording import count, percent, value_text
+from ellipsa.table_model.filling.imputer import Imputer
 from ellipsa.tables.arrow import to_arrow, to_numpy
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.rows import Block

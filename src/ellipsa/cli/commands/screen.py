@@ -10,11 +10,11 @@ from ellipsa.cli.cells import MOST_COLUMNS, label_position
 from ellipsa.cli.findings import Findings, Group
 from ellipsa.cli.job import Job
 from ellipsa.errors import require_share
-from ellipsa.models.table.screener import Screener
 from ellipsa.report import charts
 from ellipsa.report.summary import Cell, Listing, Section, Summary, tally
 from ellipsa.report.wording import chance, count, percent, shown
 from ellipsa.storage import is_model_file
+from ellipsa.table_model.rows.screener import Screener
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.formats.writing import with_columns
 from ellipsa.tables.rows import Block

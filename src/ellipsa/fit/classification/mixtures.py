@@ -7,11 +7,11 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
+from ellipsa.em.starts import Seeder
+from ellipsa.em.steps import scatter
 from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import cautious
 from ellipsa.fit.classification.summary import Summary, diagonals, smoothed_shares
-from ellipsa.fit.em import scatter
-from ellipsa.fit.starts import Seeder
 from ellipsa.kernels.cpu.mixtures import expectation
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.models.class_densities import Cells, log_densities

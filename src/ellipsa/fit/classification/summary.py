@@ -9,6 +9,7 @@ import numpy as np
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.moments import require_representable
 from ellipsa.distributions.stack import MixtureStack
+from ellipsa.em.steps import scatter
 from ellipsa.fit.classification.folds import Folds
 from ellipsa.fit.classification.passes import (
     class_moments,
@@ -20,7 +21,6 @@ from ellipsa.fit.classification.passes import (
     numbers_view,
 )
 from ellipsa.fit.convergence import variances_of
-from ellipsa.fit.em import scatter
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.interface import Components, Sums
 from ellipsa.linalg.covariance import EPSILON, require_full_covariance_fits

@@ -13,6 +13,7 @@ from ellipsa.distributions import parameters
 from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet
 from ellipsa.distributions.moments import MissingCellsError, Moments, moments_of, require_rows
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
+from ellipsa.em.steps import total_loglik
 from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit.covariance.estimators import Estimator, Sample, Shrunk, Sparse, free_entries
 from ellipsa.fit.covariance.incomplete import (
@@ -23,7 +24,6 @@ from ellipsa.fit.covariance.incomplete import (
     expected_moments,
     observed_cells,
 )
-from ellipsa.fit.em import total_loglik
 from ellipsa.linalg.covariance import require_full_covariance_fits, standardised
 from ellipsa.linalg.threading import blas_threads_for
 from ellipsa.progress import Progress, Reporter, reporting, silent

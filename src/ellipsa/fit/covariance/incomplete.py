@@ -9,8 +9,8 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.moments import Moments, require_representable
 from ellipsa.distributions.stack import MixtureStack
+from ellipsa.em import steps as em
 from ellipsa.errors import EllipsaError
-from ellipsa.fit import em
 from ellipsa.fit.convergence import MAX_STEPS, converge
 from ellipsa.linalg.covariance import standardised
 from ellipsa.linalg.relations import linear_relations

@@ -10,8 +10,8 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.distributions.stack import MixtureStack
+from ellipsa.em.starts import Seeder
 from ellipsa.fit.convergence import conditional_variances, variances_of
-from ellipsa.fit.starts import Seeder
 
 # How many of the cheapest merges, and of the best splits, are tried together.
 _TRIED = 2

@@ -9,11 +9,11 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, joined
+from ellipsa.em.starts import Seeder
 from ellipsa.fit.convergence import Ascent, converge
 from ellipsa.fit.mixtures.moves import moved
 from ellipsa.fit.mixtures.resolution import Resolution, resolution_of
 from ellipsa.fit.mixtures.steps import MixtureStep, is_diagonal, n_parameters, shaped
-from ellipsa.fit.starts import Seeder
 from ellipsa.progress import Reporter
 from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.schema import Schema

@@ -12,8 +12,8 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
+from ellipsa.em.steps import expect, maximise, total_loglik
 from ellipsa.fit.convergence import conditional_variances, variances_of
-from ellipsa.fit.em import expect, maximise, total_loglik
 from ellipsa.fit.mixtures.resolution import Resolution
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.interface import Components

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.fit.table_models.ensembles import thinned
-from ellipsa.models.table.encoding import Encoding
-from ellipsa.models.table.rules import TOLERANCE, Lookups, Rules, Sums
+from ellipsa.table_model.filling.rules import TOLERANCE, Lookups, Rules, Sums
+from ellipsa.table_model.mixture.encoding import Encoding
+from ellipsa.table_model.mixture.ensembles import thinned
 
 _MOST_ROWS = 3000
 _BROKEN_SHARE = 0.01

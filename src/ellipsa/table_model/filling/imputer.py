@@ -8,13 +8,13 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.models.table.forecasts import Forecasts
+from ellipsa.table_model.filling.forecasts import Forecasts
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
 from ellipsa.tables.coding import describe_value
 from ellipsa.tables.rows import Block, Rows
 
 if TYPE_CHECKING:
-    from ellipsa.models.table.model import TableModel
+    from ellipsa.table_model.model import TableModel
 
 
 class Imputation(NamedTuple):

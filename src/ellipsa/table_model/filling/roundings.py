@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.fit.table_models.tally import Tally
-from ellipsa.models.table.rounding import UNROUNDED, Rounding
+from ellipsa.table_model.filling.rounding import UNROUNDED, Rounding
+from ellipsa.table_model.mixture.tally import Tally
 
 _MOST_DECIMALS = 9
 _MOST_ATOMS = 12

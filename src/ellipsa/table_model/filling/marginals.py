@@ -12,8 +12,8 @@ from ellipsa.distributions.dirac import Dirac
 from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.univariate import Continuous
 from ellipsa.errors import EllipsaError
-from ellipsa.models.table.density import Density
-from ellipsa.models.table.encoding import Scales
+from ellipsa.table_model.mixture.density import Density
+from ellipsa.table_model.mixture.encoding import Scales
 from ellipsa.tables.schema import Schema
 
 

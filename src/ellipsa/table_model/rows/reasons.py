@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.models.table.forecasts import Forecasts
-from ellipsa.models.table.rounding import UNROUNDED, Rounding
+from ellipsa.table_model.filling.forecasts import Forecasts
+from ellipsa.table_model.filling.rounding import UNROUNDED, Rounding
 from ellipsa.tables.coding import describe_value
 from ellipsa.tables.schema import Column, Schema
 

@@ -9,13 +9,13 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.interface import Components
-from ellipsa.models.table.blame import blame
-from ellipsa.models.table.reasons import reasons
+from ellipsa.table_model.rows.blame import blame
+from ellipsa.table_model.rows.reasons import reasons
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
 from ellipsa.tables.rows import Block, Rows
 
 if TYPE_CHECKING:
-    from ellipsa.models.table.model import TableModel
+    from ellipsa.table_model.model import TableModel
 
 _LIKELY = 0.95
 # Past the worst cell, a label is named only where another was this likely.

@@ -11,14 +11,14 @@ from ellipsa.arrays import Array, ColumnKey, Floats, Seed, TableLike
 from ellipsa.display import Listing
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError, require_count, require_share
-from ellipsa.models.table.density import Density
-from ellipsa.models.table.forecasts import Forecasts, forecast
-from ellipsa.models.table.imputer import Imputation, Imputer
-from ellipsa.models.table.rounding import Rounding
-from ellipsa.models.table.rules import Rules
-from ellipsa.models.table.scoring import Scorer, Tail
-from ellipsa.models.table.screener import Screener
 from ellipsa.progress import Progress, reporting
+from ellipsa.table_model.filling.forecasts import Forecasts, forecast
+from ellipsa.table_model.filling.imputer import Imputation, Imputer
+from ellipsa.table_model.filling.rounding import Rounding
+from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.mixture.density import Density
+from ellipsa.table_model.rows.scoring import Scorer, Tail
+from ellipsa.table_model.rows.screener import Screener
 from ellipsa.tables.coding import decode_rows, describe_value, encode_value
 from ellipsa.tables.libraries import Library
 from ellipsa.tables.opening import open_rows
@@ -92,7 +92,7 @@ class TableModel(Fitted):
 
     def marginal(self, column: ColumnKey) -> Any:
         """One column's distribution under the given cells: a `Categorical`, a `Dirac` or a density (dates in days)."""
-        from ellipsa.models.table.marginals import marginal
+        from ellipsa.table_model.filling.marginals import marginal
 
         if isinstance(column, list | tuple):
             raise EllipsaError("marginal takes one column. For several together, use sample.")

@@ -8,18 +8,18 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, joined
-from ellipsa.fit.table_models import ensembles
-from ellipsa.fit.table_models.calibration import centred, fit_tail, fit_yardstick, rough_yardstick
-from ellipsa.fit.table_models.columns import Shapes
-from ellipsa.fit.table_models.groups import gross_rows, margins, populations
-from ellipsa.fit.table_models.plans import Plan
-from ellipsa.fit.table_models.trimming import Trimmer
 from ellipsa.kernels.threads import ordered_map
-from ellipsa.models.table.density import Density
-from ellipsa.models.table.encoding import Encoded, same_value
-from ellipsa.models.table.rules import Rules
-from ellipsa.models.table.scoring import Panel
 from ellipsa.progress import Reporter
+from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.fitting import ensembles
+from ellipsa.table_model.mixture.columns import Shapes
+from ellipsa.table_model.mixture.density import Density
+from ellipsa.table_model.mixture.encoding import Encoded, same_value
+from ellipsa.table_model.mixture.groups import gross_rows, margins, populations
+from ellipsa.table_model.mixture.plans import Plan
+from ellipsa.table_model.mixture.trimming import Trimmer
+from ellipsa.table_model.rows.calibration import centred, fit_tail, fit_yardstick, rough_yardstick
+from ellipsa.table_model.rows.scoring import Panel
 
 _ROUNDS = 3
 _STEPS_PER_ROUND = 3

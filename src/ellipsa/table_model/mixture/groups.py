@@ -5,12 +5,12 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, single
-from ellipsa.fit import em
-from ellipsa.fit.table_models import ensembles
+from ellipsa.em import steps as em
 from ellipsa.kernels.interface import Components
-from ellipsa.models.table.density import Density
-from ellipsa.models.table.encoding import Encoded
-from ellipsa.models.table.screener import FarGroups
+from ellipsa.table_model.fitting import ensembles
+from ellipsa.table_model.mixture.density import Density
+from ellipsa.table_model.mixture.encoding import Encoded
+from ellipsa.table_model.rows.screener import FarGroups
 
 _PILOT_COMPONENTS = 32
 _PILOT_WIDTH = 100

@@ -9,20 +9,20 @@ import numpy as np
 from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError
-from ellipsa.fit.table_models.bending import likeliest_shapes, with_totals_blurred
-from ellipsa.fit.table_models.calibration import fit_rarities, fit_reference
-from ellipsa.fit.table_models.columns import read_shapes
-from ellipsa.fit.table_models.crossing import CrossFit
-from ellipsa.fit.table_models.groups import far_groups
-from ellipsa.fit.table_models.influence import fit_influence
-from ellipsa.fit.table_models.plans import make_plan
-from ellipsa.fit.table_models.rules import find_rules
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.covariance import require_full_covariance_fits
-from ellipsa.models.table import TableModel
-from ellipsa.models.table.scoring import Scorer
-from ellipsa.models.table.screener import OwnRows, Screener
 from ellipsa.progress import Progress, Reporter, reporting
+from ellipsa.table_model.filling.rule_search import find_rules
+from ellipsa.table_model.mixture.bending import likeliest_shapes, with_totals_blurred
+from ellipsa.table_model.mixture.columns import read_shapes
+from ellipsa.table_model.mixture.crossing import CrossFit
+from ellipsa.table_model.mixture.groups import far_groups
+from ellipsa.table_model.mixture.plans import make_plan
+from ellipsa.table_model.model import TableModel
+from ellipsa.table_model.rows.calibration import fit_rarities, fit_reference
+from ellipsa.table_model.rows.influence import fit_influence
+from ellipsa.table_model.rows.scoring import Scorer
+from ellipsa.table_model.rows.screener import OwnRows, Screener
 from ellipsa.tables.distinct import distinct_owners
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows, choose_rows

@@ -5,10 +5,10 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
-from ellipsa.fit.table_models.columns import Shapes
-from ellipsa.fit.table_models.levels import Levels
-from ellipsa.fit.table_models.tally import Tally
-from ellipsa.models.table.encoding import Encoded
+from ellipsa.table_model.mixture.columns import Shapes
+from ellipsa.table_model.mixture.encoding import Encoded
+from ellipsa.table_model.mixture.levels import Levels
+from ellipsa.table_model.mixture.tally import Tally
 
 _TRIMMED = 0.1
 # Among more, no one value can decide a row's rank.

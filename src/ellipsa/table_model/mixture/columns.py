@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.fit.table_models.roundings import closed_set, fences, read_rounding
-from ellipsa.fit.table_models.tally import Tally
 from ellipsa.kernels.cpu import normal
 from ellipsa.kernels.cpu.lanes import elementwise
-from ellipsa.models.table.encoding import Encoding, Scales, same_value
-from ellipsa.models.table.rounding import Rounding
+from ellipsa.table_model.filling.rounding import Rounding
+from ellipsa.table_model.filling.roundings import closed_set, fences, read_rounding
+from ellipsa.table_model.mixture.encoding import Encoding, Scales, same_value
+from ellipsa.table_model.mixture.tally import Tally
 from ellipsa.tables.schema import Schema
 
 # Candidate origins of a logarithm lie this far beyond the short tail, in units of that tail's length.

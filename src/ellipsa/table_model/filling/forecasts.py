@@ -7,7 +7,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.mixture_quantiles import mixture_quantiles
-from ellipsa.models.table.density import Density
+from ellipsa.table_model.mixture.density import Density
 
 # Cells times components held at once.
 _CHUNK = 2**18

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.models.table.density import Density
+from ellipsa.table_model.mixture.density import Density
 
 if TYPE_CHECKING:
-    from ellipsa.models.table.model import TableModel
+    from ellipsa.table_model.model import TableModel
 
 _MOST_BLAMED = 12
 _CHUNK_CELLS = 2**18

@@ -4,11 +4,11 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.fit.table_models import ensembles
-from ellipsa.fit.table_models.columns import Shapes
-from ellipsa.fit.table_models.groups import gross_rows
-from ellipsa.models.table.encoding import Scales
-from ellipsa.models.table.rules import Rules
+from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.fitting import ensembles
+from ellipsa.table_model.mixture.columns import Shapes
+from ellipsa.table_model.mixture.encoding import Scales
+from ellipsa.table_model.mixture.groups import gross_rows
 
 _TRIAL_ROWS = 1000
 _TRIAL_COMPONENTS = 6

@@ -14,8 +14,8 @@ from ellipsa import kernels
 from ellipsa.arrays import Array, Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, single
 from ellipsa.kernels.interface import Components, Jury
-from ellipsa.models.table.encoding import Encoding, same_value
-from ellipsa.models.table.rules import Rules
+from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.mixture.encoding import Encoding, same_value
 from ellipsa.values import Frozen
 
 # The score of a cell that the model rules out, such as a word among numbers. Its p-value is 0.

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.fit.table_models.columns import Shapes
-from ellipsa.fit.table_models.levels import level_counts
-from ellipsa.fit.table_models.tally import Tally
-from ellipsa.models.table.encoding import Encoding
-from ellipsa.models.table.scoring import CERTAIN, Rarities, Tail, Yardstick, gap_terms
+from ellipsa.table_model.mixture.columns import Shapes
+from ellipsa.table_model.mixture.encoding import Encoding
+from ellipsa.table_model.mixture.levels import level_counts
+from ellipsa.table_model.mixture.tally import Tally
+from ellipsa.table_model.rows.scoring import CERTAIN, Rarities, Tail, Yardstick, gap_terms
 from ellipsa.tables.schema import Schema
 
 # A row less likely than this is left out of the calibration.

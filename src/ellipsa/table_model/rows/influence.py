@@ -3,9 +3,9 @@
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.fit.table_models.ensembles import thinned
-from ellipsa.fit.table_models.levels import Levels
-from ellipsa.models.table.encoding import Encoding
+from ellipsa.table_model.mixture.encoding import Encoding
+from ellipsa.table_model.mixture.ensembles import thinned
+from ellipsa.table_model.mixture.levels import Levels
 
 _MOST_ROWS = 2000
 _SLIGHT = 0.12

@@ -10,7 +10,7 @@ from ellipsa.distributions.stack import MixtureStack
 from ellipsa.kernels.cpu import normal
 from ellipsa.kernels.cpu.lanes import elementwise
 from ellipsa.kernels.interface import Components
-from ellipsa.models.table.encoding import Encoded, Encoding
+from ellipsa.table_model.mixture.encoding import Encoded, Encoding
 from ellipsa.values import Frozen
 
 # In spreads of the column.

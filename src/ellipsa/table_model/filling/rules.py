@@ -6,7 +6,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, Booleans, Floats, Integers
-from ellipsa.models.table.encoding import same_value
+from ellipsa.table_model.mixture.encoding import same_value
 from ellipsa.values import Frozen
 
 # In spreads of the columns. Sums that pass through float32 or a far origin stay well within it.

@@ -7,7 +7,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
-from ellipsa.fit.em import scatter
+from ellipsa.em.steps import scatter
 
 # Each component starts as if it had this many more rows, spread like the table's, so that none starts out flat.
 _PRIOR_ROWS = 0.01

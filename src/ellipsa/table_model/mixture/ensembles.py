@@ -7,11 +7,11 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, joined, single
-from ellipsa.fit import em
-from ellipsa.fit.starts import Seeder
-from ellipsa.fit.table_models.levels import Levels
+from ellipsa.em import steps as em
+from ellipsa.em.starts import Seeder
 from ellipsa.linalg.shrinkage import shrinkage_amount
-from ellipsa.models.table.encoding import Encoded
+from ellipsa.table_model.mixture.encoding import Encoded
+from ellipsa.table_model.mixture.levels import Levels
 
 # On the standardised scale. It keeps duplicated columns invertible, and any real difference between them glaring.
 _RIDGE = 1e-7

@@ -1,0 +1,1 @@
+"""Filling gaps and drawing rows that the table could hold."""

@@ -1,0 +1,1 @@
+"""The average of Gaussian mixtures that gives a table its joint density."""
