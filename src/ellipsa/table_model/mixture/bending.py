@@ -5,7 +5,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.table_model.filling.rules import Rules
-from ellipsa.table_model.fitting import ensembles
+from ellipsa.table_model.mixture import ensembles
 from ellipsa.table_model.mixture.columns import Shapes
 from ellipsa.table_model.mixture.encoding import Scales
 from ellipsa.table_model.mixture.groups import gross_rows

@@ -11,7 +11,7 @@ from ellipsa.distributions.stack import MixtureStack, joined
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.progress import Reporter
 from ellipsa.table_model.filling.rules import Rules
-from ellipsa.table_model.fitting import ensembles
+from ellipsa.table_model.mixture import ensembles
 from ellipsa.table_model.mixture.columns import Shapes
 from ellipsa.table_model.mixture.density import Density
 from ellipsa.table_model.mixture.encoding import Encoded, same_value

@@ -7,7 +7,7 @@ from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, single
 from ellipsa.em import steps as em
 from ellipsa.kernels.interface import Components
-from ellipsa.table_model.fitting import ensembles
+from ellipsa.table_model.mixture import ensembles
 from ellipsa.table_model.mixture.density import Density
 from ellipsa.table_model.mixture.encoding import Encoded
 from ellipsa.table_model.rows.screener import FarGroups
