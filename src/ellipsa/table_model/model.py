@@ -12,22 +12,20 @@ from ellipsa.display import Listing
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError, require_count, require_share
 from ellipsa.progress import Progress, reporting
-from ellipsa.table_model.filling.forecasts import Forecasts, forecast
+from ellipsa.table_model.filling import completion
+from ellipsa.table_model.filling.forecasts import Forecasts
 from ellipsa.table_model.filling.imputer import Imputation, Imputer
 from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.filling.rules import Rules
 from ellipsa.table_model.mixture.density import Density
 from ellipsa.table_model.rows.scoring import Scorer, Tail
 from ellipsa.table_model.rows.screener import Screener
-from ellipsa.tables.coding import decode_rows, describe_value, encode_value
+from ellipsa.tables.coding import describe_value, encode_value
 from ellipsa.tables.libraries import Library
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Schema, listing
 from ellipsa.values import Fitted
-
-_SAMPLED_CELLS = 2**19
-_CHANCES = 6
 
 
 class TableModel(Fitted):
@@ -106,51 +104,19 @@ class TableModel(Fitted):
 
     def sample_batches(self, n: int, rng: Seed = None) -> Iterator[Any]:
         """`sample` as a series of `pyarrow.Table`, for more rows than fit in memory."""
-        require_count("n", n, least=0)
-        rng, step = generator(rng), max(1, _SAMPLED_CELLS // len(self.conditions))
-        fractional = (self.rounding.decimals != 0) | (self.conditions % 1 > 0)
-        whole = [self.schema.names[position] for position in np.flatnonzero(~fractional)]
-        for start in range(0, max(n, 1), step):
-            yield decode_rows(
-                self.schema, self.completions(np.tile(self.conditions, (min(step, n - start), 1)), rng), whole
-            )
+        return completion.sample_batches(self, n, rng)
 
     def completions(self, values: Floats, rng: np.random.Generator) -> Floats:
         """Encoded rows (n, d) with their gaps drawn, and dressed like their columns."""
-        values = self.implied(values)
-        free, rounding = np.isnan(values), self.rounding
-        numbers = free & np.array([column.kind != "category" for column in self.schema.columns])
-        drawn, rows = values.copy(), np.arange(len(values))
-        # Cutting a draw off would pile rows up at the cut, so a row that could not be real gets a few more chances.
-        for _ in range(_CHANCES):
-            raw = self.density.completions(values[rows], rng)
-            kept = self.rules.kept(np.where(numbers[rows], rounding.dressed(raw, to_decimals=True), raw), free[rows])
-            drawn[rows] = np.where(numbers[rows], rounding.to_decimals(rounding.bounded(kept)), kept)
-            unreal = ((rounding.implausible(raw) | rounding.implausible(kept)) & numbers[rows]).any(axis=1)
-            rows = rows[unreal | self.rules.broken(drawn[rows]).any(axis=1)]
-            if not len(rows):
-                break
-        return drawn
+        return completion.completions(self, values, rng)
 
     def implied(self, values: Floats) -> Floats:
         """Encoded rows (n, d) with the gaps that the rules settle filled in."""
-        implied = self.rules.implied(values)
-        return values if implied is values else np.where(np.isnan(values), self.rounding.to_decimals(implied), values)
+        return completion.implied(self, values)
 
     def forecast(self, values: Floats, level: float | None, median: bool = False) -> Forecasts:
         """What is expected in each gap of encoded rows: exactly, where a rule settles it."""
-        implied = self.implied(values)
-        cells = forecast(self.density, implied, level, median)
-        if implied is values:
-            return cells
-        rows, columns = np.nonzero(np.isnan(values) & ~np.isnan(implied))
-        category = np.isin(columns, self.density.encoding.category_columns)
-        ends = np.where(category, np.nan, implied[rows, columns])
-        # The rule of succession, for a rule that the rows have kept.
-        chance = np.where(category, 1 - 1 / (self.n_reference_rows + 2), np.nan)
-        exact = (rows, columns, implied[rows, columns], ends, ends, chance)
-        cells = Forecasts._make(map(np.concatenate, zip(cells, exact, strict=True)))
-        return cells.take(np.lexsort((cells.columns, cells.rows)))
+        return completion.expected_cells(self, values, level, median)
 
     def with_conditions(self, values: Array) -> Array:
         """Encoded rows, with the given cells in place of missing ones."""
