@@ -1,13 +1,18 @@
 from . import estimators as estimators
 from . import fit as fit
 from . import plot as plot
+from .analyses.audit import audit as audit
+from .analyses.checking import check as check
 from .analyses.dependence import graph as graph
 from .analyses.description import describe as describe
 from .analyses.drifting import drift as drift
+from .analyses.findings import findings as findings
 from .analyses.imputation import impute as impute
+from .analyses.pooling import pool as pool
 from .analyses.prediction import Predictor as Predictor
 from .analyses.prediction import predict as predict
 from .analyses.prediction import predictor as predictor
+from .analyses.repair import fix as fix
 from .analyses.screening import screen as screen
 from .distributions.base import Distribution as Distribution
 from .distributions.bernoulli import Bernoulli as Bernoulli
@@ -36,5 +41,6 @@ from .models.whitening import Whitening as Whitening
 from .storage import load as load
 from .storage import save as save
 from .table_model.model import TableModel as TableModel
+from .tables.database import Database as Database
 from .tables.file import File as File
 from .values import FitInfo as FitInfo

@@ -8,7 +8,8 @@ import pytest
 
 import ellipsa as el
 from ellipsa.storage import archive, is_model_file
-from scripts.make_fixtures import LABELS, answers, examples
+from scripts.fixtures.distributions import LABELS
+from scripts.make_fixtures import answers, examples
 
 SEOUL = zoneinfo.ZoneInfo("Asia/Seoul")
 

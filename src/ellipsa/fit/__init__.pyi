@@ -13,6 +13,7 @@ from .one_variable.likelihood import maximum_likelihood as maximum_likelihood
 from .one_variable.normals import normal as normal
 from .one_variable.normals import truncated_normal as truncated_normal
 from .regression.bayesian import bayesian as bayesian
+from .regression.gaussian_process import gaussian_process as gaussian_process
 from .regression.heteroscedastic import heteroscedastic as heteroscedastic
 from .regression.linear import linear as linear
 from .tables import table as table

@@ -3,9 +3,9 @@
 import os
 from typing import Any, BinaryIO
 
+from ellipsa.consistency import InconsistentError
 from ellipsa.errors import EllipsaError
 from ellipsa.storage import archive, objects, versions
-from ellipsa.storage.checks import InconsistentError
 from ellipsa.tables.atomic import atomic_file
 from ellipsa.tables.file import PathLike
 from ellipsa.values import Frozen
@@ -29,6 +29,7 @@ def write(obj: Any, file: BinaryIO) -> None:
         raise EllipsaError(f"A {type(obj).__name__} cannot be saved. Give a distribution or a fitted model.")
     try:
         records, arrays = objects.flatten(obj)
+        objects.rebuild(records, arrays, versions.VERSION)
     except InconsistentError as error:
         raise EllipsaError(f"This {type(obj).__name__} would not load again, so it was not saved: {error}.") from error
     archive.write(file, versions.manifest_of(records), arrays)
@@ -43,7 +44,7 @@ def load(path: PathLike) -> Any:
             manifest = source.manifest()
             version = versions.version_of(manifest, name)
             arrays = source.arrays()
-        return objects.rebuild(versions.upgraded(manifest["objects"], arrays, version), arrays)
+        return objects.rebuild(manifest["objects"], arrays, version)
     except EllipsaError:
         raise
     except archive.SIGNS_OF_DAMAGE as error:

@@ -14,8 +14,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
+from ellipsa.consistency import require
 from ellipsa.errors import EllipsaError
-from ellipsa.storage.checks import require
 
 MANIFEST = "manifest.json"
 MAX_BYTES = 2 * 10**9

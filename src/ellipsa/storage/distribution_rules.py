@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.distributions.kernel.shapes import SHAPES
-from ellipsa.storage.checks import (
+from ellipsa.consistency import (
     conforms,
     distinct,
     finite,
@@ -17,18 +16,8 @@ from ellipsa.storage.checks import (
     shaped,
     sums_to_one,
 )
-
-
-def anything(it: Any) -> None:
-    """For a kind that its fields' types describe in full."""
-
-
-def column(it: Any) -> None:
-    distinct("levels", it.levels, len(it.levels) if it.kind == "category" else 0)
-
-
-def schema(it: Any) -> None:
-    distinct("column names", it.names, len(it.columns))
+from ellipsa.distributions.kernel.shapes import SHAPES
+from ellipsa.storage.kinds import Kind, Migrations
 
 
 def family(it: Any) -> None:
@@ -120,3 +109,40 @@ def kernel_density(it: Any) -> None:
 def likelihood_fit(it: Any) -> None:
     require(it.se.keys() == it.estimate.keys(), "se and estimate name different parameters")
     shaped(it, correlation=(len(it.estimate),) * 2)
+
+
+def whitening(it: Any) -> None:
+    width = it.gaussian.dim
+    reduced = it.method.startswith("pca")
+    finite(it, matrix=(min(len(it.matrix), width) if reduced else width, width))
+
+
+KINDS = {
+    "FitInfo": Kind("values.FitInfo"),
+    # One variable
+    "Normal": Kind("distributions.normal.Normal", family),
+    "NormalMeanPosterior": Kind("distributions.normal.NormalMeanPosterior", family),
+    "TruncatedNormal": Kind("distributions.truncated_normal.TruncatedNormal", family),
+    "StudentT": Kind("distributions.student_t.StudentT", family),
+    "Dirac": Kind("distributions.dirac.Dirac", family),
+    "Bernoulli": Kind("distributions.bernoulli.Bernoulli", family),
+    "Binomial": Kind("distributions.binomial.Binomial", family),
+    "Beta": Kind("distributions.beta.Beta", family),
+    "Categorical": Kind("distributions.categorical.Categorical", categorical),
+    "LikelihoodFit": Kind("fit.one_variable.likelihood.LikelihoodFit", likelihood_fit),
+    # Several variables
+    "NormalInverseGamma": Kind("distributions.normal_inverse_gamma.NormalInverseGamma", family),
+    "Dirichlet": Kind("distributions.dirichlet.Dirichlet", dirichlet),
+    "JointTable": Kind("distributions.joint_table.JointTable", joint_table),
+    "DiagonalCovariance": Kind("linalg.covariance.Diagonal", diagonal),
+    "CholeskyCovariance": Kind("linalg.covariance.Cholesky", cholesky),
+    "SparseInverseCovariance": Kind("linalg.covariance.SparseInverse", cholesky),
+    "SingularCovariance": Kind("linalg.covariance.Singular", singular),
+    "MultivariateNormal": Kind("distributions.multivariate_normal.MultivariateNormal", multivariate_normal),
+    "Moments": Kind("distributions.moments.Moments", moments),
+    "GaussianMixture": Kind("distributions.gaussian_mixture.GaussianMixture", gaussian_mixture),
+    "MixtureStack": Kind("distributions.stack.MixtureStack", mixture_stack),
+    "KernelDensity": Kind("distributions.kernel.density.KernelDensity", kernel_density),
+    "Whitening": Kind("models.whitening.Whitening", whitening),
+}
+MIGRATIONS: Migrations = {1: {}}

@@ -1,10 +1,10 @@
-"""What must hold of stored whitenings, classifiers and regressions, and of their parts."""
+"""What must hold of stored classifiers and regressions, and of their parts."""
 
 from typing import Any
 
 import numpy as np
 
-from ellipsa.storage.checks import (
+from ellipsa.consistency import (
     covers,
     finite,
     indices,
@@ -16,12 +16,7 @@ from ellipsa.storage.checks import (
     shaped,
     sums_to_one,
 )
-
-
-def whitening(it: Any) -> None:
-    width = it.gaussian.dim
-    reduced = it.method.startswith("pca")
-    finite(it, matrix=(min(len(it.matrix), width) if reduced else width, width))
+from ellipsa.storage.kinds import Kind, Migrations
 
 
 def parzen_windows(it: Any) -> None:
@@ -123,3 +118,28 @@ def predictor(it: Any) -> None:
 def _same_columns(first: Any, second: Any) -> None:
     sizes = [[len(column.levels) for column in schema.columns] for schema in (first, second)]
     require(sizes[0] == sizes[1], "the parts disagree on the columns")
+
+
+KINDS = {
+    # Classifiers
+    "Classifier": Kind("models.classifier.Classifier", classifier),
+    "ClassifierInputs": Kind("models.class_densities.Inputs"),
+    "ParzenWindows": Kind("models.class_densities.ParzenWindows", parzen_windows),
+    # Regressions
+    "LinearRegression": Kind("models.regression.linear.LinearRegression", linear_regression),
+    "BayesianRegression": Kind("models.regression.bayesian.BayesianRegression", bayesian_regression),
+    "HeteroscedasticRegression": Kind(
+        "models.regression.heteroscedastic.HeteroscedasticRegression", heteroscedastic_regression
+    ),
+    "RegressionEncoding": Kind("models.regression.inputs.Encoding", regression_encoding),
+    "RegressionInputs": Kind("models.regression.inputs.Inputs", regression_inputs),
+    "Spline": Kind("models.regression.splines.Spline", spline),
+    "Design": Kind("models.regression.design.Design", design),
+    "TargetScaling": Kind("models.regression.curves.Scaling", scaling),
+    "Curve": Kind("models.regression.curves.Curve", curve),
+    "LeastSquares": Kind("models.regression.least_squares.LeastSquares", least_squares),
+    "Precisions": Kind("models.regression.bayesian.Precisions", precisions),
+    "Predictor": Kind("analyses.prediction.Predictor", predictor),
+    "HeldOut": Kind("analyses.held_out.HeldOut"),
+}
+MIGRATIONS: Migrations = {1: {}}

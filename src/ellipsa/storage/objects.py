@@ -1,16 +1,16 @@
 """Between an object and a flat list of records, in which each object comes after those that it refers to."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ellipsa.consistency import InconsistentError, require
 from ellipsa.errors import EllipsaError
-from ellipsa.storage import catalogue, scalars
+from ellipsa.storage import catalogue, scalars, versions
 from ellipsa.storage.archive import ARRAY_TYPES
-from ellipsa.storage.checks import InconsistentError, conforms, require
+from ellipsa.storage.kinds import State, Step
 from ellipsa.storage.versions import Records
 from ellipsa.values import Frozen
 
@@ -22,34 +22,46 @@ def flatten(root: Frozen) -> tuple[Records, dict[str, Any]]:
     return flattener.records, flattener.arrays
 
 
-def rebuild(records: Records, arrays: Mapping[str, Any]) -> Frozen:
-    """The last record's object. Each object is checked before any other can use it."""
+def rebuild(records: Records, arrays: Mapping[str, Any], version: int) -> Frozen:
+    """The last record's object. Each object is brought up to date, and checked, before any other can use it."""
     require(isinstance(records, list) and records, "it lists no object")
-    built: list[Frozen] = []
+    built: list[Any] = []
     for record in records:
         name = record["kind"]
-        require(name in catalogue.KINDS, f"it holds a {name!r:.60}, which is not a kind of object that ellipsa saves")
-        cls = catalogue.KINDS[name].cls
-        wrong = record["fields"].keys() ^ {field.name for field in dataclasses.fields(cls)}
-        require(not wrong, f"{name} lacks, or should not have, the fields {sorted(wrong)!r:.120}")
-        instance = object.__new__(cls)
-        instance._set(**{field: _decode(value, built, arrays) for field, value in record["fields"].items()})
-        _check(name, instance)
-        built.append(instance)
+        steps = catalogue.steps_for(name, range(version, versions.VERSION))
+        known = steps or name in catalogue.KINDS
+        require(known, f"it holds a {name!r:.60}, which is not a kind of object that ellipsa saves")
+        state = {field: _decode(value, built, arrays) for field, value in record["fields"].items()}
+        built.append(_build(name, state, steps))
+    require(isinstance(built[-1], Frozen), "it holds only a part of a model")
     return built[-1]
+
+
+def _build(name: str, state: State, steps: list[Step]) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            for step in steps:
+                state = step(state)
+                if not isinstance(state, dict):
+                    return state
+            return catalogue.KINDS[name].build(state)
+    except (InconsistentError, EllipsaError) as error:
+        raise InconsistentError(f"in its {name}, {str(error).rstrip('.')}") from error
 
 
 class _Flattener:
     def __init__(self) -> None:
         self.records: Records = []
         self.arrays: dict[str, Any] = {}
-        self._references: dict[int, Any] = {}
+        # A state's arrays may be temporary, so each is kept beside its reference, lest its id be used again.
+        self._references: dict[int, tuple[Any, Any]] = {}
 
     def encode(self, value: Any) -> Any:
-        if isinstance(value, Frozen | np.ndarray):
+        if isinstance(value, Frozen | np.ndarray) or hasattr(value, "from_state"):
             if id(value) not in self._references:
-                self._references[id(value)] = self._object(value) if isinstance(value, Frozen) else self._array(value)
-            return self._references[id(value)]
+                reference = self._array(value) if isinstance(value, np.ndarray) else self._object(value)
+                self._references[id(value)] = reference, value
+            return self._references[id(value)][0]
         if not isinstance(value, np.generic) and _is_json(value):
             return value
         if isinstance(value, tuple):
@@ -59,10 +71,9 @@ class _Flattener:
         tag = scalars.tag_of(value)
         return {tag: self.encode(scalars.SCALARS[tag].parts(value))}
 
-    def _object(self, instance: Frozen) -> Any:
+    def _object(self, instance: Any) -> Any:
         name = catalogue.name_of(type(instance))
-        fields = {field: self.encode(value) for field, value in instance.__getstate__().items()}
-        _check(name, instance)
+        fields = {field: self.encode(value) for field, value in catalogue.KINDS[name].state_of(instance).items()}
         self.records.append({"kind": name, "fields": fields})
         return {"object": len(self.records) - 1}
 
@@ -77,7 +88,7 @@ def _is_json(value: Any) -> bool:
     return value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
 
 
-def _decode(value: Any, built: list[Frozen], arrays: Mapping[str, Any]) -> Any:
+def _decode(value: Any, built: list[Any], arrays: Mapping[str, Any]) -> Any:
     if isinstance(value, list):
         return tuple(_decode(item, built, arrays) for item in value)
     if not isinstance(value, dict):
@@ -92,13 +103,3 @@ def _decode(value: Any, built: list[Frozen], arrays: Mapping[str, Any]) -> Any:
     require(isinstance(content, list) and (tag == "dict" or tag in scalars.SCALARS), f"{tag!r:.60} is not a known type")
     parts = _decode(content, built, arrays)
     return dict(parts) if tag == "dict" else scalars.SCALARS[tag].build(*parts)
-
-
-def _check(name: str, instance: Any) -> None:
-    try:
-        for field in dataclasses.fields(instance):
-            require(conforms(getattr(instance, field.name), field.type), f"{field.name} has the wrong type")
-        with np.errstate(all="ignore"):
-            catalogue.KINDS[name].check(instance)
-    except (InconsistentError, EllipsaError) as error:
-        raise InconsistentError(f"in its {name}, {str(error).rstrip('.')}") from error

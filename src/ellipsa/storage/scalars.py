@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ellipsa.consistency import require
 from ellipsa.errors import EllipsaError
-from ellipsa.storage.checks import require
 
 
 class Scalar(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ellipsa.storage.checks import (
+from ellipsa.consistency import (
     covers,
     finite,
     level_table,
@@ -15,6 +15,7 @@ from ellipsa.storage.checks import (
     shaped,
     sums_to_one,
 )
+from ellipsa.storage.kinds import Kind, Migrations
 
 
 def scales(it: Any) -> None:
@@ -120,3 +121,22 @@ def _covers(stack: Any, coding: Any) -> int:
     covers(stack, width, coding.level_starts[-1])
     require(stack.covariances.ndim == 3, "the covariances are not full")
     return width
+
+
+KINDS = {
+    "TableModel": Kind("table_model.model.TableModel", table_model),
+    "TableScales": Kind("table_model.mixture.encoding.Scales", scales),
+    "TableEncoding": Kind("table_model.mixture.encoding.Encoding", encoding),
+    "TableDensity": Kind("table_model.mixture.density.Density", density),
+    "TableRounding": Kind("table_model.filling.rounding.Rounding", rounding),
+    "TablePanel": Kind("table_model.rows.scoring.Panel", panel),
+    "TableRules": Kind("table_model.filling.rules.Rules"),
+    "TableLookups": Kind("table_model.filling.rules.Lookups", lookups),
+    "TableSums": Kind("table_model.filling.rules.Sums", sums),
+    "TableYardstick": Kind("table_model.rows.scoring.Yardstick", yardstick),
+    "TableTail": Kind("table_model.rows.scoring.Tail", tail),
+    "TableRarities": Kind("table_model.rows.scoring.Rarities"),
+    "TableScorer": Kind("table_model.rows.scoring.Scorer"),
+    "ColumnDistribution": Kind("table_model.filling.marginals.ColumnDistribution", column_distribution),
+}
+MIGRATIONS: Migrations = {1: {}}

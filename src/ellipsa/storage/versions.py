@@ -1,19 +1,16 @@
-"""The format's version, and the steps that bring the files of earlier versions up to it."""
+"""The format's version."""
 
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from ellipsa.consistency import require
 from ellipsa.errors import EllipsaError
 from ellipsa.storage.archive import foreign
-from ellipsa.storage.checks import require
 
-# {"kind": name, "fields": {name: encoded value}} for each object.
+# {"kind": name, "fields": {name: encoded value}} for each object. The fields are its state.
 Records: TypeAlias = list[dict[str, Any]]
 
 FORMAT = "ellipsa"
-VERSION = 1
-# Entry n turns the records of version n into those of n + 1. It may add to the arrays, or replace them.
-MIGRATIONS: dict[int, Callable[[Records, dict[str, Any]], Records]] = {}
+VERSION = 2
 
 
 def manifest_of(records: Records) -> dict[str, Any]:
@@ -31,9 +28,3 @@ def version_of(manifest: Any, name: str) -> int:
             f"reads up to {VERSION}. Upgrade ellipsa."
         )
     return version
-
-
-def upgraded(records: Records, arrays: dict[str, Any], version: int) -> Records:
-    for earlier in range(version, VERSION):
-        records = MIGRATIONS[earlier](records, arrays)
-    return records

@@ -1,8 +1,8 @@
-"""The words in which the rules of each kind of object are written. Kernels trust shapes, so no file is trusted."""
+"""Checks on what a model file holds. Kernels trust shapes, so no file is trusted."""
 
 import types
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -46,11 +46,21 @@ def conforms(value: Any, annotation: Any) -> bool:
     return annotation is Any or isinstance(value, _NUMBERS.get(annotation, annotation))
 
 
+def typed(owner: Any, /, **annotations: Any) -> None:
+    """Each named part is of its type, such as `Floats`, `float | None` or `tuple[str, ...]`."""
+    for name, annotation in annotations.items():
+        require(conforms(_part(owner, name), annotation), f"{name} has the wrong type")
+
+
+def _part(owner: Any, name: str) -> Any:
+    return owner[name] if isinstance(owner, Mapping) else getattr(owner, name)
+
+
 def _rule(accepts: Callable[[Any], Any], wanted: str) -> Callable[..., None]:
     def check(owner: Any, /, **shapes: Shape) -> None:
-        """Each named field is None, or has its shape and only accepted values."""
+        """Each named part of an object or of a state is None, or has its shape and only accepted values."""
         for name, shape in shapes.items():
-            if (value := getattr(owner, name)) is not None:
+            if (value := _part(owner, name)) is not None:
                 require(np.shape(value) == shape, f"{name} has shape {np.shape(value)} and not {shape}")
                 require(np.all(accepts(value)), f"{name} must be {wanted}")
 
@@ -73,7 +83,7 @@ def same_count(what: str, *counts: int) -> None:
 
 def indices(owner: Any, name: str, stop: int) -> None:
     """The field is a list of positions below `stop`."""
-    positions = getattr(owner, name)
+    positions = _part(owner, name)
     require(positions.ndim == 1 and np.all((positions >= 0) & (positions < stop)), f"{name} are out of range")
 
 
