@@ -31,6 +31,7 @@ def _output(help: str) -> Any:
 Table = Annotated[str, _argument("TABLE", "A CSV, TSV, gzipped, Parquet or xlsx file, or a folder of Parquet files.")]
 TableOrModel = Annotated[str, _argument("TABLE|MODEL", "A table, or a model that ellipsa fit saved.")]
 Level = Annotated[float, option(takes="SHARE", help="The probability that each interval holds.")]
+Batch = Annotated[str | None, option(takes="COLUMN", help="Each day or value of this column is one past load.")]
 
 
 def command(function: Callable[..., "Summary"]) -> None:
@@ -57,7 +58,7 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(epilog="Exit status: 0 done, 1 a failed --check, 2 bad input.")
+@app.callback(epilog="Exit status: 0 done, 1 a failed check, 2 bad input.")
 def _ellipsa(
     version: Annotated[bool, option("--version", help="Show the version and exit.", callback=_show_version)] = False,
 ) -> None:
@@ -80,6 +81,39 @@ def screen(
     from ellipsa.cli.commands.screen import run
 
     return run(job, table, against, alpha, check, label, output)
+
+
+@command
+def check(
+    job: "Job",
+    table: Table,
+    against: Annotated[str, option(takes="MODEL|HISTORY", help="A model that ellipsa fit saved, or the past loads.")],
+    rules: Annotated[str | None, option(takes="FILE.toml", help="Also hold the load to these rules.")] = None,
+    batch: Batch = None,
+    alpha: Annotated[float, option(takes="SHARE", help="The share of normal loads that may fail.")] = 0.01,
+    junit: Annotated[
+        str | None, option(takes="FILE.xml", help="Write the result as JUnit XML, for a CI server.")
+    ] = None,
+    update: Annotated[bool, option("--update", help="If the load passes, add it to the saved model.")] = False,
+    accept: Annotated[bool, option("--accept", help="Add the load to the saved model even if it fails.")] = False,
+    output: Annotated[str | None, _output("Write a line per problem.")] = None,
+) -> "Summary":
+    """Pass or fail a new load, by how past loads have varied."""
+    from ellipsa.cli.commands.check import run
+
+    return run(job, table, against, rules, batch, alpha, junit, update, accept, output)
+
+
+@command
+def rules(
+    job: "Job",
+    source: TableOrModel,
+    output: Annotated[str, option("-o", "--output", takes="FILE.toml", help="Where to write the rules.")],
+) -> "Summary":
+    """Write the rules that a table keeps, for you to read and edit."""
+    from ellipsa.cli.commands.rules import run
+
+    return run(job, source, output)
 
 
 @command
@@ -189,8 +223,9 @@ def fit(
     job: "Job",
     table: Table,
     output: Annotated[str, option("-o", "--output", takes="MODEL.ellipsa", help="Where to save the model.")],
+    batch: Batch = None,
 ) -> "Summary":
-    """Save a model of a table, to screen, impute or sample with."""
+    """Save a model of a table or of past loads, to check, screen, impute or sample with."""
     from ellipsa.cli.commands.fit import run
 
-    return run(job, table, output)
+    return run(job, table, output) if batch is None else run(job, table, output, batch)
