@@ -2,11 +2,17 @@
 
 import html
 import numbers
+import sys
+import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-_MOST_LINES, _MOST_COLUMNS, _MOST_TEXT_LINES, _LONGEST_CELL = 12, 8, 40, 60
+Table = TypeVar("Table")
+
+_MOST_LINES, _MOST_COLUMNS, _MOST_TEXT_LINES, _LONGEST_CELL = 12, 8, 40, 160
 _SOFT = "opacity:.7;font-size:.9em"
+_MOST_FRAME_COLUMNS = 20
+_RESULTS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 class Listing(NamedTuple):
@@ -15,11 +21,43 @@ class Listing(NamedTuple):
     caption: str
     columns: Sequence[tuple[Any, Any]]
     """Each column's heading, and its numbers or texts."""
+    n_lines: int | None = None
+    """The length of the whole, where the columns hold only its start."""
+    most_columns: int = _MOST_COLUMNS
 
 
 def printable(line: str) -> str:
     """The line with any control character in a column's name or level spelled out."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)
+
+
+def frame_listing(caption: str, frame: Any) -> Listing:
+    """The start of a pandas, Polars or Arrow frame."""
+    import narwhals.stable.v2 as nw
+
+    whole = nw.from_native(frame, eager_only=True)
+    columns = [
+        (column.name, [None if gap else cell for cell, gap in zip(column.to_list(), column.is_null(), strict=True)])
+        for column in whole.head(_MOST_LINES).iter_columns()
+    ]
+    return Listing(caption, columns, len(whole), _MOST_FRAME_COLUMNS)
+
+
+def shown_as_table(table: Table) -> Table:
+    """The same `pyarrow.Table`, which IPython will show as HTML. Arrow tables from elsewhere look as they did."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is not None:
+        formatter = shell.display_formatter.formatters["text/html"]
+        if type(table) not in formatter:
+            formatter.for_type(type(table), _result_html)
+        _RESULTS[id(table)] = table
+    return table
+
+
+def _result_html(table: Any) -> str | None:
+    if _RESULTS.get(id(table)) is not table or not table.num_columns:
+        return None
+    return summary_html("pyarrow.Table", frame_listing(f"{len(table):,} rows", table), {}, ())
 
 
 def summary_html(title: str, body: Listing | str, facts: Mapping[str, Any], notes: Sequence[str]) -> str:
@@ -32,10 +70,10 @@ def summary_html(title: str, body: Listing | str, facts: Mapping[str, Any], note
 
 
 def _table(listing: Listing) -> str:
-    shown, n_lines = listing.columns[:_MOST_COLUMNS], len(listing.columns[0][1])
+    shown, n_lines = listing.columns[: listing.most_columns], listing.n_lines or len(listing.columns[0][1])
     lines = [[f"<th>{_cell(heading)}</th>" for heading, _ in shown]]
     lines += [[f"<td>{_cell(cells[line])}</td>" for _, cells in shown] for line in range(min(n_lines, _MOST_LINES))]
-    hidden = {"lines": n_lines - _MOST_LINES, "columns": len(listing.columns) - _MOST_COLUMNS}
+    hidden = {"lines": n_lines - _MOST_LINES, "columns": len(listing.columns) - len(shown)}
     rest = "".join(f'<div style="{_SOFT}">and {n:,} more {noun}</div>' for noun, n in hidden.items() if n > 0)
     rows = "".join(f"<tr>{''.join(line)}</tr>" for line in lines)
     return f' <span style="{_SOFT}">{_escaped(listing.caption)}</span><table>{rows}</table>{rest}'
@@ -52,7 +90,7 @@ def _text(text: str) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
         return f"{value:z,.0f}" if 1e4 <= abs(float(value)) < 1e15 else f"{value:z.5g}"
-    text = str(value)
+    text = "" if value is None else str(value)
     return _escaped(text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…")
 
 

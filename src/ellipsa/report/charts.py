@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from ellipsa.table_model.model import TableModel
 
 _SAMPLED_ROWS = 3000
-_PANELS_ACROSS = 3
 _MOST_PANELS = 12
 
 
@@ -34,31 +33,6 @@ def p_values(counts: "PValueCounts", alpha: float) -> Section:
     return _pictures(
         "Strange rows, against chance", Chart(caption, lambda ax: plot.calibration(counts, alpha=alpha, ax=ax))
     )
-
-
-def blamed_among_rest(rows: Rows, model: "TableModel", worst: Sequence[Mapping[str, Any]]) -> Section:
-    """For the first number columns blamed in `worst`: each against the number column that says most about it."""
-    numbers = [at for at, column in enumerate(model.schema.columns) if column.kind == "number"]
-    seen = [line for line in worst if line["value"] is not None and model.schema.position(line["column"]) in numbers]
-    sample = cache(partial(_sampled, rows))
-
-    def draw(name: str, ax: "Axes") -> None:
-        blamed, values = model.schema.position(name), sample().values
-        ringed = np.array([line["values"] for line in seen if line["column"] == name])
-        filled = ~np.isnan(ringed).all(axis=0)
-        partner = max((at for at in numbers if at != blamed), key=lambda at: (filled[at], model.influence[blamed, at]))
-        points = np.vstack([values, ringed, ringed])[:, [partner, blamed]]
-        pair = dict(zip((model.schema.names[partner], name), points.T, strict=True))
-        flagged = np.arange(len(points)) >= len(points) - len(ringed)
-        plot.ellipses(pair, flagged=flagged, levels=(), principal_axes=False, ax=ax)
-        ax.set_aspect("auto")
-        _drop_legend(ax)
-
-    names = list(dict.fromkeys(line["column"] for line in seen))[: _PANELS_ACROSS * (len(numbers) > 1)]
-    caption = (
-        "A ring is a listed row that is flagged for the column on the vertical axis. The dots are a sample of all rows."
-    )
-    return _pictures("Flagged cells among the rest", *_grid(caption, [partial(draw, name) for name in names], 3.2))
 
 
 def intervals(title: str, column: Column, estimates: Callable[[], Floats], level: float) -> Section:
@@ -86,7 +60,7 @@ def dependence(pairs: Any) -> Section:
 
 def whitened(fitted: "Whitening", rows: Rows) -> Section:
     caption = "Two of the columns. A row keeps its colour, and the ellipses that hold 50% and 95% become circles."
-    chart = Chart(caption, lambda *axes: plot.whitening(fitted, _sampled(rows), ax=axes), n_panels=2, height=4)
+    chart = Chart(caption, lambda *axes: plot.whitening(fitted, _sampled(rows), ax=axes), n_panels=2, width=7.5)
     return _pictures("Before and after", *[chart] * (len(fitted.names) > 1))
 
 
@@ -104,7 +78,8 @@ def distributions(title: str, caption: str, tables: Mapping[str, "Rows | TableMo
             _drop_legend(ax)
 
     caption += f" These are the first {_MOST_PANELS} of {len(names):,} columns." * (len(names) > _MOST_PANELS)
-    return _pictures(title, *_grid(caption, [partial(draw, name) for name in names[:_MOST_PANELS]], 2.3))
+    panels = [Chart("", partial(draw, name), height=2.3, width=3.1) for name in names[:_MOST_PANELS]]
+    return Section(title, caption, charts=panels, page_only=True)
 
 
 def model_beside_table(model: "TableModel", rows: Rows | None, names: Sequence[str]) -> Section:
@@ -115,17 +90,6 @@ def model_beside_table(model: "TableModel", rows: Rows | None, names: Sequence[s
 
 def _pictures(title: str, *charts: Chart) -> Section:
     return Section(title, charts=charts, page_only=True)
-
-
-def _grid(caption: str, panels: Sequence[Callable[["Axes"], None]], row_height: float) -> list[Chart]:
-    """One chart of all the panels, or none if there are none."""
-
-    def draw(*axes: "Axes") -> None:
-        for panel, ax in zip(panels, axes, strict=True):
-            panel(ax)
-
-    n_rows = -(-len(panels) // _PANELS_ACROSS)
-    return [Chart(caption, draw, len(panels), n_rows, n_rows * row_height)] if panels else []
 
 
 def _drop_legend(ax: "Axes") -> None:

@@ -3,7 +3,6 @@
 import base64
 import io
 import warnings
-from importlib.resources import files
 
 import jinja2
 import numpy as np
@@ -12,7 +11,6 @@ from ellipsa.report.inputs import by_kind, output_sentences
 from ellipsa.report.summary import Chart, Summary
 from ellipsa.report.wording import count, shown
 
-_WIDTH_INCHES = 9
 _MOST_COLUMNS_LISTED = 100
 _MOST_VECTOR_MARKS = 400
 _RASTER_DPI = 130
@@ -23,6 +21,7 @@ _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "ellipsa", "text.parse_math": 
 def render_page(command: str, summary: Summary, most: int) -> str:
     """`most` is the length of a list."""
     environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ellipsa", "report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -31,8 +30,7 @@ def render_page(command: str, summary: Summary, most: int) -> str:
     )
     environment.filters |= {"count": count, "image": _image, "sentences": output_sentences}
     environment.filters["by_kind"] = lambda readings: by_kind(readings, _MOST_COLUMNS_LISTED)
-    template = environment.from_string(files(__package__).joinpath("page.html.jinja").read_text("utf-8"))
-    return template.render(command=command, summary=summary, most=most)
+    return environment.get_template("page.html.jinja").render(command=command, summary=summary, most=most)
 
 
 def _image(chart: Chart) -> str:
@@ -43,9 +41,8 @@ def _image(chart: Chart) -> str:
 
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure((_WIDTH_INCHES, chart.height), layout="constrained")
-        grid = figure.add_gridspec(chart.n_rows, -(-chart.n_panels // chart.n_rows))
-        panels = [figure.add_subplot(grid[place]) for place in range(chart.n_panels)]
+        figure = Figure((chart.width, chart.height), layout="constrained")
+        panels = figure.subplots(1, chart.n_panels, squeeze=False)[0]
         chart.draw(*panels)
         for marks in (marks for panel in panels for marks in panel.collections):
             marks.set_rasterized(np.shape(marks.get_offsets())[0] > _MOST_VECTOR_MARKS)

@@ -16,6 +16,7 @@ class Cell(NamedTuple):
     bar: float | None = None
     """The length of a bar beside it, from 0 to 1."""
     marked: bool = False
+    suggested: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Listing:
     """The positions of the columns that align to the right."""
     total: int | None = None
     """For the top of a ranking or the start of a table: the length of the whole. The terminal shows fewer still."""
+    remarks: Sequence[str] = ()
+    """A sentence for each row, which the page sets below it."""
 
     def cells(self, most: int) -> list[list[Cell]]:
         rows = self.rows if self.total is None else self.rows[:most]
@@ -48,9 +51,9 @@ class Chart:
     caption: str
     draw: Callable[..., object]
     n_panels: int = 1
-    n_rows: int = 1
-    height: float = 3.6
-    """In inches, for a page that is nine wide."""
+    height: float = 3.4
+    width: float = 6.0
+    """In inches. The page sets narrow charts side by side, and a phone shows four inches without shrinking them."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,9 @@ class Section:
     listing: Listing | None = None
     charts: Sequence[Chart] = ()
     page_only: bool = False
+    terminal_only: bool = False
+    parts: Sequence["Section"] = ()
+    """For the page: sections within this one, each with its chart beside its listing."""
 
 
 class Input(NamedTuple):

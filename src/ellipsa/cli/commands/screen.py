@@ -70,7 +70,6 @@ def run(
             _groups([group for _, group in groups]),
             _worst(found, readings, label_at),
             _as_written(found, readings, label_at),
-            charts.blamed_among_rest(rows, model, found.worst),
             _blamed(found, job.options.n_printed),
             charts.p_values(found.p_values, alpha),
         ],
