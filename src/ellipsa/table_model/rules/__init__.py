@@ -1,0 +1,1 @@
+"""Rules that people read and edit: the file, its conditions, and the cells that break them."""

@@ -1,0 +1,123 @@
+"""The cells of a table by column name, as text, numbers or hashes, whatever types they came in."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.tables.arrow import holds, is_date, is_text, plain, text_array, to_arrow, to_numpy
+from ellipsa.tables.columns.dates import DateSpelling
+from ellipsa.tables.columns.labels import MISSING_LABELS, MISSING_NUMBERS
+from ellipsa.tables.columns.numbers import NumberSpelling
+from ellipsa.tables.columns.reading import Reading
+from ellipsa.tables.schema import Column
+
+
+class Cells:
+    """A table, with the readings that are known of its columns."""
+
+    def __init__(self, table: pa.Table, readings: Mapping[str, Reading]) -> None:
+        self.table, self._readings = table, readings
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def kind(self, name: str) -> str:
+        """Number, date or text."""
+        reading = self._readings.get(name)
+        return reading.column.kind if reading and reading.column and reading.column.kind != "category" else "text"
+
+    def written(self, name: str) -> pa.Array:
+        cells = plain(self.table[name])
+        if pa.types.is_floating(cells.type):
+            cells = to_arrow(to_numpy(cells))
+        try:
+            return cells if is_text(cells.type) else cells.cast(pa.string())
+        except pa.ArrowException:  # lists, records and bytes
+            return text_array([None if cell is None else str(cell) for cell in cells.to_pylist()])
+
+    def text(self, name: str, labels: Collection[str] = ()) -> pa.Array:
+        """The cells as `comparable` text, with null for a gap. None of `labels` means a gap."""
+        distinct = self.written(name).dictionary_encode()
+        reading = self._readings.get(name) or Reading(name, "ignored")
+        levels = map(str, reading.column.levels if reading.column else ())
+        words = {*(MISSING_LABELS if self.kind(name) == "text" else MISSING_NUMBERS), *map(str.lower, reading.na)}
+        words -= {label.lower() for label in (*labels, *levels)}
+        texts = comparable(distinct.dictionary)
+        gaps = among(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), words)
+        return texts.take(to_arrow(np.arange(len(texts)), gaps)).take(distinct.indices)
+
+    def numbers(self, name: str, kind: str | None = None) -> Floats:
+        """The cells as numbers or days, with NaN for a gap and for a cell of another kind."""
+        kind = kind or self.kind(name)
+        if kind == "text":
+            numbers = self.numbers(name, "number")
+            return np.where(np.isnan(numbers), self.numbers(name, "date"), numbers)
+        cells = plain(self.table[name])
+        reading = self._readings[name] if kind == self.kind(name) else Reading(name, "ignored")
+        typed = is_date(cells.type) if kind == "date" else _is_quantity(cells.type)
+        spelling = None if typed else reading.spelling or (DateSpelling() if kind == "date" else NumberSpelling())
+        column = Column(name, "date" if kind == "date" else "number")
+        reading = Reading(name, column.kind, column, spelling, reading.na)
+        values = np.asarray(reading.encode(cells if typed else self.written(name))[0], np.float64)
+        return np.where(np.isinf(values), np.nan, values)
+
+    def hashes(self, name: str) -> Integers:
+        """The same for the same value, in any file and on any machine."""
+        return text_hashes(self.text(name)) if self.kind(name) == "text" else number_hashes(self.numbers(name))
+
+
+def _is_quantity(kind: pa.DataType) -> bool:
+    return any(getattr(pa.types, f"is_{test}")(kind) for test in ("floating", "integer", "decimal", "duration", "time"))
+
+
+def comparable(text: pa.Array) -> pa.Array:
+    """Without what only tells of the program that wrote it: 17850.0 is 17850, and True is true."""
+    text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+    return pc.if_else(to_arrow(among(text, ("True", "False", "TRUE", "FALSE"))), pc.utf8_lower(text), text)
+
+
+def among(text: pa.Array, words: Iterable[str]) -> Booleans:
+    return holds(pc.is_in(text, text_array(list(words)).cast(text.type)))
+
+
+def present(text: pa.Array) -> Booleans:
+    return holds(text.is_valid())
+
+
+def matching(text: pa.Array, pattern: str) -> Booleans:
+    """Where the whole cell matches. Arrow's RE2 takes linear time, so no pattern can hang a run."""
+    return holds(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def text_hash(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=8).digest()
+
+
+def text_hashes(text: pa.Array) -> Integers:
+    """Zero for null."""
+    distinct = text.dictionary_encode()
+    hashes = np.frombuffer(b"".join([*map(text_hash, distinct.dictionary.to_pylist()), bytes(8)]), "<i8")
+    return hashes[to_numpy(distinct.indices, -1)]
+
+
+def number_hashes(values: Floats) -> Integers:
+    return mixed(np.where(np.isnan(values), np.inf, values + 0.0).view(np.int64))
+
+
+def joint_hashes(columns: Iterable[Integers], n: int) -> Integers:
+    joint = np.zeros(n, np.int64)
+    for hashes in columns:
+        joint = mixed(joint + hashes)
+    return joint
+
+
+def mixed(keys: Integers) -> Integers:
+    """The finaliser of SplitMix64, which spreads each bit of a key over all 64."""
+    bits = keys.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return (bits ^ (bits >> np.uint64(31))).view(np.int64)
