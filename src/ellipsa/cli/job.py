@@ -17,7 +17,7 @@ from ellipsa.progress import Reporter
 from ellipsa.report.summary import Input, Summary
 from ellipsa.storage import EXTENSION, is_model_file, load
 from ellipsa.tables.devices import on_device
-from ellipsa.tables.file import File, parquet_parts
+from ellipsa.tables.file import File, table_files
 from ellipsa.tables.formats.files import open_source
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.remote.cluster import on_cluster
@@ -44,7 +44,7 @@ class Job:
     def begin(self, inputs: Sequence[str | None], tables: Sequence[str | None] = (), model: str | None = None) -> None:
         """Check every name before the long work: the inputs, and the tables, model and report to be written."""
         for path in inputs:
-            if path is not None and not (os.path.isfile(os.path.expanduser(path)) or parquet_parts(path)):
+            if path is not None and not (os.path.isfile(os.path.expanduser(path)) or table_files(path)):
                 open_source(File(path))  # says what is wrong with it
         self.outputs.protect(*inputs)
         for path in tables:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ellipsa.arrays import Booleans
+from ellipsa.arrays import Booleans, Integers
 
 
 def to_arrow(values: Any, missing: Booleans | None = None, nan_is_null: bool = True) -> pa.Array:
@@ -78,9 +79,35 @@ def contiguous(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def plain(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array of a type that every compute function takes: no dictionary, and no view."""
-    if pa.types.is_dictionary(array.type):
-        array = array.cast(array.type.value_type)
-    return contiguous(array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array)
+    if (kind := without_views(array.type)) != array.type:
+        array = array.cast(kind)
+    return contiguous(array.cast(kind.value_type) if pa.types.is_dictionary(kind) else array)
+
+
+def with_cells(column: pa.Array | pa.ChunkedArray, rows: Integers, new: pa.Array) -> pa.Array:
+    """`column` with `new` in these rows. A dictionary keeps its order, and gains at its end any value that it lacks."""
+    positions = np.arange(len(column))
+    positions[rows] = len(column) + np.arange(len(rows))
+    values = pa.concat_arrays([plain(column).cast(new.type), new]).take(to_arrow(positions))
+    if not pa.types.is_dictionary(column.type):
+        return values
+    levels = pc.unique(pa.concat_arrays([contiguous(column).dictionary.cast(new.type), new.drop_null()]))
+    indices = pc.index_in(values, levels, skip_nulls=True).cast(column.type.index_type)
+    return pa.DictionaryArray.from_arrays(indices, levels, ordered=column.type.ordered)
+
+
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Most compute functions, `take` and `filter` among them, have no form for views."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(without_views(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        inner = kind.value_field.with_type(without_views(kind.value_type))
+        return pa.list_(inner) if pa.types.is_list(kind) else pa.large_list(inner)
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:

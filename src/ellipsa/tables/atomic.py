@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ellipsa.errors import EllipsaError
-from ellipsa.tables.file import PathLike, parquet_parts
+from ellipsa.tables.file import PathLike, table_files
+from ellipsa.tables.urls import sqlite_path
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -20,7 +21,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None
         raise EllipsaError(f"The output {name} is a folder. Name a file.")
     if os.path.exists(name):
         for source in filter(None, inputs):
-            for part in parquet_parts(source) or [os.path.expanduser(source)]:
+            for part in table_files(source) or [_location(source)]:
                 if os.path.exists(part) and os.path.samefile(part, name):
                     raise EllipsaError(f"The output {name} would overwrite the input {part}. Choose another name.")
         if not os.access(name, os.W_OK):
@@ -55,6 +56,11 @@ def atomic_file(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Itera
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def _location(source: PathLike) -> str:
+    name = os.path.expanduser(source)
+    return "/dev/stdin" if name == "-" else sqlite_path(name) or name
 
 
 def _is_device(name: str) -> bool:

@@ -5,21 +5,27 @@ import glob
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Literal, TypeAlias
 
 from ellipsa.errors import EllipsaError, require_choice, require_count
+from ellipsa.tables.urls import is_url, without_password
 from ellipsa.values import Frozen
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+TABLE_NAME = re.compile(r"\.((csv|tsv|tab|json|jsonl|ndjson)(\.gz)?|parquet|parq|pq|xls[xmb]?|ods)$", re.IGNORECASE)
+
+
+class EmptyTableError(EllipsaError):
+    """A file or a query that has no rows."""
 
 
 class File(Frozen):
     """A table in a file, for when its path alone does not settle how to read it.
 
     Args:
-        path: A CSV, TSV, gzipped, Parquet or xlsx file, or a folder or glob of Parquet files.
-        encoding: The text encoding. By default UTF-8, UTF-16, cp1252 and cp949 are told apart.
+        path: A CSV, TSV, JSON Lines, Parquet or xlsx file, a folder or glob of such files, or "-" for standard input.
+        encoding: The text encoding. By default it is detected, and doubt is an error.
         sheet: A workbook's sheet, by name or by position from 0.
         skip_rows: The number of lines above the header. By default a title is recognised.
         decimal: The decimal mark, "." or ",".
@@ -27,6 +33,9 @@ class File(Frozen):
         date_order: "dmy" or "mdy", for dates such as 03/04/2020.
         header: False if the first row is data. True if it holds the names although it looks like data.
         delimiter: The character between cells. By default a comma, semicolon, tab or bar is recognised.
+        skip_footer: The number of rows at the end that are not data. By default totals and averages are recognised.
+        quotes: False if a double quote is a character like any other. True if it encloses cells even where these
+            seem to hold whole rows.
     """
 
     path: str
@@ -38,6 +47,8 @@ class File(Frozen):
     date_order: str | None
     header: bool | None
     delimiter: str | None
+    skip_footer: int | None
+    quotes: bool | None
 
     def __init__(
         self,
@@ -51,14 +62,17 @@ class File(Frozen):
         date_order: Literal["dmy", "mdy"] | str | None = None,
         header: bool | None = None,
         delimiter: str | None = None,
+        skip_footer: int | None = None,
+        quotes: bool | None = None,
     ) -> None:
         if encoding is not None:
             try:
                 "".encode(encoding := codecs.lookup(encoding).name)
             except LookupError:
                 raise EllipsaError(f"There is no encoding {encoding!r}. Try utf-8, utf-16, cp1252 or cp949.") from None
-        if skip_rows is not None:
-            require_count(option("skip_rows"), skip_rows, least=0)
+        for name, count in (("skip_rows", skip_rows), ("skip_footer", skip_footer)):
+            if count is not None:
+                require_count(option(name), count, least=0)
         if decimal is not None:
             require_choice(option("decimal"), decimal, (".", ","))
         if date_order is not None:
@@ -69,30 +83,41 @@ class File(Frozen):
         words = tuple(map(str, na or ())) if isinstance(na, Iterable | None) and not isinstance(na, str) else (str(na),)
         self._set(path=os.path.expanduser(os.fsdecode(path)), encoding=encoding, sheet=sheet, skip_rows=skip_rows)
         self._set(decimal=decimal, na=words, date_order=date_order, header=header, delimiter=delimiter)
+        self._set(skip_footer=skip_footer, quotes=quotes)
 
     def __fspath__(self) -> str:
         return self.path
 
     def __str__(self) -> str:
-        return self.path
+        return without_password(self.path)
 
     def __repr__(self) -> str:
-        given = [f"{name}={value!r}" for name, value in self.__getstate__().items() if value not in (None, ())]
-        return f"File({', '.join(given)})"
+        fields = self.__getstate__() | {"path": str(self)}
+        given = [f"{name}={value!r}" for name, value in fields.items() if value not in (None, ())]
+        return f"{type(self).__name__}({', '.join(given)})"
 
 
-def parquet_parts(path: PathLike) -> list[str]:
-    """The files that a folder or a glob stands for, in natural order. Empty for any other path."""
+def table_files(path: PathLike) -> list[str]:
+    """The files of a folder or a glob, in natural order. Empty for any other path."""
     name = os.path.expanduser(path)
     if os.path.isdir(name):
-        # Spark and Dask keep their own records in files whose names begin with a dot or an underscore.
-        inside = (file.relative_to(name) for file in Path(name).rglob("*") if file.suffix in (".parquet", ".pq"))
-        found = [os.path.join(name, file) for file in inside if not any(part[0] in "._" for part in file.parts)]
+        found = []
+        for folder, inner, names in os.walk(name, onerror=_unreadable, followlinks=True):
+            inner[:] = [each for each in inner if not _is_bookkeeping(each)]
+            found += [os.path.join(folder, each) for each in names]
     else:
-        found = [] if os.path.exists(name) else glob.glob(name, recursive=True)
-    return sorted(
-        filter(os.path.isfile, found), key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file)
-    )
+        found = [] if os.path.exists(name) or is_url(name) else glob.glob(name, recursive=True)
+    files = (file for file in found if os.path.isfile(file) and not _is_bookkeeping(os.path.basename(file)))
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file))
+
+
+def _is_bookkeeping(name: str) -> bool:
+    """Spark and Dask begin the names of their own records with a dot or an underscore, and Excel its locks with ~$."""
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name and not TABLE_NAME.search(name))
+
+
+def _unreadable(error: OSError) -> None:
+    raise EllipsaError(f"Could not read {error.filename}: {error.strerror}.")
 
 
 def option(keyword: str) -> str:

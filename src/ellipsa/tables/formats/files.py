@@ -17,7 +17,7 @@ from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.numbers import NumberSpelling
 from ellipsa.tables.columns.planning import Plan
 from ellipsa.tables.columns.survey import Census
-from ellipsa.tables.file import File, PathLike, parquet_parts
+from ellipsa.tables.file import File, PathLike, table_files
 from ellipsa.tables.formats.source import Loader, Source
 from ellipsa.tables.remote.cluster import reads_files
 from ellipsa.tables.request import Request
@@ -48,7 +48,7 @@ def open_file(path: PathLike, request: Request) -> Rows:
 
 def open_source(file: File) -> Source:
     """The format goes by the file's first bytes, since names are often wrong."""
-    parts = parquet_parts(file)
+    parts = table_files(file)
     if os.path.isdir(file) and not parts:
         raise EllipsaError(f"{file.path} is a folder with no Parquet files in it. Name a file.")
     if not parts and not os.path.isfile(file):
