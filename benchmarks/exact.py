@@ -173,6 +173,75 @@ def student_t(count, rng):
     return worst
 
 
+def log_gamma_tails(a, x):
+    """A gamma is the limit of a scaled beta, whose fraction converges where mpmath's own series gives up."""
+    if a < 1000:
+        below, above = mp.gammainc(a, 0, x, regularized=True), mp.gammainc(a, x, mp.inf, regularized=True)
+        return log_of(below, above), log_of(above, below)
+    b = max(a, x) * mp.mpf(10) ** 35
+    return log_beta_tails(a, b, x / b, 1 - x / b)
+
+
+@mp.workdps(120)
+def gamma(count, rng):
+    worst = Worst()
+    for _ in range(count):
+        dist = el.Gamma(10 ** rng.uniform(*[(-1, 3), (-8, 14)][rng.integers(2)]), 2.0 ** rng.integers(-20, 20))
+        x = dist.mean() + dist.std() * sds_out(rng, dist.shape)
+        x = x if x > 0 else abs(signed_power(rng, -280, 0)) * dist.mean()
+        a, z = mp.mpf(dist.shape), mp.mpf(x) * dist.rate
+        below, above = log_gamma_tails(a, z)
+        worst.see("logcdf", dist.logcdf(x), below, (dist, x))
+        worst.see("logsf", dist.logsf(x), above, (dist, x))
+        worst.see("logpdf", dist.logpdf(x), a * mp.log(z) - z - mp.loggamma(a) - mp.log(x), (dist, x), floor=1)
+        entropy = a - mp.log(dist.rate) + mp.loggamma(a) + (1 - a) * mp.digamma(a)
+        worst.see("entropy", dist.entropy(), entropy, dist, floor=1)
+    return worst
+
+
+@mp.workdps(120)
+def poisson(count, rng):
+    worst = Worst()
+    for _ in range(count):
+        dist = el.Poisson(10 ** rng.uniform(*[(-1, 3), (-15, 15)][rng.integers(2)]))
+        count = abs(np.round(dist.mean() + (1 + dist.std()) * sds_out(rng, dist.var())))
+        k, rate = mp.mpf(count), mp.mpf(dist.rate)
+        above, below = log_gamma_tails(k + 1, rate)
+        worst.see("logcdf", dist.logcdf(count), below, (dist, count))
+        worst.see("logsf", dist.logsf(count), above, (dist, count))
+        worst.see("logpmf", dist.logpmf(count), k * mp.log(rate) - rate - mp.loggamma(k + 1), (dist, count))
+    return worst
+
+
+@mp.workdps(80)
+def negative_binomial(count, rng):
+    worst = Worst()
+    for _ in range(count):
+        dist = el.NegativeBinomial(10 ** rng.uniform(-3, 12), mu=10 ** rng.uniform(-6, 4))
+        count = abs(np.round(dist.mean() + (1 + dist.std()) * sds_out(rng, 0)))
+        size, mu, k = map(mp.mpf, (dist.size, dist.mu, count))
+        p = size / (size + mu)
+        below, above = log_beta_tails(size, k + 1, p, 1 - p)
+        worst.see("logcdf", dist.logcdf(count), below, (dist, count))
+        worst.see("logsf", dist.logsf(count), above, (dist, count))
+        mass = size * mp.log(p) + k * mp.log1p(-p) - mp.log(size + k) - log_beta(size, k + 1)
+        worst.see("logpmf", dist.logpmf(count), mass, (dist, count))
+    return worst
+
+
+@mp.workdps(70)
+def log_normal(count, rng):
+    worst = Worst()
+    for _ in range(count):
+        dist = el.LogNormal(rng.uniform(-20, 20), 10 ** rng.uniform(-1, 1))
+        x = np.exp(dist.mu + dist.sigma * rng.uniform(-37, 37))
+        z = (mp.log(x) - dist.mu) / dist.sigma
+        worst.see("logcdf", dist.logcdf(x), log_of(mp.ncdf(z), mp.ncdf(-z)), (dist, x))
+        worst.see("logsf", dist.logsf(x), log_of(mp.ncdf(-z), mp.ncdf(z)), (dist, x))
+        worst.see("logpdf", dist.logpdf(x), mp.log(mp.npdf(z) / x / dist.sigma), (dist, x), floor=1)
+    return worst
+
+
 # Each sweep, with the relative error that it must stay under.
 SWEEPS = {
     "Normal": (normal, 1e-14),
@@ -180,4 +249,8 @@ SWEEPS = {
     "StudentT": (student_t, 1e-11),
     "Beta": (beta, 1e-11),
     "Binomial": (binomial, 1e-11),
+    "Gamma": (gamma, 1e-11),
+    "Poisson": (poisson, 1e-11),
+    "NegativeBinomial": (negative_binomial, 1e-11),
+    "LogNormal": (log_normal, 1e-11),
 }

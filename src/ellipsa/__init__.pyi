@@ -17,10 +17,13 @@ from .analyses.screening import screen as screen
 from .distributions.base import Distribution as Distribution
 from .distributions.bernoulli import Bernoulli as Bernoulli
 from .distributions.beta import Beta as Beta
+from .distributions.beta_prime import BetaPrime as BetaPrime
 from .distributions.binomial import Binomial as Binomial
 from .distributions.categorical import Categorical as Categorical
 from .distributions.dirac import Dirac as Dirac
 from .distributions.dirichlet import Dirichlet as Dirichlet
+from .distributions.gamma import ChiSquared as ChiSquared
+from .distributions.gamma import Gamma as Gamma
 from .distributions.gaussian_mixture import GaussianMixture as GaussianMixture
 from .distributions.information import cross_entropy as cross_entropy
 from .distributions.information import entropy as entropy
@@ -29,10 +32,13 @@ from .distributions.information import kl as kl
 from .distributions.information import self_information as self_information
 from .distributions.joint_table import JointTable as JointTable
 from .distributions.kernel.density import KernelDensity as KernelDensity
+from .distributions.log_normal import LogNormal as LogNormal
 from .distributions.moments import Moments as Moments
 from .distributions.multivariate_normal import MultivariateNormal as MultivariateNormal
+from .distributions.negative_binomial import NegativeBinomial as NegativeBinomial
 from .distributions.normal import Normal as Normal
 from .distributions.normal_inverse_gamma import NormalInverseGamma as NormalInverseGamma
+from .distributions.poisson import Poisson as Poisson
 from .distributions.student_t import StudentT as StudentT
 from .distributions.truncated_normal import TruncatedNormal as TruncatedNormal
 from .errors import EllipsaError as EllipsaError

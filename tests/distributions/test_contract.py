@@ -22,6 +22,12 @@ FAMILIES = {
     "binomial": lambda u: el.Binomial(40, u),
     "categorical": lambda u: el.Categorical(np.stack([u / 2, 1 - u, 0 * u, u / 2], axis=-1), [7, -2, 0, 3]),
     "beta": lambda u: el.Beta(1 + 5 * u, 4),
+    "gamma": lambda u: el.Gamma(2 + u, 3 * u),
+    "chi-squared": lambda u: el.ChiSquared(10 * u),
+    "log-normal": lambda u: el.LogNormal(u, u),
+    "beta prime": lambda u: el.BetaPrime(3 + u, 20, 9 * u),
+    "poisson": lambda u: el.Poisson(15 * u),
+    "negative binomial": lambda u: el.NegativeBinomial(7.5, mu=10 * u),
     "dirichlet": lambda u: el.Dirichlet(np.stack([2 + u, 3 - u, 5 * u + 1], axis=-1)),
     "normal inverse gamma": lambda u: el.NormalInverseGamma(u, 2, 12 + u, 9),
 }

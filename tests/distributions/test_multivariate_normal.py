@@ -182,7 +182,7 @@ def test_one_column_has_tails_and_expectations():
     assert g.expect(np.square) == pytest.approx(7)
     assert el.kl(g, el.Normal.matching(g)) == pytest.approx(0, abs=1e-15)
     with pytest.raises(el.EllipsaError, match="one column"):
-        el.MultivariateNormal([1, 2], 1).cdf(0)
+        el.MultivariateNormal([1, 2], 1).ppf(0)
 
 
 def test_expectations_of_rows():

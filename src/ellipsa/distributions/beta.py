@@ -11,7 +11,7 @@ from ellipsa.distributions.categorical import Categorical
 from ellipsa.distributions.dirichlet import Dirichlet
 from ellipsa.distributions.numerics.gamma_functions import guess_beta_odds, log_beta_tails, log_beta_term
 from ellipsa.distributions.parameters import MAX_CELLS
-from ellipsa.distributions.univariate import Continuous
+from ellipsa.distributions.univariate import Continuous, inside
 from ellipsa.errors import EllipsaError, require_count
 
 _PLAIN_FORMULA = 100  # up to this a + b, the terms of the textbook log-density are too small to cancel
@@ -83,4 +83,4 @@ class Beta(Continuous):
         return np.where(odds < 1, odds / (1 + odds), 1 - 1 / (1 + odds))
 
     def _sample(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-        return rng.beta(self.a, self.b, shape)
+        return inside(rng.beta(self.a, self.b, shape), 0.0, 1.0)

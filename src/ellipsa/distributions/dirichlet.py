@@ -13,6 +13,7 @@ from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.categorical import Categorical
 from ellipsa.distributions.numerics.gamma_functions import LOG_2_PI, deviance, digamma_gap, stirling_error
+from ellipsa.distributions.univariate import inside
 from ellipsa.errors import EllipsaError, require_count
 
 # Under this sum of alphas, the textbook density loses under 1e-12 to cancellation.
@@ -104,12 +105,12 @@ class Dirichlet(Distribution):
         """Draw `n` sets of shares, of shape (n, *batch_shape, K)."""
         require_count("n", n, least=0)
         generator = parameters.generator(rng)
-        if not self.batch_shape:
+        shape = (n, *self.alpha.shape)
+        if not self.batch_shape and self.alpha.min() >= 1:
             return generator.dirichlet(self.alpha, n)
         # In logs, since the gamma draws of a small alpha underflow.
-        shape = (n, *self.alpha.shape)
         logs = np.log(generator.standard_gamma(self.alpha + 1, shape)) - generator.exponential(1 / self.alpha, shape)
-        return Categorical.from_logits(logs).probabilities.copy()
+        return inside(Categorical.from_logits(logs).probabilities, 0.0, 1.0)
 
     @property
     def _total(self) -> Floats:

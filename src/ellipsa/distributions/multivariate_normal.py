@@ -1,6 +1,7 @@
 """The Gaussian over several columns."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -11,10 +12,12 @@ from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
 from ellipsa.display import Listing
 from ellipsa.distributions import parameters
+from ellipsa.distributions.box_probability import box_probabilities
 from ellipsa.distributions.dirac import Dirac
 from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet, per_row
 from ellipsa.distributions.multivariate import Multivariate
 from ellipsa.distributions.normal import Normal
+from ellipsa.distributions.sampling_error import SamplingError
 from ellipsa.errors import EllipsaError, require_count, require_share
 from ellipsa.linalg.axes import axes_of
 from ellipsa.linalg.checks import checked_covariance, finite_array
@@ -26,6 +29,8 @@ from ellipsa.linalg.covariance import (
     require_full_covariance_fits,
     standardised,
 )
+from ellipsa.linalg.shrinkage import shrinkage_amount, shrunk
+from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Schema
 from ellipsa.values import FitInfo
@@ -70,22 +75,29 @@ class MultivariateNormal(Multivariate):
     mu: Floats
     covariance: Covariance
     schema: Schema
+    sampling_error: SamplingError | None
+    """None unless it was estimated from rows."""
 
     def __init__(self, mu: Any, cov: Any, names: Iterable[str] | None = None) -> None:
         mean = np.atleast_1d(finite_array("mu", mu))
         if mean.ndim != 1 or not len(mean):
             raise EllipsaError(f"mu has shape {mean.shape}; give one mean per column.")
         covariance = checked_covariance(cov, len(mean))
-        self._set(mu=mean, covariance=covariance, schema=_named(names, len(mean)), fit_info=None)
+        self._set(mu=mean, covariance=covariance, schema=_named(names, len(mean)), sampling_error=None, fit_info=None)
 
     @classmethod
     def trusted(
-        cls, mu: Floats, covariance: Covariance | Floats, schema: Schema, fit_info: FitInfo | None = None
+        cls,
+        mu: Floats,
+        covariance: Covariance | Floats,
+        schema: Schema,
+        fit_info: FitInfo | None = None,
+        sampling_error: SamplingError | None = None,
     ) -> Self:
         """Build one with no check and no copy, from a `Covariance`, a (d, d) matrix or (d,) variances."""
         gaussian = object.__new__(cls)
         form = covariance if isinstance(covariance, Covariance) else covariance_of(covariance)
-        gaussian._set(mu=mu, covariance=form, schema=schema, fit_info=fit_info)
+        gaussian._set(mu=mu, covariance=form, schema=schema, sampling_error=sampling_error, fit_info=fit_info)
         return gaussian
 
     @classmethod
@@ -96,7 +108,8 @@ class MultivariateNormal(Multivariate):
             raise EllipsaError(
                 "precision is singular, so some variance would be infinite. Give a positive definite one."
             )
-        return cls(mu, 1 / form.diagonal if isinstance(form, Diagonal) else form.precision(), names)
+        inverse = Diagonal(1 / form.diagonal) if isinstance(form, Diagonal) else form.narrowed(form.whitener().T)
+        return cls(mu, 1, names)._replace(covariance=inverse)
 
     def __repr__(self) -> str:
         names = f", names={self.names}" if self.schema.named and self.dim <= 24 else ""
@@ -193,26 +206,84 @@ class MultivariateNormal(Multivariate):
         """(n,): the log-density of each row's observed cells."""
         return per_row(X, self.schema, lambda block: self._alone.log_joints(block.values)[:, 0])
 
+    @cached_property
+    def _for_distances(self) -> "MultivariateNormal":
+        """Itself, unless it lies on a flat only because it was fitted to no more rows than it has columns."""
+        error = self.sampling_error
+        if error is None or error.shrinkage or error.freedom >= np.count_nonzero(self.var()):
+            return self
+        amount = shrinkage_amount(self.covariance.dense(), error.freedom)
+        covariance = shrunk(self.covariance.dense(), error.freedom, amount)
+        return MultivariateNormal.trusted(self.mu, covariance, self.schema, None, error._replace(shrinkage=amount))
+
     def mahalanobis(self, X: TableLike, squared: bool = False) -> Any:
-        """(n,): sqrt((x - mu)' cov^-1 (x - mu)) over each row's observed cells. Infinite off the support."""
+        """(n,): sqrt((x - mu)' cov^-1 (x - mu)) over each row's observed cells. Infinite off the support.
+
+        A fit to no more rows than columns would put every new row off its support, so it measures distances with
+        the covariance that the method "shrunk" gives.
+        """
+        alone = self._for_distances._alone
 
         def distances(block: Block) -> Array:
-            squares = self._alone.squared_distances(block.values)[:, 0]
+            squares = alone.squared_distances(block.values)[:, 0]
             return squares if squared else kernels.namespace(squares).sqrt(squares)
 
         return per_row(X, self.schema, distances)
 
-    def tail_probability(self, X: TableLike) -> Any:
-        """(n,): the probability that a draw lies farther out than each row, over the cells that the row has."""
+    def tail_probability(self, X: TableLike, *, in_sample: bool = False) -> Any:
+        """(n,): the probability that a new row lies farther out than each of these, over the cells that it has.
+
+        For a fitted Gaussian it allows for the error in the estimated mean and covariance.
+
+        Args:
+            in_sample: These are the rows that were fitted, which lie nearer than new ones do.
+        """
         from scipy import special
 
-        def tails(block: Block) -> Array:
-            squares = kernels.to_host(self._alone.squared_distances(block.values))[:, 0]
-            # With no dimension left a distance is zero or infinite, and any degrees of freedom give its tail.
-            freedom = np.maximum(self._alone.ranks(block.values)[:, 0], 1)
-            return kernels.beside(block.values, special.chdtrc(freedom, squares))
+        gaussian = self._for_distances
+        alone, error = gaussian._alone, gaussian.sampling_error
+        if in_sample and error is not None and error.shrinkage:
+            raise EllipsaError(
+                "in_sample needs the plain covariance of more rows than columns. Use screen to judge these rows."
+            )
 
-        return per_row(X, self.schema, tails)
+        def tails(values: Array) -> Floats:
+            squares = kernels.to_host(alone.squared_distances(values))[:, 0]
+            if error is not None and error.shrinkage:
+                return error.tails_under_shrinkage(squares, kernels.to_host(values), gaussian.covariance)
+            # With no dimension left a distance is zero or infinite, and any degrees of freedom give its tail.
+            ranks = np.maximum(alone.ranks(values)[:, 0], 1)
+            if error is None:
+                return special.chdtrc(ranks, squares)
+            return (error.tails_of_fitted if in_sample else error.tails_of_new)(squares, ranks)
+
+        return per_row(X, self.schema, lambda block: kernels.beside(block.values, tails(block.values)))
+
+    def cdf(self, x: Any) -> Any:
+        """P(X <= x in every column), for one point or for each row. A missing cell sets no limit.
+
+        With three or more correlated columns it is a seeded quasi-Monte Carlo estimate, good to about 1e-5.
+        """
+        return super().cdf(x) if self.dim == 1 else self.probability(-np.inf, x)
+
+    def logcdf(self, x: Any) -> Any:
+        """The log of `cdf`. With several columns it is no more accurate than that is."""
+        with np.errstate(divide="ignore"):
+            return super().logcdf(x) if self.dim == 1 else kernels.namespace(x).log(self.cdf(x))
+
+    def probability(self, a: Any, b: Any) -> Any:
+        """P(a < X <= b in every column), as accurate as `cdf`. A corner is a number, a point, or a table of them."""
+        if self.dim == 1:
+            return super().probability(a, b)
+        lower, upper = self._corners("a", a), self._corners("b", b)
+        shape = parameters.common_shape(columns=(self.dim,), a=lower.shape, b=upper.shape)
+        lower, upper = (np.broadcast_to(each, shape).reshape(-1, self.dim) for each in (lower, upper))
+        return kernels.beside(b, box_probabilities(lower, upper, self.mu, self.covariance)).reshape(shape[:-1])[()]
+
+    def _corners(self, name: str, given: Any) -> Floats:
+        if isinstance(given, Mapping | str | os.PathLike) or hasattr(type(given), "columns"):
+            return kernels.to_host(open_rows(given, like=self.schema).collect().values)
+        return parameters.numbers(name, given)
 
     def grad_logpdf(self, X: TableLike) -> Any:
         """(n, d): the score, -cov^-1 (x - mu), of each row's observed cells. NaN at a missing cell."""
@@ -247,7 +318,7 @@ class MultivariateNormal(Multivariate):
         kept = self._positions(columns if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns])
         if not len(kept):
             raise EllipsaError("No column is chosen. Give at least one.")
-        return self.trusted(self.mu[kept], self.covariance.marginal(kept), self._schema_of(kept))
+        return _derived(self.mu[kept], self.covariance.marginal(kept), self._schema_of(kept), self.sampling_error)
 
     def given(self, values: Mapping[ColumnKey, float]) -> "MultivariateNormal":
         """The Gaussian of the other columns, once these have these values."""
@@ -261,14 +332,16 @@ class MultivariateNormal(Multivariate):
             raise EllipsaError("Every column is given, so none is left to describe. Leave at least one out.")
         if not len(known):
             return self
-        margin = self.covariance if self.covariance.full_rank else self.covariance.marginal(known)
-        if isinstance(margin, Singular) and np.isinf(margin.squared_distances(cells[None], self.mu[known])[0]):
+        margin = self.marginal(known)
+        square = float(margin._alone.squared_distances(cells[None])[0, 0])
+        if isinstance(margin.covariance, Singular) and np.isinf(square):
             raise EllipsaError(
                 "The given values are impossible: they break a constant column or an exact relation between columns. "
                 "Correct them, or give fewer columns."
             )
         others, slopes, covariance = self.covariance.condition(known)
-        return self.trusted(self.mu[others] + slopes @ (cells - self.mu[known]), covariance, self._schema_of(others))
+        error = self.sampling_error and self.sampling_error.given(margin.rank, square)
+        return _derived(self.mu[others] + slopes @ (cells - self.mu[known]), covariance, self._schema_of(others), error)
 
     def affine(self, A: Any, b: Any = 0, names: Iterable[str] | None = None) -> "MultivariateNormal":
         """The Gaussian of A x + b, for A of shape (m, d) and b of shape (m,)."""
@@ -279,19 +352,23 @@ class MultivariateNormal(Multivariate):
             raise EllipsaError(
                 f"A has shape {matrix.shape} and b {offset.shape}; give A as (m, {self.dim}) and b as (m,) or a number."
             )
-        return self.trusted(matrix @ self.mu + offset, self.covariance.mapped(matrix), _named(names, len(matrix)))
+        # Shrinkage is towards these columns' own axes, which a map leaves behind.
+        error = None if self.sampling_error is None or self.sampling_error.shrinkage else self.sampling_error
+        return _derived(matrix @ self.mu + offset, self.covariance.mapped(matrix), _named(names, len(matrix)), error)
 
     def __add__(self, other: Any) -> "MultivariateNormal":
         if not isinstance(other, MultivariateNormal):
-            return self.trusted(self.mu + self._per_column("The shift", other), self.covariance, self.schema)
+            return _derived(
+                self.mu + self._per_column("The shift", other), self.covariance, self.schema, self.sampling_error
+            )
         if other.dim != self.dim:
             raise EllipsaError(f"One Gaussian has {self.dim} columns and the other {other.dim}. Give both the same.")
         other = other.marginal(self.names) if self.names and other.names else other
-        return self.trusted(self.mu + other.mu, self.cov() + other.cov(), self.schema)
+        return _derived(self.mu + other.mu, self.covariance.plus(other.covariance), self.schema, None)
 
     def __mul__(self, factor: Any) -> "MultivariateNormal":
         factors = self._per_column("The factor", factor)
-        return self.trusted(self.mu * factors, self.cov() * np.outer(factors, factors), self.schema)
+        return _derived(self.mu * factors, self.covariance.scaled(factors), self.schema, self.sampling_error)
 
     def _per_column(self, name: str, given: Any) -> Floats:
         values = parameters.finite(name, given)
@@ -310,6 +387,23 @@ class MultivariateNormal(Multivariate):
 
     def _schema_of(self, positions: Integers) -> Schema:
         return self.schema.select(positions.tolist()) if self.schema.named else Schema.of_numbers(len(positions))
+
+
+class MultivariateMeanPosterior(MultivariateNormal):
+    """Belief about the mean of rows whose own covariance, `noise`, is known. Get one from `fit.posterior`."""
+
+    noise: Covariance
+
+    def __init__(self, belief: MultivariateNormal, noise: Covariance) -> None:
+        self._set(**belief.__getstate__(), noise=noise)
+
+    def predictive(self) -> MultivariateNormal:
+        """The next row."""
+        return _derived(self.mu, self.covariance.plus(self.noise), self.schema, None)
+
+
+def _derived(mu: Floats, covariance: Covariance, schema: Schema, error: SamplingError | None) -> MultivariateNormal:
+    return MultivariateNormal.trusted(mu, covariance, schema, None, error)
 
 
 def _named(names: Iterable[str] | None, width: int) -> Schema:

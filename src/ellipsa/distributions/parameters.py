@@ -60,6 +60,11 @@ def whole(name: str, value: Any) -> Any:
     )
 
 
+def mean_count(name: str, value: Any) -> Any:
+    """Small enough that the counts about it are whole numbers in float64."""
+    return checked(name, value, lambda x: (x >= 0) & (x <= 1e15), "give a number from 0 to 1e15")
+
+
 def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
     """The shape that the named shapes broadcast to."""
     distinct = set(shapes.values()) - {()}

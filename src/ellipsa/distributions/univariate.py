@@ -242,11 +242,8 @@ class Continuous(Univariate):
         return np.where(agrees, integral, difference)
 
     def _expect(self, f: Callable[[Floats], Floats], batch_axes: int) -> Floats:
-        lower, upper = self.support()
-        inside = np.nextafter(lower, upper), np.nextafter(upper, lower)  # f may be singular at a bound
-
         def half(from_above: bool) -> Floats:
-            return integrate_tail(lambda q: f(np.clip(self._quantile(q, from_above), *inside)), batch_axes)
+            return integrate_tail(lambda q: f(inside(self._quantile(q, from_above), *self.support())), batch_axes)
 
         return half(False) + half(True)
 
@@ -309,6 +306,11 @@ class Discrete(Univariate):
 
     def support(self) -> tuple[Any, Any]:
         return self.ppf(0.0), self.ppf(1.0)
+
+
+def inside(x: Floats, lower: Any, upper: Any) -> Floats:
+    """What has rounded onto a bound, where a density may be infinite, goes to the nearest float within."""
+    return np.clip(x, np.nextafter(lower, upper), np.nextafter(upper, lower))
 
 
 def from_smaller_tail(below: Floats, above: Floats) -> tuple[Floats, Floats]:

@@ -12,6 +12,9 @@ from .one_variable.discrete import joint as joint
 from .one_variable.likelihood import maximum_likelihood as maximum_likelihood
 from .one_variable.normals import normal as normal
 from .one_variable.normals import truncated_normal as truncated_normal
+from .one_variable.positive import gamma as gamma
+from .one_variable.positive import log_normal as log_normal
+from .one_variable.positive import poisson as poisson
 from .regression.bayesian import bayesian as bayesian
 from .regression.gaussian_process import gaussian_process as gaussian_process
 from .regression.heteroscedastic import heteroscedastic as heteroscedastic

@@ -7,7 +7,13 @@ import numpy as np
 from ellipsa.arrays import Floats
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels import to_host
-from ellipsa.linalg.covariance import Covariance, covariance_of, require_full_covariance_fits, standardised
+from ellipsa.linalg.covariance import (
+    RANK_TOLERANCE,
+    Covariance,
+    covariance_of,
+    require_full_covariance_fits,
+    standardised,
+)
 
 # On the correlation scale, how far from symmetric or semi-definite the arithmetic that made a matrix may leave it.
 _DOUBLE_ROUNDING = 1e-10
@@ -41,7 +47,8 @@ def checked_covariance(given: Any, width: int, name: str = "cov") -> Covariance:
         return covariance_of(matrix)
 
     require_full_covariance_fits(width)
-    rounding = _SINGLE_ROUNDING if str(getattr(given, "dtype", "")).endswith("float32") else _DOUBLE_ROUNDING
+    single = np.asarray(to_host(given)).dtype == np.float32
+    rounding = _SINGLE_ROUNDING if single else _DOUBLE_ROUNDING
     sds = np.sqrt(diagonal)
     asymmetric = np.abs(matrix - matrix.T) > rounding * np.outer(sds, sds)
     if asymmetric.any():
@@ -52,7 +59,7 @@ def checked_covariance(given: Any, width: int, name: str = "cov") -> Covariance:
         )
     if (np.abs(matrix) > (1 + rounding) * np.outer(sds, sds)).any():
         raise _indefinite(name, "it implies a correlation beyond 1")
-    covariance = covariance_of(matrix + (matrix.T - matrix) / 2)
+    covariance = covariance_of(matrix + (matrix.T - matrix) / 2, _SINGLE_ROUNDING if single else RANK_TOLERANCE)
     if not covariance.full_rank:
         values = np.linalg.eigvalsh(standardised(matrix))
         if values[0] < -rounding * values[-1]:

@@ -1,11 +1,14 @@
 """One interface to a covariance matrix, in three forms: diagonal, Cholesky and rank-deficient.
 
-Rank is decided on the correlation scale, so the units of a column never change which form a matrix takes.
+Rank is decided on the correlation scale, so the units of a column never change which form a matrix takes. It is decided
+at the precision that the covariance came in. A factor resolves standard deviations as finely as a matrix resolves
+variances, so maps, sums and conditionals work on factors and never go back to the matrix.
 """
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -19,6 +22,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 # An eigenvalue of the correlation matrix under this share of the largest is rounding. The margin covers long sums,
 # and cells stored 1e9 standard deviations from zero.
 RANK_TOLERANCE = 256 * EPSILON
+# The same for a singular value of a standardised factor. The further margin is for maps that were themselves computed.
+FACTOR_TOLERANCE = 16 * RANK_TOLERANCE
 
 
 class Conditional(NamedTuple):
@@ -27,6 +32,15 @@ class Conditional(NamedTuple):
     others: Integers
     slopes: Floats
     covariance: "Covariance"
+
+
+class Accuracy(NamedTuple):
+    """How well a covariance is known, in standard deviations on the correlation scale."""
+
+    resolution: float = FACTOR_TOLERANCE
+    """A direction with less is flat."""
+    rounding: float = EPSILON**0.5
+    """How far off the flat rounding may put a point."""
 
 
 class Covariance(Frozen, ABC):
@@ -91,14 +105,47 @@ class Covariance(Frozen, ABC):
 
     def mapped(self, matrix: Floats) -> "Covariance":
         """The covariance of matrix @ x."""
-        factor = matrix @ self.factor()
+        factor, resolution = matrix @ self.factor(), self._accuracy.resolution
         sds, uncancelled = np.linalg.norm(factor, axis=1), np.abs(matrix) @ np.sqrt(self.variances())
         # Where terms cancel to within rounding, as a column less its duplicate does, the result is a constant.
-        constant = sds <= RANK_TOLERANCE * uncancelled
-        if not constant.any():
-            return covariance_of(factor @ factor.T)
-        factor[constant] = 0
-        return Singular(factor @ factor.T, np.where(constant, uncancelled, sds))
+        error = max(RANK_TOLERANCE, resolution**2) * uncancelled
+        factor[sds <= error] = 0
+        return _of_factor(
+            factor, np.where(sds <= error, uncancelled, np.maximum(sds, error / resolution)), self._accuracy
+        )
+
+    def scaled(self, factors: Floats) -> "Covariance":
+        """The covariance of factors * x."""
+        matrix, factor = self.dense() * np.outer(factors, factors), self.factor() * factors[:, None]
+        if self.full_rank and matrix.diagonal().all():
+            return Cholesky(matrix, factor * np.sign(factors))
+        return _of_factor(factor, self._units * np.abs(factors), self._accuracy, matrix)
+
+    def plus(self, other: "Covariance") -> "Covariance":
+        """The covariance of a sum of independent terms. A direction of either is kept, however small it is."""
+        if isinstance(self, Diagonal) and isinstance(other, Diagonal):
+            return Diagonal(self.diagonal + other.diagonal)
+        factor, scales = np.hstack([self.factor(), other.factor()]), np.hypot(self._units, other._units)
+        rank = self.dim
+        if not (self.full_rank or other.full_rank):
+            directions = factor * reciprocal(scales)[:, None]
+            directions = directions * reciprocal(np.linalg.norm(directions, axis=0))
+            coarsest = max(RANK_TOLERANCE**0.5, self._accuracy.resolution, other._accuracy.resolution)
+            rank = int(np.count_nonzero(np.linalg.svdvals(directions) > coarsest))
+        accuracy = Accuracy(*map(max, self._accuracy, other._accuracy))
+        return _of_factor(factor, scales, accuracy, self.dense() + other.dense(), max(rank, self.rank, other.rank))
+
+    def narrowed(self, factor: Floats) -> "Covariance":
+        """The covariance factor @ factor.T, for a (d, r) factor that spans the same directions as ours."""
+        return _of_factor(factor, np.linalg.norm(factor, axis=1), self._accuracy, least_rank=self.rank)
+
+    @property
+    def _units(self) -> Floats:
+        return np.sqrt(self.variances())
+
+    @property
+    def _accuracy(self) -> Accuracy:
+        return Accuracy()
 
     def _others(self, known: Integers) -> Integers:
         return np.delete(np.arange(self.dim), known)
@@ -135,6 +182,9 @@ class Diagonal(Covariance):
 
     def marginal(self, columns: Integers) -> Covariance:
         return Diagonal(self.diagonal[columns])
+
+    def scaled(self, factors: Floats) -> Covariance:
+        return covariance_of(self.diagonal * factors**2)
 
     def condition(self, known: Integers) -> Conditional:
         others = self._others(known)
@@ -174,8 +224,7 @@ class Cholesky(Covariance):
 
     def marginal(self, columns: Integers) -> "Cholesky":
         # A QR of the factor's rows cannot fail, however near the matrix is to losing rank.
-        upper = _triangle(self.lower[columns].T)
-        return Cholesky(self.matrix[np.ix_(columns, columns)], upper.T * np.sign(upper.diagonal()))
+        return Cholesky(self.matrix[np.ix_(columns, columns)], _lower(self.lower[columns]))
 
     def condition(self, known: Integers) -> Conditional:
         others, split = self._others(known), len(known)
@@ -193,41 +242,55 @@ class SparseInverse(Cholesky):
         return self.inverse.copy()
 
 
-class _Spectrum(NamedTuple):
-    """The standardised matrix is basis @ diag(values) @ basis.T, and `null` spans what that leaves out."""
-
-    values: Floats
-    basis: Floats
-    null: Floats
-    rounding: float
-
-
 class Singular(Covariance):
     """A matrix of less than full rank: its Gaussian lives on a flat of r dimensions, the support."""
 
     matrix: Floats
     scales: Floats
     """What counts as one unit of each column: its sd, before any conditioning. Zero for a constant."""
+    basis: Floats
+    """(d, r): orthonormal directions of the support, in those units."""
+    sds: Floats
+    """(r,): the standard deviation along each."""
+    resolution: float
+    rounding: float
 
-    @cached_property
-    def _spectrum(self) -> _Spectrum:
-        varying = np.flatnonzero(self.scales)
-        values, vectors = np.linalg.eigh(standardised(self.matrix, self.scales)[np.ix_(varying, varying)])
+    @classmethod
+    def of_matrix(cls, matrix: Floats, scales: Floats, tolerance: float = RANK_TOLERANCE) -> "Singular":
+        """It has full rank if no eigenvalue is under the share `tolerance` of the largest."""
+        varying = np.flatnonzero(scales)
+        values, vectors = np.linalg.eigh(standardised(matrix, scales)[np.ix_(varying, varying)])
         largest = values.max(initial=1.0)
-        kept = values > RANK_TOLERANCE * largest
-        embedded = np.zeros((self.dim, len(varying)))
-        embedded[varying] = vectors
-        rounding = np.abs(values[~kept]).max(initial=EPSILON * largest)
-        return _Spectrum(values[kept], embedded[:, kept], embedded[:, ~kept], float(rounding))
+        kept = values > tolerance * largest
+        basis = np.zeros((len(scales), kept.sum()))
+        basis[varying] = vectors[:, kept]
+        rounding = np.abs(values[~kept]).max(initial=max(EPSILON, tolerance**2) * largest)
+        return cls(matrix, scales, basis, np.sqrt(values[kept]), math.sqrt(tolerance * largest), math.sqrt(rounding))
 
     @property
     def rank(self) -> int:
-        return len(self._spectrum.values)
+        return len(self.sds)
+
+    @property
+    def _units(self) -> Floats:
+        return self.scales
+
+    @property
+    def _accuracy(self) -> Accuracy:
+        return Accuracy(self.resolution, self.rounding)
+
+    @cached_property
+    def _null(self) -> Floats:
+        """Orthonormal directions across the support, among the columns that vary."""
+        varying = np.flatnonzero(self.scales)
+        null = np.zeros((self.dim, len(varying) - self.rank))
+        null[varying] = np.linalg.qr(self.basis[varying], mode="complete")[0][:, self.rank :]
+        return null
 
     @cached_property
     def bound(self) -> Integers:
         """The columns that are constant, or take part in an exact relation."""
-        return np.flatnonzero((self.scales == 0) | (np.square(self._spectrum.null).sum(axis=1) > RANK_TOLERANCE))
+        return np.flatnonzero((self.scales == 0) | (np.square(self._null).sum(axis=1) > RANK_TOLERANCE))
 
     def dense(self) -> Floats:
         return self.matrix
@@ -236,10 +299,10 @@ class Singular(Covariance):
         return self.matrix.diagonal()
 
     def factor(self) -> Floats:
-        return self.scales[:, None] * self._spectrum.basis * np.sqrt(self._spectrum.values)
+        return self.scales[:, None] * self.basis * self.sds
 
     def whitener(self) -> Floats:
-        return (self._spectrum.basis / np.sqrt(self._spectrum.values)).T * reciprocal(self.scales)
+        return (self.basis / self.sds).T * reciprocal(self.scales)
 
     def log_det(self) -> float:
         return self._log_det
@@ -247,7 +310,7 @@ class Singular(Covariance):
     @cached_property
     def _log_det(self) -> float:
         # Householder QR keeps small rows accurate when the large ones come first.
-        upper = _triangle(self.factor()[np.argsort(-self.scales)])
+        upper: Any = np.linalg.qr(self.factor()[np.argsort(-self.scales)], mode="r")
         return 2 * float(np.log(np.abs(upper.diagonal())).sum())
 
     def squared_distances(self, values: Floats, centre: Floats) -> Floats:
@@ -263,46 +326,82 @@ class Singular(Covariance):
     @cached_property
     def _coordinates(self) -> tuple[Floats, Floats]:
         """(d, d): the whitener and then what is zero on the support; (d - r, 1): the rounding that each may show."""
-        relations, constants = self._spectrum.null.T * reciprocal(self.scales), np.eye(self.dim)[self.scales == 0]
-        leeway = np.repeat([4 * np.sqrt(self._spectrum.rounding), 0], [len(relations), len(constants)])
+        relations, constants = self._null.T * reciprocal(self.scales), np.eye(self.dim)[self.scales == 0]
+        leeway = np.repeat([4 * self.rounding, 0], [len(relations), len(constants)])
         return np.vstack([self.whitener(), relations, constants]), leeway[:, None]
 
     def marginal(self, columns: Integers) -> Covariance:
-        return _by_rank(self.matrix[np.ix_(columns, columns)], self.scales[columns])
+        return _of_factor(
+            self.factor()[columns], self.scales[columns], self._accuracy, self.matrix[np.ix_(columns, columns)]
+        )
 
     def condition(self, known: Integers) -> Conditional:
         others, factor = self._others(known), self.factor()
         whitener = self.marginal(known).whitener()
-        explained = np.linalg.qr((whitener @ factor[known]).T)[0]
-        left = factor[others] - factor[others] @ explained @ explained.T
-        determined = np.square(left * reciprocal(self.scales[others])[:, None]).sum(axis=1) <= RANK_TOLERANCE
-        left[determined] = 0
-        slopes = self.matrix[np.ix_(others, known)] @ whitener.T @ whitener
-        return Conditional(others, slopes, _by_rank(left @ left.T, self.scales[others]))
+        # The first directions of z, where x = factor @ z, are those that the known columns settle.
+        settled = whitener @ factor[known]
+        left = factor[others] @ np.linalg.qr(settled.T, mode="complete")[0][:, len(settled) :]
+        left[np.linalg.norm(left, axis=1) <= self.resolution * self.scales[others]] = 0
+        slopes = factor[others] @ settled.T @ whitener
+        return Conditional(others, slopes, _of_factor(left, self.scales[others], self._accuracy))
 
 
-def covariance_of(matrix: Floats) -> Covariance:
-    """The right form for a trusted symmetric positive semi-definite (d, d) matrix, or for (d,) variances."""
+def covariance_of(matrix: Floats, tolerance: float = RANK_TOLERANCE) -> Covariance:
+    """The right form for a trusted symmetric positive semi-definite (d, d) matrix, or for (d,) variances.
+
+    An eigenvalue of the correlation matrix under the share `tolerance` of the largest counts as zero.
+    """
     if matrix.ndim == 1:
         if len(matrix) > MAX_COLUMNS and not matrix.all():
             raise EllipsaError(
                 f"Column {matrix.argmin()} is constant, and past {MAX_COLUMNS:,} columns all must vary. Leave it out."
             )
-        return Diagonal(matrix) if matrix.all() else Singular(np.diag(matrix), np.sqrt(matrix))
+        if matrix.all():
+            return Diagonal(matrix)
+        basis = np.eye(len(matrix))[:, matrix > 0]
+        return Singular(np.diag(matrix), np.sqrt(matrix), basis, np.ones(basis.shape[1]), *Accuracy())
     sds = np.sqrt(matrix.diagonal())
     upper, failed = lapack.dpotrf(matrix.T, lower=False, clean=True)
     if not failed:
         candidate = Cholesky(matrix, upper.T)
-        # The trace of the inverse correlation bounds its largest eigenvalue, which spares most matrices an `eigh`.
-        whitener = candidate.whitener() * sds
-        if np.vdot(whitener, whitener) * len(matrix) * RANK_TOLERANCE < 1:
+        if _clearly_full(candidate, sds, tolerance * len(matrix)):
             return candidate
-    return _by_rank(matrix, sds)
+    singular = Singular.of_matrix(matrix, sds, tolerance)
+    return Cholesky(matrix, _lower(singular.factor()) if failed else upper.T) if singular.full_rank else singular
 
 
-def _by_rank(matrix: Floats, scales: Floats) -> Covariance:
-    singular = Singular(matrix, scales)
-    return Cholesky(matrix, lapack.dpotrf(matrix, lower=True)[0]) if singular.full_rank else singular
+def _of_factor(
+    factor: Floats, scales: Floats, accuracy: Accuracy, matrix: Floats | None = None, least_rank: int = 0
+) -> Covariance:
+    """The form of factor @ factor.T, for a (d, m) factor whose rows are accurate relative to `scales`."""
+    matrix = factor @ factor.T if matrix is None else matrix
+    if factor.shape[1] >= len(factor) and (lower := _lower(factor)).diagonal().all():
+        candidate = Cholesky(matrix, lower)
+        if least_rank == len(factor) or _clearly_full(candidate, scales, accuracy.resolution**2):
+            return candidate
+    varying = np.flatnonzero(scales)
+    vectors, sds, _ = np.linalg.svd(factor[varying] / scales[varying, None], full_matrices=False)
+    rank = int(max(np.count_nonzero(sds > accuracy.resolution), np.count_nonzero(sds[:least_rank] > EPSILON)))
+    if rank == len(factor):
+        return Cholesky(matrix, lower)
+    basis = np.zeros((len(factor), rank))
+    basis[varying] = vectors[:, :rank]
+    # A direction that is known to be real must outlast later decisions on rank.
+    resolution = min(accuracy.resolution, sds[:least_rank][:rank].min(initial=np.inf) / 16)
+    return Singular(matrix, scales, basis, sds[:rank], max(resolution, EPSILON), accuracy.rounding)
+
+
+def _clearly_full(candidate: Cholesky, scales: Floats, least_variance: float) -> bool:
+    """The trace of the inverse bounds the least eigenvalue, which spares most matrices a decomposition."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        whitener = candidate.whitener() * scales
+        return bool(np.vdot(whitener, whitener) * least_variance < 1)
+
+
+def _lower(factor: Floats) -> Floats:
+    """The Cholesky factor of factor @ factor.T"""
+    upper = triangle(factor.T)
+    return upper.T * np.sign(upper.diagonal())
 
 
 def _square(diagonal: Floats) -> Floats:
@@ -310,8 +409,11 @@ def _square(diagonal: Floats) -> Floats:
     return np.diag(diagonal)
 
 
-def _triangle(matrix: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
+def triangle(matrix: Floats) -> Floats:
+    """R of a QR decomposition. The large rows go first, which keeps what the small ones say."""
+    sizes = np.abs(matrix)
+    order = np.argsort(-(sizes * reciprocal(sizes.max(axis=0, initial=0))).max(axis=1, initial=0), kind="stable")
+    return np.asarray(np.linalg.qr(matrix[order], mode="r"))
 
 
 def reciprocal(scales: Floats) -> Floats:

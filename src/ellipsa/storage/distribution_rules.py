@@ -15,9 +15,11 @@ from ellipsa.consistency import (
     same_count,
     shaped,
     sums_to_one,
+    typed,
 )
 from ellipsa.distributions.kernel.shapes import SHAPES
-from ellipsa.storage.kinds import Kind, Migrations
+from ellipsa.linalg.covariance import Singular
+from ellipsa.storage.kinds import Kind, Migrations, State, adding
 
 
 def family(it: Any) -> None:
@@ -62,13 +64,25 @@ def cholesky(it: Any) -> None:
 
 def singular(it: Any) -> None:
     non_negative(it, scales=(it.scales.size,))
-    finite(it, matrix=it.scales.shape * 2)
+    positive(it, sds=(it.sds.size,), resolution=(), rounding=())
+    finite(it, matrix=it.scales.shape * 2, basis=(it.scales.size, it.sds.size))
+    require(it.sds.size <= np.count_nonzero(it.scales), "the rank exceeds the columns that vary")
     require(np.all(it.matrix.diagonal() >= 0), "a variance is negative")
 
 
 def multivariate_normal(it: Any) -> None:
     finite(it, mu=(max(1, it.covariance.dim),))
     same_count("columns", len(it.mu), it.covariance.dim, len(it.schema.columns))
+
+
+def mean_posterior(it: Any) -> None:
+    multivariate_normal(it)
+    same_count("columns", it.dim, it.noise.dim, it.noise.rank)
+
+
+def sampling_error(it: Any) -> None:
+    positive(it, freedom=(), divisor=(), leverage=())
+    require(0 <= it.shrinkage <= 1, "shrinkage is not a share")
 
 
 def moments(it: Any) -> None:
@@ -108,6 +122,7 @@ def kernel_density(it: Any) -> None:
 
 def likelihood_fit(it: Any) -> None:
     require(it.se.keys() == it.estimate.keys(), "se and estimate name different parameters")
+    require(all(len(it.bounds[name]) == 2 for name in it.estimate), "a parameter has no pair of bounds")
     shaped(it, correlation=(len(it.estimate),) * 2)
 
 
@@ -115,6 +130,12 @@ def whitening(it: Any) -> None:
     width = it.gaussian.dim
     reduced = it.method.startswith("pca")
     finite(it, matrix=(min(len(it.matrix), width) if reduced else width, width))
+
+
+def _singular_with_its_basis(state: State) -> State:
+    typed(state, matrix=Floats, scales=Floats)
+    finite(state, matrix=(state["scales"].size,) * 2)
+    return Singular.of_matrix(state["matrix"], state["scales"]).__getstate__()
 
 
 KINDS = {
@@ -128,6 +149,15 @@ KINDS = {
     "Bernoulli": Kind("distributions.bernoulli.Bernoulli", family),
     "Binomial": Kind("distributions.binomial.Binomial", family),
     "Beta": Kind("distributions.beta.Beta", family),
+    "Gamma": Kind("distributions.gamma.Gamma", family),
+    "ChiSquared": Kind("distributions.gamma.ChiSquared", family),
+    "Poisson": Kind("distributions.poisson.Poisson", family),
+    "LogNormal": Kind("distributions.log_normal.LogNormal", family),
+    "NegativeBinomial": Kind("distributions.negative_binomial.NegativeBinomial", family),
+    "BetaPrime": Kind("distributions.beta_prime.BetaPrime", family),
+    "PrecisionPosterior": Kind("distributions.gamma.PrecisionPosterior", family),
+    "GammaRatePosterior": Kind("distributions.gamma.GammaRatePosterior", family),
+    "LogNormalMedianPosterior": Kind("distributions.log_normal.LogNormalMedianPosterior", family),
     "Categorical": Kind("distributions.categorical.Categorical", categorical),
     "LikelihoodFit": Kind("fit.one_variable.likelihood.LikelihoodFit", likelihood_fit),
     # Several variables
@@ -139,10 +169,18 @@ KINDS = {
     "SparseInverseCovariance": Kind("linalg.covariance.SparseInverse", cholesky),
     "SingularCovariance": Kind("linalg.covariance.Singular", singular),
     "MultivariateNormal": Kind("distributions.multivariate_normal.MultivariateNormal", multivariate_normal),
+    "MultivariateMeanPosterior": Kind("distributions.multivariate_normal.MultivariateMeanPosterior", mean_posterior),
+    "SamplingError": Kind("distributions.sampling_error.SamplingError", sampling_error),
     "Moments": Kind("distributions.moments.Moments", moments),
     "GaussianMixture": Kind("distributions.gaussian_mixture.GaussianMixture", gaussian_mixture),
     "MixtureStack": Kind("distributions.stack.MixtureStack", mixture_stack),
     "KernelDensity": Kind("distributions.kernel.density.KernelDensity", kernel_density),
     "Whitening": Kind("models.whitening.Whitening", whitening),
 }
-MIGRATIONS: Migrations = {1: {}}
+MIGRATIONS: Migrations = {
+    1: {
+        "LikelihoodFit": lambda state: {**state, "bounds": dict.fromkeys(state["estimate"], (-np.inf, np.inf))},
+        "MultivariateNormal": adding(sampling_error=None),
+        "SingularCovariance": _singular_with_its_basis,
+    }
+}

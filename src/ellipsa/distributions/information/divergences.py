@@ -9,10 +9,13 @@ from ellipsa.arrays import Floats
 from ellipsa.distributions.beta import Beta
 from ellipsa.distributions.binomial import Binomial
 from ellipsa.distributions.dirichlet import Dirichlet
+from ellipsa.distributions.gamma import GammaFamily
+from ellipsa.distributions.log_normal import LogNormal
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.normal_inverse_gamma import NormalInverseGamma
 from ellipsa.distributions.numerics.gamma_functions import LOG_2_PI, deviance, digamma_gap, stirling_error
+from ellipsa.distributions.poisson import Poisson
 from ellipsa.distributions.truncated_normal import TruncatedNormal
 from ellipsa.linalg.covariance import Diagonal, Singular
 
@@ -41,7 +44,7 @@ def _normals(p: Normal, q: Normal) -> Floats:
     return _of_scales(p.sigma, q.sigma) + 0.5 * ((p.mu - q.mu) / q.sigma) ** 2
 
 
-def _from_normal(p: TruncatedNormal | Beta, q: Normal) -> Floats:
+def _from_normal(p: TruncatedNormal | Beta | GammaFamily | LogNormal, q: Normal) -> Floats:
     squares = (p.std() / q.sigma) ** 2 + ((p.mean() - q.mu) / q.sigma) ** 2
     return np.log(q.sigma) + 0.5 * (LOG_2_PI + squares) - p.entropy()
 
@@ -76,17 +79,24 @@ def _dirichlets(p: Dirichlet, q: Dirichlet) -> Floats:
     return parts.sum(axis=-1) - _gamma_remainder(alpha.sum(axis=-1), total)
 
 
+def _of_gammas(shape: Any, rate: Any, other_shape: Any, other_rate: Any) -> Floats:
+    return deviance(other_shape, shape * (other_rate / rate)) + _gamma_remainder(shape, other_shape)
+
+
 def _normal_inverse_gammas(p: NormalInverseGamma, q: NormalInverseGamma) -> Floats:
-    variances = deviance(q.alpha, p.alpha * (q.beta / p.beta)) + _gamma_remainder(p.alpha, q.alpha)
+    variances = _of_gammas(p.alpha, p.beta, q.alpha, q.beta)
     means = deviance(p.kappa, q.kappa) / p.kappa + q.kappa * p.alpha * ((p.mu - q.mu) / np.sqrt(p.beta)) ** 2
     return variances + means / 2
 
 
 _FORMULAS: list[tuple[Any, type, Callable[[Any, Any], Any]]] = [
     (Normal, Normal, _normals),
-    (TruncatedNormal | Beta, Normal, _from_normal),
+    (TruncatedNormal | Beta | GammaFamily | LogNormal, Normal, _from_normal),
     (MultivariateNormal, MultivariateNormal, _gaussians),
     (Binomial, Binomial, _binomials),
+    (Poisson, Poisson, lambda p, q: deviance(p.rate, q.rate)),
+    (LogNormal, LogNormal, lambda p, q: _normals(p.of_log, q.of_log)),
+    (GammaFamily, GammaFamily, lambda p, q: _of_gammas(*p.shape_and_rate, *q.shape_and_rate)),
     (Beta, Beta, lambda p, q: _dirichlets(p.as_dirichlet(), q.as_dirichlet())),
     (Dirichlet, Dirichlet, _dirichlets),
     (NormalInverseGamma, NormalInverseGamma, _normal_inverse_gammas),

@@ -11,6 +11,8 @@ from ellipsa.kernels.cpu.lanes import elementwise
 
 LOG_2_PI = math.log(2 * math.pi)
 _SPAN = 2**14
+# Below the first, a gamma's lower tail is a pure power. Above the second, the log of its upper tail is -x.
+_LEAST_X, _MOST_X = 1e-200, 1e200
 
 
 def stirling_error(a: Any) -> Floats:
@@ -53,6 +55,34 @@ def log_beta_tails(a: Any, b: Any, x: Any, y: Any) -> tuple[Floats, Floats]:
             near[piled] = np.where(usable, np.log1p(-mass), near[piled])
             far[piled] = np.where(usable, np.log(mass), far[piled])
     return below, above
+
+
+def log_gamma_term(a: Any, x: Any) -> Floats:
+    """log(x**a exp(-x) / Gamma(a)), for finite x."""
+    return 0.5 * (np.log(a) - LOG_2_PI) - stirling_error(a) - deviance(a, x)
+
+
+def log_gamma_tails(a: Any, x: Any) -> tuple[Floats, Floats]:
+    """The logs of Gamma(a, 1)'s mass below and above x >= 0."""
+    inner = np.clip(x, _LEAST_X, _MOST_X)
+    b = _endless(np.maximum(a, inner))
+    below, above = log_beta_tails(a, b, inner / b, 1.0)
+    if np.any(inner != x):
+        below = np.where(x < inner, below + a * np.log(x / inner), below)
+        above = np.where(x < inner, np.where(below < -1, np.log1p(-np.exp(below)), np.log(-np.expm1(below))), above)
+        above = np.where(x > inner, above - (x - inner), above)
+    return below, above
+
+
+def guess_gamma_quantile(a: Any, below: Any, above: Any) -> Floats:
+    """Where Gamma(a, 1) has these masses below and above. It may fail in extreme cases."""
+    b = _endless(a)
+    return b * guess_beta_odds(a, b, below, above)
+
+
+def _endless(size: Any) -> Floats:
+    """A b so far above `size` that b Beta(a, b) is Gamma(a, 1) to the last digit. A power of two divides exactly."""
+    return np.ldexp(1.0, np.maximum(np.frexp(size)[1], 0) + 120)
 
 
 def guess_beta_odds(a: Any, b: Any, below: Any, above: Any) -> Floats:

@@ -24,7 +24,7 @@ def invert_tails(log_tails: LogTails, target: Floats, lower: Any, upper: Any, wh
     ranking: Any = (np.int64, np.float64) if whole else (_rank, _unrank)
     to_rank, from_rank = ranking
     low = to_rank(np.broadcast_to(lower, target.shape)) - 1
-    high = to_rank(np.broadcast_to(upper, target.shape))
+    high = to_rank(np.broadcast_to(np.minimum(upper, 2.0**53) if whole else upper, target.shape))
     with np.errstate(all="ignore"):
         while (low + 1 < high).any():
             middle = (low >> 1) + (high >> 1) + ((low | high) & 1)  # rounds up, and cannot overflow

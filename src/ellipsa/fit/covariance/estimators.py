@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from ellipsa.arrays import Floats
 from ellipsa.distributions.moments import Moments
+from ellipsa.distributions.sampling_error import SamplingError
 from ellipsa.errors import EllipsaError
 from ellipsa.fit.covariance.graphical_lasso import default_penalty, graphical_lasso
 from ellipsa.linalg.covariance import Cholesky, Covariance, SparseInverse, covariance_of, standardised
@@ -27,6 +28,7 @@ class Estimate(NamedTuple):
     notes: tuple[str, ...] = ()
     n_iter: int | None = None
     converged: bool = True
+    sampling_error: SamplingError | None = None
 
 
 class Estimator(ABC):
@@ -44,6 +46,12 @@ class Estimator(ABC):
         """The positive definite matrix under which missing cells are next expected."""
         return shrunk(covariance, self.count - 1, LEAST_SHRINKAGE)
 
+    def _error(self, covariance: Covariance, unbiased: bool, shrinkage: float = 0.0) -> SamplingError | None:
+        """None where the weights cannot be counts of rows, since so few rows would not give this rank."""
+        if self.count < 1 + (1 if shrinkage else max(covariance.rank, 1)):
+            return None
+        return SamplingError.of_rows(float(self.count), float(self.count - unbiased), shrinkage)
+
 
 class Sample(Estimator):
     def __init__(self, count: float, unbiased: bool) -> None:
@@ -53,7 +61,7 @@ class Sample(Estimator):
     def estimate(self, moments: Moments) -> Estimate:
         covariance = covariance_of(moments.cov(self.unbiased))
         n_parameters = len(moments.mu) if moments.scatter.ndim == 1 else free_entries(covariance)
-        return Estimate(covariance, n_parameters)
+        return Estimate(covariance, n_parameters, sampling_error=self._error(covariance, self.unbiased))
 
 
 class Shrunk(Estimator):
@@ -68,7 +76,9 @@ class Shrunk(Estimator):
         amount = self.amounts[-1] if self.amounts else shrinkage_amount(sample, self.count - 1)
         covariance = covariance_of(shrunk(sample, self.count - 1, amount))
         note = f"Correlations were shrunk towards zero by the share {amount:.3g}."
-        return Estimate(covariance, free_entries(covariance), (note,))
+        return Estimate(
+            covariance, free_entries(covariance), (note,), sampling_error=self._error(covariance, True, amount)
+        )
 
     def em_step(self, covariance: Floats) -> Floats:
         if len(self.amounts) < _CHOOSING_STEPS:
@@ -106,7 +116,7 @@ class Sparse(Estimator):
             raise EllipsaError(
                 "The covariance is singular, so it has no precision at penalty 0. Give a larger penalty."
             )
-        return Estimate(covariance, free_entries(covariance))
+        return Estimate(covariance, free_entries(covariance), sampling_error=self._error(covariance, False))
 
 
 def free_entries(covariance: Covariance) -> int:

@@ -110,14 +110,14 @@ def fit_gaussian(
     if isinstance(summary, Rows):
         return _of_incomplete(summary, estimator_for, report)
     require_rows(summary.count)
-    covariance, n_parameters, notes, n_iter, converged = estimator_for(summary.count).estimate(summary)
+    covariance, n_parameters, notes, n_iter, converged, error = estimator_for(summary.count).estimate(summary)
     if method in ("mle", "unbiased"):
         squares = (summary.count - (method == "unbiased")) * covariance.rank
     else:
         squares = float(np.vdot(covariance.precision(), summary.scatter))
     loglik = -0.5 * (summary.count * (covariance.rank * LOG_TWO_PI + covariance.log_det()) + squares)
     info = FitInfo(loglik, summary.count, covariance.dim + n_parameters, n_iter, converged, notes)
-    return MultivariateNormal.trusted(summary.mu, covariance, summary.schema, info)
+    return MultivariateNormal.trusted(summary.mu, covariance, summary.schema, info, error)
 
 
 def likeliest_moments(rows: Rows, observed: Observed, report: Reporter) -> Expected | None:
@@ -144,7 +144,7 @@ def _of_incomplete(rows: Rows, estimator_for: Callable[[float], Estimator], repo
     # EM only approaches an exact relation between columns. Make it exact, unless some row then breaks it.
     for summary in (*_flattened(expected.moments), expected.moments):
         estimate = estimator.estimate(summary)
-        fitted = MultivariateNormal.trusted(summary.mu, estimate.covariance, rows.schema)
+        fitted = MultivariateNormal.trusted(summary.mu, estimate.covariance, rows.schema, None, estimate.sampling_error)
         loglik = _loglik(fitted, rows)
         if loglik > -math.inf:
             break
@@ -174,7 +174,7 @@ def _robust(source: Source, rng: np.random.Generator, report: Reporter) -> Multi
     kept = inliers(source, partial(fit_gaussian, method="shrunk", report=report), rng, report)
     plain = fit_gaussian(kept.rows, "shrunk" if kept.few else "unbiased", report=report)
     assert plain.fit_info is not None
-    fitted = MultivariateNormal.trusted(plain.mu, plain.cov() * kept.factor, plain.schema)
+    fitted = MultivariateNormal.trusted(plain.mu, plain.cov() * kept.factor, plain.schema, None, plain.sampling_error)
     n_parameters, notes = fitted.dim + free_entries(fitted.covariance), kept.notes + plain.fit_info.notes
     info = FitInfo(_loglik(fitted, source), kept.n_rows, n_parameters, None, plain.fit_info.converged, notes)
     return fitted.with_fit_info(info)

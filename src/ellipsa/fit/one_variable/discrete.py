@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers, TableLike
 from ellipsa.distributions.bernoulli import Bernoulli
 from ellipsa.distributions.beta import Beta
@@ -13,11 +12,11 @@ from ellipsa.distributions.binomial import Binomial
 from ellipsa.distributions.categorical import Categorical
 from ellipsa.distributions.dirichlet import Dirichlet
 from ellipsa.distributions.joint_table import JointTable
-from ellipsa.fit.one_variable.conjugate import count_successes, counts_under, open_trials
-from ellipsa.fit.one_variable.observations import observed, require_prior, require_values
+from ellipsa.fit.one_variable.conjugate import counts_under
+from ellipsa.fit.one_variable.counts import Counts
+from ellipsa.fit.one_variable.observations import require_prior, require_values, weighted_total
 from ellipsa.fit.one_variable.tallies import count_labels, label_counts
 from ellipsa.progress import Progress, Reporter, reporting
-from ellipsa.tables.rows import Block
 from ellipsa.values import FitInfo
 
 _MOST_EM_STEPS = 1000
@@ -27,9 +26,9 @@ _EM_TOLERANCE = 1e-12
 def bernoulli(x: TableLike, prior: Beta | None = None, *, weights: Any = None, progress: Progress = None) -> Bernoulli:
     """The share of ones in `x`, or with a `Beta` prior the posterior's mode. One pass; missing values are skipped."""
     with reporting(progress) as report:
-        count, successes, failures = count_successes(*open_trials(x, 1, weights, report))
+        count, successes, failures = Counts(x, 1, weights, report, of_trials=True).totals()
     fitted = Bernoulli(_rate(successes, failures, prior))
-    loglik = _total(np.array([failures, successes]), fitted.logpmf([0, 1]))
+    loglik = weighted_total(np.array([failures, successes]), fitted.logpmf([0, 1]))
     return fitted.with_fit_info(FitInfo(loglik, float(count), 1, converged=True))
 
 
@@ -41,11 +40,11 @@ def binomial(
     `n` is one number, or one per row. With a `Beta` prior the rate is the posterior's mode.
     """
     with reporting(progress) as report:
-        rows, trials = open_trials(x, n, weights, report)
-        count, successes, failures = count_successes(rows, trials)
+        counts = Counts(x, n, weights, report, of_trials=True)
+        count, successes, failures = counts.totals()
         p = _rate(successes, failures, prior)
-        loglik = rows.reduce(partial(_binomial_loglik, trials=None if trials.ndim else trials, p=p))
-    return Binomial(trials, p).with_fit_info(FitInfo(loglik, float(count), 1, converged=True))
+        loglik = counts.loglik(partial(Binomial, p=p))
+    return Binomial(counts.n, p).with_fit_info(FitInfo(loglik, float(count), 1, converged=True))
 
 
 def categorical(
@@ -66,7 +65,7 @@ def categorical(
         labels, counts = prior.labels, counts_under(prior, seen)
         shares = Dirichlet(prior.alpha + counts).mode()
     fitted = Categorical(shares, labels)
-    loglik = _total(counts, fitted.log_probabilities)
+    loglik = weighted_total(counts, fitted.log_probabilities)
     return fitted.with_fit_info(FitInfo(loglik, float(counts.sum()), len(labels) - 1, converged=True))
 
 
@@ -96,15 +95,6 @@ def _rate(successes: float, failures: float, prior: Beta | None) -> float:
         return successes / (successes + failures)
     require_prior(prior, Beta)
     return Beta(prior.a + successes, prior.b + failures).mode()
-
-
-def _total(weights: Floats, logs: Floats) -> float:
-    return float(weights @ np.where(weights > 0, logs, 0))
-
-
-def _binomial_loglik(block: Block, trials: Any, p: float) -> float:
-    values, weights = observed(block)
-    return _total(weights, Binomial(kernels.to_host(block.target) if trials is None else trials, p).logpmf(values))
 
 
 def _shares(

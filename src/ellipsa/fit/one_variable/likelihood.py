@@ -35,12 +35,17 @@ class LikelihoodFit(Fitted):
     identified: bool
     """False where other values of the parameters fit the data equally well, or no top was found."""
     distribution: Distribution
+    bounds: dict[str, tuple[float, ...]]
+    """(lower, upper) for each parameter."""
 
     def interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
-        """Each estimate, less and plus so many standard errors as hold `level` of a normal."""
+        """Each estimate, less and plus so many standard errors as hold `level` of a normal, within its bounds."""
         require_share("level", level)
-        z = float(Normal().interval(level)[1])
-        return {name: (value - z * self.se[name], value + z * self.se[name]) for name, value in self.estimate.items()}
+        z = np.array(Normal().interval(level))
+        return {
+            name: tuple(np.clip(value + z * self.se[name], *self.bounds[name]).tolist())
+            for name, value in self.estimate.items()
+        }
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={value:.6g} ± {self.se[name]:.3g}" for name, value in self.estimate.items())
@@ -101,9 +106,9 @@ def maximum_likelihood(
     loglik = float(row_weights[counted] @ ascent.rows)
     info = FitInfo(loglik, count, n_parameters, ascent.n_iter, converged, tuple(note for note in notes if note))
     estimate, errors = (dict(zip(names, each.tolist(), strict=True)) for each in (ascent.point, se))
-    return LikelihoodFit(
-        estimate, errors, correlation, converged and not loose, built(ascent.point).with_fit_info(info), fit_info=info
-    )
+    limits = dict(zip(names, zip(lower.tolist(), upper.tolist(), strict=True), strict=True))
+    fitted = built(ascent.point).with_fit_info(info)
+    return LikelihoodFit(estimate, errors, correlation, converged and not loose, fitted, limits, fit_info=info)
 
 
 def _read_parameters(build: Any, start: Any, bounds: Any) -> tuple[list[str], Floats, Floats, Floats]:

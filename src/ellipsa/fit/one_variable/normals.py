@@ -13,7 +13,7 @@ from ellipsa.distributions.normal_inverse_gamma import NormalInverseGamma
 from ellipsa.distributions.truncated_normal import TruncatedNormal
 from ellipsa.errors import EllipsaError
 from ellipsa.fit.one_variable.conjugate import update_both, update_mean
-from ellipsa.fit.one_variable.observations import Spread, require_prior, require_values, spread_of
+from ellipsa.fit.one_variable.observations import Spread, require_prior, require_values, require_variation, spread_of
 from ellipsa.kernels.cpu import truncated
 from ellipsa.kernels.cpu.lanes import elementwise
 from ellipsa.progress import Progress
@@ -91,10 +91,8 @@ def truncated_normal(
     if bounds.batch_shape:
         raise EllipsaError("lower and upper must be single numbers. For bounds by row, use fit.maximum_likelihood.")
     data = spread_of(x, weights, progress, (bounds.lower, bounds.upper))
-    require_values(data.weight)
+    require_variation(data.weight, data.scatter)
     mean, sd = data.mean, math.sqrt(data.scatter / data.weight)
-    if not sd:
-        raise EllipsaError("Every value of x is the same, so the likelihood has no maximum. Use a Dirac.")
     with np.errstate(over="ignore"):
         a, b = np.clip((np.array([bounds.lower, bounds.upper]) - mean) / sd, -_NO_BOUND, _NO_BOUND)
     mu, sigma, n_iter = _with_standard_moments(a, b)

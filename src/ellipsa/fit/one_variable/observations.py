@@ -33,6 +33,12 @@ def require_values(count: float, name: str = "x") -> None:
         raise EllipsaError(f"{name} is empty, or all of it is missing. Give at least one value.")
 
 
+def require_variation(count: float, scatter: float) -> None:
+    require_values(count)
+    if not scatter:
+        raise EllipsaError("Every value of x is the same, so the likelihood has no maximum. Use a Dirac.")
+
+
 def require_prior(prior: Any, *families: type) -> None:
     if not isinstance(prior, families) or prior.batch_shape:  # type: ignore[attr-defined]
         wanted = " or ".join(family.__name__ for family in families)
@@ -44,6 +50,11 @@ def observed(block: Block) -> tuple[Floats, Floats]:
     values = np.asarray(kernels.to_host(block.values[:, 0]), np.float64)
     weights = np.ones(len(values)) if block.weights is None else kernels.to_host(block.weights)
     return values, weights if block.complete else np.where(np.isnan(values), 0.0, weights)
+
+
+def weighted_total(weights: Floats, terms: Floats) -> float:
+    """A term of no weight may be anything, NaN included."""
+    return float(weights @ np.where(weights > 0, terms, 0))
 
 
 def refuse_any(block: Block, wrong: Any, remedy: str) -> None:
@@ -76,8 +87,23 @@ def spread_of(x: TableLike, weights: Any, progress: Progress, bounds: tuple[floa
             return Spread(float(len(values)), mean, scatter)
     with reporting(progress) as report:
         rows = open_column(x, weights, report)
-        moments = rows.reduce(partial(_block_moments, schema=rows.schema, bounds=bounds))
+        return _spread(rows.reduce(partial(_block_moments, schema=rows.schema, bounds=bounds)))
+
+
+def positive_spread(rows: Rows, logs: bool = False) -> Spread:
+    """One pass over one column of positive numbers: their spread, or that of their logs."""
+    return _spread(rows.reduce(partial(_positive_moments, schema=rows.schema, logs=logs)))
+
+
+def _spread(moments: Moments) -> Spread:
     return Spread(float(moments.count), float(moments.mu[0]), float(moments.scatter[0]))
+
+
+def _positive_moments(block: Block, schema: Schema, logs: bool) -> Moments:
+    values, weights = observed(block)
+    refuse_any(block, values <= 0, "give numbers above 0")
+    values = np.log(np.where(weights > 0, values, 1)) if logs else values
+    return moments_of_values(values[:, None], weights, schema, diagonal=True)
 
 
 def _block_moments(block: Block, schema: Schema, bounds: tuple[float, float] | None) -> Moments:
