@@ -20,14 +20,16 @@ class Cells:
     """A table, with the readings that are known of its columns."""
 
     def __init__(self, table: pa.Table, readings: Mapping[str, Reading]) -> None:
-        self.table, self._readings = table, readings
+        self.table, self.readings = table, readings
+        self._texts: dict[tuple[str, ...], pa.Array] = {}
+        self._numbers: dict[tuple[str, str], Floats] = {}
 
     def __len__(self) -> int:
         return len(self.table)
 
     def kind(self, name: str) -> str:
         """Number, date or text."""
-        reading = self._readings.get(name)
+        reading = self.readings.get(name)
         return reading.column.kind if reading and reading.column and reading.column.kind != "category" else "text"
 
     def written(self, name: str) -> pa.Array:
@@ -41,8 +43,13 @@ class Cells:
 
     def text(self, name: str, labels: Collection[str] = ()) -> pa.Array:
         """The cells as `comparable` text, with null for a gap. None of `labels` means a gap."""
+        if (key := (name, *labels)) not in self._texts:
+            self._texts[key] = self._text(name, labels)
+        return self._texts[key]
+
+    def _text(self, name: str, labels: Collection[str]) -> pa.Array:
         distinct = self.written(name).dictionary_encode()
-        reading = self._readings.get(name) or Reading(name, "ignored")
+        reading = self.readings.get(name) or Reading(name, "ignored")
         levels = map(str, reading.column.levels if reading.column else ())
         words = {*(MISSING_LABELS if self.kind(name) == "text" else MISSING_NUMBERS), *map(str.lower, reading.na)}
         words -= {label.lower() for label in (*labels, *levels)}
@@ -52,18 +59,30 @@ class Cells:
 
     def numbers(self, name: str, kind: str | None = None) -> Floats:
         """The cells as numbers or days, with NaN for a gap and for a cell of another kind."""
-        kind = kind or self.kind(name)
+        if (key := (name, kind or self.kind(name))) not in self._numbers:
+            self._numbers[key] = self._read(*key)
+        return self._numbers[key]
+
+    def _read(self, name: str, kind: str) -> Floats:
         if kind == "text":
             numbers = self.numbers(name, "number")
             return np.where(np.isnan(numbers), self.numbers(name, "date"), numbers)
         cells = plain(self.table[name])
-        reading = self._readings[name] if kind == self.kind(name) else Reading(name, "ignored")
+        reading = self.readings[name] if kind == self.kind(name) else Reading(name, "ignored")
         typed = is_date(cells.type) if kind == "date" else _is_quantity(cells.type)
         spelling = None if typed else reading.spelling or (DateSpelling() if kind == "date" else NumberSpelling())
         column = Column(name, "date" if kind == "date" else "number")
         reading = Reading(name, column.kind, column, spelling, reading.na)
         values = np.asarray(reading.encode(cells if typed else self.written(name))[0], np.float64)
         return np.where(np.isinf(values), np.nan, values)
+
+    def gaps(self, name: str) -> Booleans:
+        if self.kind(name) == "text":
+            return ~present(self.text(name))
+        gaps = np.isnan(self.numbers(name))
+        if gaps.any():
+            gaps[gaps] = ~present(Cells(self.table.select([name]).filter(to_arrow(gaps)), self.readings).text(name))
+        return gaps
 
     def hashes(self, name: str) -> Integers:
         """The same for the same value, in any file and on any machine."""

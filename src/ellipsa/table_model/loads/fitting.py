@@ -1,0 +1,175 @@
+"""Learns from a table of past loads how a load varies."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ellipsa.errors import EllipsaError
+from ellipsa.progress import Reporter, silent
+from ellipsa.table_model.loads.batches import Batches, batches_of
+from ellipsa.table_model.loads.extent import Extent
+from ellipsa.table_model.loads.history import History, column_medians
+from ellipsa.table_model.loads.memory import MOST_LOADS, Memory
+from ellipsa.table_model.loads.profile import (
+    FEWEST_LOADS,
+    Profile,
+    advancing,
+    first_profile,
+    quartiles,
+    separate,
+    with_role,
+    with_scale,
+)
+from ellipsa.table_model.loads.relations import fit_relations
+from ellipsa.table_model.loads.sample import Load, loads_in
+from ellipsa.table_model.rules.cells import Cells
+from ellipsa.table_model.rules.ruleset import cells_of
+from ellipsa.tables.rows import Block, Rows
+
+_SAMPLED_ROWS = 20_000
+# A past load's statistic is not learnt from if the other loads give it a p-value below this.
+_BROKEN = 1e-4
+_FEWEST_TO_DOUBT = 10
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    loads: dict[Any, Load]
+    whole: Load
+    extents: dict[str, Extent]
+
+    def __add__(self, other: "_Gathered") -> "_Gathered":
+        keys = sorted(self.loads.keys() | other.loads.keys())[-MOST_LOADS:]
+        parts = {key: [each.loads[key] for each in (self, other) if key in each.loads] for key in keys}
+        loads = {key: functools.reduce(operator.add, each) for key, each in parts.items()}
+        extents = {name: extent + other.extents[name] for name, extent in self.extents.items()}
+        return _Gathered(loads, self.whole + other.whole, extents)
+
+
+def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = silent) -> tuple[History, list[str]]:
+    """The history, and notes on what was taken for a load. It takes one pass, and keeps the last 120 loads."""
+    report("Measuring the loads", 0, None)
+    layout = rows.layout
+    readings = [each for each in layout.readings if each.role not in ("ignored", "weights")]
+    table = cells_of(rows.sample(_SAMPLED_ROWS, np.random.default_rng(0)), layout)
+    sample = Cells(table, {each.name: each for each in readings})
+    profiles = [first_profile(each, sample, not layout.origin.all_text) for each in readings]
+    own = {each.name: each.reading for each in profiles}
+    batches = batches_of(rows, profiles, Cells(table, own), batch)
+
+    def gather(block: Block) -> _Gathered:
+        cells = Cells(cells_of(block, layout), own)
+        keys, owners = batches.owners(cells, block.start)
+        held = sorted(np.unique(owners[owners >= 0]).tolist(), key=keys.__getitem__)[-MOST_LOADS:]
+        *loads, whole = loads_in(cells, [*(np.flatnonzero(owners == at) for at in held), np.arange(len(cells))])
+        extents = {each.name: Extent.of(each, cells) for each in profiles}
+        return _Gathered({keys[at]: load for at, load in zip(held, loads, strict=True)}, whole, extents)
+
+    gathered = functools.reduce(operator.add, rows.stream(gather))
+    loads = {batches.name(key): gathered.loads[key] for key in sorted(gathered.loads)}
+    if not loads:
+        raise EllipsaError(f"Column {batches.column} is empty, so it cannot tell the loads apart.")
+    unchecked = tuple(each.name for each in layout.readings if each.name not in own)
+    fit = functools.partial(_fit, profiles, unchecked, gathered)
+    whole = fit({"the reference": gathered.whole}, None, None) if batches.guessed else None
+    history, doubted = _without_broken_loads(fit(_without_partial_ends(loads, batches), batches.column, whole))
+    return history, [_described(history, batches), *doubted]
+
+
+def _without_partial_ends(loads: dict[str, Load], batches: Batches) -> dict[str, Load]:
+    """A table that is cut by date begins, and may end, in the middle of a period."""
+    names = list(loads)
+    if batches.period is None or len(names) < FEWEST_LOADS + 2:
+        return loads
+    least = min(loads[name].n_rows for name in names[1:-1])
+    return {name: load for name, load in loads.items() if 2 * load.n_rows >= least}
+
+
+def _fit(
+    profiles: Sequence[Profile],
+    unchecked: tuple[str, ...],
+    gathered: _Gathered,
+    loads: dict[str, Load],
+    batch: str | None,
+    whole: History | None,
+) -> History:
+    clock, names = _clock(profiles, loads, batch)
+    ordered = [loads[name] for name in names]
+    pooled = gathered.whole if len(loads) < MOST_LOADS else functools.reduce(operator.add, ordered)
+    profiles = [with_role(each, ordered, pooled, clock) for each in profiles]
+    profiles = [_as_batch(each) if each.name == batch else each for each in profiles]
+    profiles = [with_scale(each, pooled, clock) for each in profiles]
+    extents = {name: each._replace(unique=_is_unique(name, ordered)) for name, each in gathered.extents.items()}
+    relations, held_out = fit_relations(profiles, ordered)
+    none, columns = np.zeros((0, 0)), np.zeros((0, len(profiles)))
+    history = History(
+        tuple(profiles), unchecked, extents, relations, Memory({}, {}), (), (), none, none, columns,
+        columns.astype(np.int64), whole,
+    )  # fmt: skip
+    for index, (name, load) in enumerate(zip(names, ordered, strict=True)):
+        found = history.measure(load, relations=held_out[index])
+        if index < len(names) // 3 and len(names) >= FEWEST_LOADS:
+            # At first everything is new.
+            found = {key: each for key, each in found.items() if not key.measure.startswith("new")}
+        history = history.with_load(load, name, found)
+    return history
+
+
+def _as_batch(profile: Profile) -> Profile:
+    if profile.kind == "date":
+        return profile
+    return profile._replace(optional=True, role="free" if profile.role == "steady" else profile.role)
+
+
+def _is_unique(name: str, loads: Sequence[Load]) -> bool:
+    def distinct(load: Load) -> bool:
+        filled = ~load.cells.gaps(name)
+        return bool(len(np.unique(load.cells.hashes(name)[filled])) == load.weights[filled].sum())
+
+    return all(map(distinct, loads))
+
+
+def _clock(profiles: Sequence[Profile], loads: dict[str, Load], batch: str | None) -> tuple[str | None, list[str]]:
+    """The date column that tells the loads apart best, and their names in its order."""
+    names, candidates = list(loads), []
+    for name in (each.name for each in profiles if each.kind == "date"):
+        by_load = quartiles(list(loads.values()), name)
+        order = np.argsort(by_load[:, 1], kind="stable")
+        if np.isnan(by_load).mean() < 0.2 and (separate(by_load[order]) or advancing(by_load)):
+            width = np.nanmedian(by_load[:, 2] - by_load[:, 0])
+            # Of dates that do about as well, the earliest is that of the event, and the others follow from it.
+            rank = name != batch, np.floor(np.log2(1 + width)), np.nanmean(by_load), name
+            candidates.append((rank, name, [names[at] for at in order]))
+    return min(candidates)[1:] if candidates else (None, names)
+
+
+def _without_broken_loads(history: History) -> tuple[History, list[str]]:
+    """A fault that got through once must not pass for normal. Each statistic's oddest value is put to the test."""
+    if len(history.names) < _FEWEST_TO_DOUBT:
+        return history, []
+    values, notes = history.values.copy(), []
+    oddest = np.nan_to_num(np.abs(values - column_medians(values))).argmax(axis=0)
+    for index in np.unique(oddest).tolist():
+        columns = np.flatnonzero(oddest == index)
+        broken = columns[history.judge_own(index, columns).p_values < _BROKEN]
+        values[index, broken] = np.nan
+        if len(broken):
+            where = ", ".join(list(dict.fromkeys(history.keys[at].column or "its rows" for at in broken))[:5])
+            notes.append(f"{history.names[index]} is unlike the other loads in {where}. That is not taken as normal.")
+    return history._replace(values=values), notes
+
+
+def _described(history: History, batches: Batches) -> str:
+    n = len(history.names)
+    if history.is_short:
+        past = "There is no history of loads" if n == 1 else f"There are only {n} past loads"
+        return (
+            f"{past}, so a check sees only gross faults. To learn how loads vary, fit to {FEWEST_LOADS} or more: a "
+            "folder with a file for each, or a table with --batch COLUMN (batch= in Python)."
+        )
+    unit = f"{batches.period or 'value'} of {batches.column}" if batches.column else "file"
+    return f"Each {unit} is taken as one past load: {n}, from {history.names[0]} to {history.names[-1]}."

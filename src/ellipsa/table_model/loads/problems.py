@@ -1,0 +1,189 @@
+"""What is wrong with a load, as the fewest problems that explain it."""
+
+import itertools
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ellipsa.table_model.loads.history import History, Judgement
+from ellipsa.table_model.loads.measures import MEASURES, Key
+from ellipsa.table_model.loads.profile import Profile, stored_as
+from ellipsa.table_model.loads.sample import Load
+from ellipsa.table_model.loads.wording import duration, figure, moment, sentence
+
+# A model may go this long without a refit, and a date that is a year out is still caught.
+_MOST_DAYS_AHEAD = 300
+# For a counter, in loads, allowing for a feed that grows.
+_MOST_STEPS_AHEAD = 1000
+_MOST_SWAPS_TRIED = 8
+_KINDS = {
+    "rows": "row count",
+    "duplicates": "duplicate rows",
+    "seen": "repeated rows",
+    "strays": "retyped",
+    "calendar": "relation",
+    "negatives": "sign",
+    "new shapes": "format",
+    "commonest": "repeated value",
+    "far": "range",
+    "whole": "rounding",
+    "length": "format",
+    "label": "label mix",
+    "span": "time covered",
+    "hour": "time of day",
+}
+
+
+class Problem(NamedTuple):
+    column: str | None
+    kind: str
+    p_value: float
+    """Zero for a fault that is not a matter of chance."""
+    detail: str
+    statistic: int | None = None
+    """Its place among the history's keys."""
+
+
+def changed_columns(history: History, fields: pa.Schema, ignored: Collection[str]) -> list[Problem]:
+    known = {*history.columns, *history.unchecked, *ignored}
+    added = [name for name in fields.names if name not in known]
+    needed = [each.name for each in history.profiles if not each.optional and each.name not in ignored]
+    lost = [name for name in needed if name not in fields.names]
+    if len(lost) == len(added) == 1:
+        return [Problem(lost[0], "column lost", 0.0, f"{lost[0]} is missing, and {added[0]} is new: was it renamed?")]
+    return [
+        *(Problem(name, "column lost", 0.0, f"{name} is missing") for name in lost),
+        *(Problem(name, "column added", 0.0, f"{name} is a new column") for name in added),
+    ]
+
+
+def retyped_columns(history: History, load: Load) -> Iterator[Problem]:
+    """For a load in a format that has types."""
+    for name in load.sums:
+        before, now = history.columns[name].stored_as, stored_as(load.table[name].type)
+        # A column of nothing but gaps is given any type.
+        filled = history.extents[name].n_filled and not load.cells.gaps(name).all()
+        if before and now and before != now and filled:
+            yield Problem(name, "retyped", 0.0, f"{name} is stored as {now}, and used to be {before}")
+
+
+def problems_of(
+    history: History, load: Load, judgement: Judgement, alpha: float
+) -> list[Problem]:
+    stale = list(itertools.islice(_repeats(history, load), 1)) or list(_out_of_step(history, load))
+    failing = np.flatnonzero(judgement.p_values <= alpha).tolist()
+    failing.sort(key=lambda at: (list(MEASURES).index(history.keys[at].measure), judgement.p_values[at]))
+    swaps = list(_swaps(history, load, judgement, failing, alpha))
+    explained = {name for _, *names in swaps for name in names} | {each.column for each in stale}
+    problems = [*stale, *(problem for problem, *_ in swaps)]
+    measures: set[str] = {"seen"} if stale else set()
+    for at in failing:
+        key = history.keys[at]
+        if key.column in explained or _follows(key, measures, bool(explained - {None})):
+            continue
+        least = min(judgement.p_values[each] for each in failing if history.keys[each].column == key.column)
+        p_value = float(least if key.column else judgement.p_values[at])
+        kind = _KINDS.get(key.measure, key.measure)
+        problems.append(Problem(key.column or None, kind, p_value, sentence(history, at, judgement, load), at))
+        explained |= {key.column} - {""}
+        measures.add(key.measure)
+    if "duplicates" in measures and load.weights.min() > 1:
+        problems = [each for each in problems if each.kind != "row count"]
+    return problems
+
+
+def _follows(key: Key, reported: set[str], column_failed: bool) -> bool:
+    """Whether a failing statistic is only to be expected, given what is reported already."""
+    if key.measure in ("relation", "findings", "calendar"):
+        return column_failed or key.measure in reported
+    return key.measure in reported if key.measure == "seen" else key.measure in ("span", "hour") and "rows" in reported
+
+
+def _repeats(history: History, load: Load) -> Iterator[Problem]:
+    """A load with the very cells of an earlier one, in a feed that has never sent one twice."""
+    dated = any(each.kind == "date" for each in history.profiles)
+    if len(history.names) == 1 and not dated:
+        return  # a table of reference may well be the same each time
+    everything = [at for at, name in enumerate(history.columns) if name in load.sums]
+    steady = [at for at in everything if history.profiles[at].role == "steady"]
+    # Chance gives a few rows of a few labels the same cells twice, but not many different rows.
+    varied = any(len(np.unique(load.cells.hashes(history.profiles[at].name))) >= 10 for at in steady)
+    for columns, words in ((everything, ""), (steady * varied, ", apart from its dates and counters")):
+        past = history.sums[:, columns]
+        same = np.flatnonzero(np.all(past == [load.sums[history.profiles[at].name] for at in columns], axis=1))
+        if columns and len(same) and len(np.unique(past, axis=0)) >= 0.9 * len(past) and (len(past) > 1 or not words):
+            yield Problem(None, "stale", 0.0, f"the load is the same as {history.names[same[-1]]}{words}")
+
+
+def _out_of_step(history: History, load: Load) -> Iterator[Problem]:
+    moving = [each for each in history.profiles if each.role in ("clock", "moving")]
+    for profile in sorted(moving, key=lambda each: each.role):
+        # The other dates are judged by their distance from the clock.
+        if profile.role == "moving" and profile.kind == "date" and history.clock:
+            continue
+        if problem := _step_problem(history, profile, history.median(load, profile.name)):
+            yield problem
+            if profile.role == "clock":
+                return
+
+
+def _step_problem(history: History, profile: Profile, now: float) -> Problem | None:
+    name, track = profile.name, history.track(profile.name)
+    track = track[~np.isnan(track)]
+    if np.isnan(now) or not len(track):
+        return None
+    last, pace, dated = track[-1], history.pace(name), profile.kind == "date"
+    spell = moment if dated else (lambda value: f"{value:.12g}" if abs(value) < 1e12 else figure(value))
+    evidence = f"it is around {spell(now)}, and was around {spell(last)} in the last load"
+    # Several loads a day share their date.
+    pauses = len(track) > 1 and np.mean(np.diff(track) <= 0) > 0.1
+    if now < last or (now == last and not pauses):
+        return Problem(name, "stale", 0.0, f"{name} has not moved on: {evidence}")
+    reach = max(_MOST_DAYS_AHEAD, 2 * np.ptp(track), 4 * pace) if dated else _MOST_STEPS_AHEAD * pace
+    if now - last > reach:
+        size = f" by {duration(np.round(now - last))}" if dated else ""
+        return Problem(name, "jump", 0.0, f"{name} has jumped ahead{size}: {evidence}. If that is right, fit again")
+    return None
+
+
+def _swaps(
+    history: History, load: Load, judgement: Judgement, failing: list[int], alpha: float
+) -> Iterator[tuple[Problem, str, str]]:
+    """Pairs of columns that fail, and that pass once they are given each other's cells."""
+    worst = {history.keys[at].column: at for at in sorted(failing, key=lambda at: -judgement.p_values[at])}
+    worst.pop("", None)
+    suspects = sorted(worst, key=lambda name: judgement.p_values[worst[name]])[:_MOST_SWAPS_TRIED]
+    pairs = [*itertools.combinations(suspects, 2), *_unequal_pairs(history, judgement, suspects)]
+    taken: set[str] = set()
+    for pair in pairs:
+        if not taken & set(pair) and _pass_when_swapped(history, load, pair, alpha):
+            taken |= set(pair)
+            a, b = sorted(pair, key=list(history.columns).index)
+            at = min((each for each in failing if history.keys[each].column == pair[0]), key=lambda each: history.keys[each].measure != "location")
+            yield Problem(a, "swapped", float(judgement.p_values[worst[pair[0]]]), f"{a} and {b} look swapped", at), a, b
+
+
+def _unequal_pairs(history: History, judgement: Judgement, suspects: list[str]) -> Iterator[tuple[str, str]]:
+    """A suspect with a column that is odd, but varies too much to fail."""
+    odd = {history.keys[at].column for at in np.flatnonzero(judgement.p_values < 1)} - {"", *suspects}
+    return itertools.product(suspects[:2], sorted(odd)[:_MOST_SWAPS_TRIED])
+
+
+def _pass_when_swapped(
+    history: History, load: Load, pair: tuple[str, str], alpha: float
+) -> bool:
+    if not all(name in load.sums for name in pair):
+        return False
+    exchange = dict(zip(pair, reversed(pair), strict=True))
+    table = load.table.rename_columns([exchange.get(name, name) for name in load.table.column_names])
+    swapped = replace(load, table=table)
+    # The two columns alone are quick to measure, and rule out nearly every pair.
+    for trial in (replace(swapped, sums={name: load.sums[name] for name in (*pair, history.clock) if name in load.sums}), swapped):
+        again = history.measure(trial)
+        own = {key: each for key, each in again.items() if key.column in pair and (trial is swapped or key.measure != "relation")}
+        if np.any(history.judge(swapped, own).p_values <= alpha):
+            return False
+    return True

@@ -1,0 +1,146 @@
+"""A statistic that is out of line, in plain words."""
+
+from typing import Any
+
+import numpy as np
+
+from ellipsa.arrays import Floats
+from ellipsa.table_model.loads.history import History, Judgement
+from ellipsa.table_model.loads.measures import MEASURES, SLIGHT, Key
+from ellipsa.table_model.loads.memory import shape_hashes
+from ellipsa.table_model.loads.profile import Profile, measured
+from ellipsa.table_model.loads.sample import Load, quantiles
+from ellipsa.tables.arrow import to_arrow
+from ellipsa.tables.columns.dates import to_datetime
+
+# The load in which every cell is so, and the one in which some are.
+_SHARES = {
+    "duplicates": ("", "{share} of the rows are copies of another"),
+    "seen": ("every row was in an earlier load", "{share} of the rows were in an earlier load"),
+    "findings": ("", "{share} of the rows have a likely error"),
+    "gaps": ("{name} is empty", "{name} is empty in {share} of the rows"),
+    "strays": ("{name} no longer holds {kind}s{such}", "{share} of {name} cannot be read as {kind}s{such}"),
+    "calendar": ("", "{name} contradicts {clock} in {share} of the rows"),
+    "zeros": ("{name} is always 0", "{name} is 0 in {share} of the rows"),
+    "negatives": ("{name} is always negative", "{name} is negative in {share} of the rows"),
+    "new labels": ("every label in {name} is new{such}", "{name} has a new label in {share} of the rows{such}"),
+    "new shapes": ("{name} is written in a new way{such}", "{share} of {name} is written in a new way{such}"),
+    "commonest": ("{name} is always {common}", "{name} is {common} in {share} of the rows"),
+    "far": ("", "{share} of {name} is far outside its usual range{such}"),
+    "whole": ("{name} has lost its {fraction}", "{share} of {name} has no {fraction}"),
+    "label": ("{name} is always {label}", "{name} is {label} in {share} of the rows"),
+}
+
+
+def natural(history: History, key: Key, values: Any) -> Any:
+    """A statistic in its own units: a share, a count, a typical value."""
+    if MEASURES[key.measure].share:
+        return np.sin(np.clip(values, 0, np.pi / 2)) ** 2
+    if key.measure == "location":
+        return history.columns[key.column].value(values)
+    return 24 * values if key.measure == "hour" else np.exp(values) - SLIGHT * (key.measure == "spread")
+
+
+def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str:
+    key = history.keys[at]
+    name, profile = key.column, history.columns.get(key.column)
+    now, expected = (natural(history, key, each[at]) for each in (judgement.values, judgement.expected))
+    past = natural(history, key, history.alike(at, load))
+    if key.measure == "rows":
+        scaled = _usually(past * history.n_days(load), lambda n: f"{float(f'{n:.2g}'):,.0f}")
+        return f"{load.n_rows:,} row{'s' * (load.n_rows > 1)}, {scaled}"
+    if key.measure == "duplicates" and (copies := int(load.weights.min())) > 1:
+        return f"every row appears {'twice' if copies == 2 else f'{copies} times'}"
+    if key.measure in _SHARES:
+        total, partial = _SHARES[key.measure]
+        words = {"name": name, "share": percent(now), "clock": history.clock, "label": _quoted(key.label)}
+        words |= _examples(history, key, profile, load) if profile else {}
+        return total.format(**words) if now == 1 and total else f"{partial.format(**words)}, {_usually(past, percent)}"
+    assert profile is not None
+    if key.measure == "location":
+        return _moved(history, profile, now, expected, past, load)
+    if key.measure == "relation":
+        return f"{name} no longer goes with {' and '.join(history.relations.partners(name))} as it did"
+    if key.measure == "spread":
+        return f"{name} varies far {'more' if now > expected else 'less'} than usual"
+    if key.measure == "length":
+        return f"{name} is typically {figure(now)} characters long, {_usually(past, figure)}"
+    if key.measure == "span":
+        return f"{name} covers {duration(now)}, {_usually(past, duration)}"
+    return f"the average time of day in {name} is {_hour(now)}, {_usually(past, _hour)}"
+
+
+def _moved(history: History, profile: Profile, now: float, expected: float, past: Floats, load: Load) -> str:
+    name = profile.name
+    if profile.kind == "date" and profile.role == "moving":
+        side = "after" if now >= 0 else "before"
+        signed = _usually(past * np.sign(now or 1), duration)
+        return f"{name} is typically {duration(abs(now))} {side} {history.clock}, {signed}"
+    if profile.kind == "date":
+        return f"{name} is typically {moment(np.floor(now))}, {_usually(np.floor(past), moment)}"
+    # Scores are blunted far out, so the mean of the values themselves gives the truer ratio there.
+    if not profile.logged and abs(profile.scores(np.array(now))) > 3:
+        now = float(quantiles(measured(profile, load.cells, None), load.weights, 0.5)[0])
+    evidence = f"typically {figure(now)}, {_usually(past, figure)}"
+    ratio = now / expected if np.all(past * now > 0) and expected * now > 0 else 1.0
+    if max(ratio, 1 / ratio) < 1.5:
+        return f"{name} is {'higher' if now > expected else 'lower'} than usual: {evidence}"
+    factor = max(ratio, 1 / ratio)
+    power = 10.0 ** np.round(np.log10(factor))
+    factor = power if 0.75 < factor / power < 1.33 else float(f"{factor:.2g}")
+    size = f"{figure(factor)} times" if ratio > 1 else f"1/{figure(factor)} of"
+    return f"{name} is about {size} its usual size: {evidence}"
+
+
+def _examples(history: History, key: Key, profile: Profile, load: Load) -> dict[str, Any]:
+    """Cells that show the fault. Those that identify people are not shown."""
+    name, cells, memory = profile.name, load.cells, history.memory
+    odd = ~cells.gaps(name)
+    if key.measure == "strays":
+        odd &= np.isnan(cells.numbers(name))
+    elif key.measure == "new labels":
+        odd &= ~np.isin(cells.hashes(name), memory.labels.get(name, []))
+    elif key.measure == "new shapes":
+        odd &= ~np.isin(np.asarray(shape_hashes(profile, cells)), memory.shapes.get(name, []))
+    elif key.measure == "far":
+        scores = profile.scores(measured(profile, cells, history.clock))
+        odd &= (scores < profile.low) | (scores > profile.high)
+    texts, owners = np.unique(cells.written(name).filter(to_arrow(odd)).to_pylist(), return_inverse=True)
+    common = texts[np.argsort(-np.bincount(owners, load.weights[odd]), kind="stable")[:2]].tolist()
+    shown = [] if profile.personal else [each if profile.kind != "text" and key.measure in ("far", "commonest") else _quoted(each) for each in common]
+    return {
+        "kind": profile.kind,
+        "such": f" (such as {' and '.join(shown)})" if shown else "",
+        "common": shown[0] if shown else "one value",
+        "fraction": "times of day" if profile.kind == "date" else "decimals",
+    }
+
+
+def _usually(past: Floats, spell: Any) -> str:
+    low, high = map(spell, np.quantile(past, [0.05, 0.95]))
+    return f"usually {low}" if low == high else f"usually {low} to {high}"
+
+
+def _quoted(text: str) -> str:
+    return f'"{text if len(text) <= 40 else text[:37] + "..."}"'
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.0f}%" if not 0 < share < 0.02 else f"{100 * share:.1g}%"
+
+
+def figure(value: float) -> str:
+    return f"{value:z,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:z.3g}"
+
+
+def duration(days: float) -> str:
+    unit, size = next(each for each in (("day", 1), ("hour", 24), ("minute", 1440), ("second", 86_400)) if abs(days) * each[1] >= 2 or each[1] > 1440 or days % 1 == 0)
+    return f"{days * size:z,.0f} {unit}{'s' * (round(days * size) != 1)}"
+
+
+def moment(days: float) -> str:
+    return to_datetime(days).isoformat(" ", "minutes").removesuffix(" 00:00")
+
+
+def _hour(hours: float) -> str:
+    return f"{int(hours):02}:{int(hours % 1 * 60):02}"
