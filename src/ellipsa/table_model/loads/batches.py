@@ -32,13 +32,14 @@ class Batches:
 
 
 def batches_of(rows: Rows, profiles: Sequence[Profile], sample: Cells, batch: str | int | None) -> Batches:
-    parts = getattr(rows.layout.origin, "parts", ())
+    parts = rows.layout.origin.parts
     if batch is not None:
         names = [reading.name for reading in rows.layout.readings]
-        profile = next((each for each in profiles if each.name == names[position_of(batch, names)]), None)
-        if profile is None or profile.personal:
-            raise EllipsaError(f"Column {batch} cannot name the loads, since it is left out or identifies people.")
-        return _by_date(profile.name, "day") if profile.kind == "date" else _by_value(profile)
+        name = names[position_of(batch, names)]
+        if any(each.name == name and each.personal for each in profiles):
+            raise EllipsaError(f"Column {name} identifies people, so it cannot name the loads. Choose another.")
+        dated = sample.kind(name) != "number" and np.mean(~np.isnan(sample.numbers(name, "date"))) > 0.5
+        return _by_date(name, "day") if dated or sample.kind(name) == "date" else _by_value(name, sample.kind(name))
     if len(parts) > 1:
         origin = rows.layout.origin
         return Batches(
@@ -62,7 +63,7 @@ def _span(days: Floats) -> float:
 
 def _by_date(name: str, period: str, guessed: bool = False) -> Batches:
     return Batches(
-        lambda cells, start: _distinct(period_starts(cells.numbers(name), period)),
+        lambda cells, start: _distinct(period_starts(cells.numbers(name, "date"), period)),
         lambda day: to_datetime(day).date().isoformat(),
         name,
         period,
@@ -70,9 +71,8 @@ def _by_date(name: str, period: str, guessed: bool = False) -> Batches:
     )
 
 
-def _by_value(profile: Profile) -> Batches:
-    name = profile.name
-    if profile.kind == "number":
+def _by_value(name: str, kind: str) -> Batches:
+    if kind == "number":
         return Batches(lambda cells, start: _distinct(cells.numbers(name)), lambda value: f"{name} {value:.15g}", name)
 
     def owners(cells: Cells, start: int) -> tuple[Sequence[Any], Integers]:

@@ -30,6 +30,10 @@ from ellipsa.table_model.rules.cells import Cells
 from ellipsa.table_model.rules.ruleset import cells_of
 from ellipsa.tables.rows import Block, Rows
 
+ONLY_GROSS = (
+    f"With fewer than {FEWEST_LOADS} past loads to learn from, a check sees only gross faults. Fit to a folder with a "
+    "file for each load, or name the column that tells them apart with --batch."
+)
 _SAMPLED_ROWS = 20_000
 # A past load's statistic is not learnt from if the other loads give it a p-value below this.
 _BROKEN = 1e-4
@@ -166,10 +170,6 @@ def _without_broken_loads(history: History) -> tuple[History, list[str]]:
 def _described(history: History, batches: Batches) -> str:
     n = len(history.names)
     if history.is_short:
-        past = "There is no history of loads" if n == 1 else f"There are only {n} past loads"
-        return (
-            f"{past}, so a check sees only gross faults. To learn how loads vary, fit to {FEWEST_LOADS} or more: a "
-            "folder with a file for each, or a table with --batch COLUMN (batch= in Python)."
-        )
+        return ONLY_GROSS
     unit = f"{batches.period or 'value'} of {batches.column}" if batches.column else "file"
     return f"Each {unit} is taken as one past load: {n}, from {history.names[0]} to {history.names[-1]}."

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from ellipsa.table_model.loads.history import History, Judgement
 from ellipsa.table_model.loads.measures import MEASURES, Key
@@ -47,11 +46,11 @@ class Problem(NamedTuple):
     """Its place among the history's keys."""
 
 
-def changed_columns(history: History, fields: pa.Schema, ignored: Collection[str]) -> list[Problem]:
+def changed_columns(history: History, names: Collection[str], ignored: Collection[str]) -> list[Problem]:
     known = {*history.columns, *history.unchecked, *ignored}
-    added = [name for name in fields.names if name not in known]
+    added = [name for name in names if name not in known]
     needed = [each.name for each in history.profiles if not each.optional and each.name not in ignored]
-    lost = [name for name in needed if name not in fields.names]
+    lost = [name for name in needed if name not in names]
     if len(lost) == len(added) == 1:
         return [Problem(lost[0], "column lost", 0.0, f"{lost[0]} is missing, and {added[0]} is new: was it renamed?")]
     return [

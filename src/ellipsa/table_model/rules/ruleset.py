@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ellipsa import kernels
 from ellipsa.arrays import Booleans, Integers
-from ellipsa.errors import EllipsaError
 from ellipsa.table_model.rules.cells import Cells, among, comparable, text_hash, text_hashes
 from ellipsa.table_model.rules.rule import OneOf, Rule, Unique
 from ellipsa.table_model.rules.source import Source
@@ -96,9 +96,7 @@ def cells_of(block: Block, layout: Layout) -> pa.Table:
     """A block's cells as written. A plain array has only its values."""
     if block.cells is not None:
         return block.cells()
-    if not isinstance(block.values, np.ndarray):
-        raise EllipsaError("Rules and checks read a table's cells as written. Give a frame, an array or a file.")
-    return pa.Table.from_arrays(list(map(to_arrow, block.values.T)), names=list(layout.schema.names))
+    return pa.Table.from_arrays(list(map(to_arrow, kernels.to_host(block.values).T)), names=list(layout.schema.names))
 
 
 def _with_repeats(rule: Rule, rows: Rows) -> Rule:
