@@ -1,12 +1,14 @@
 """The base of every immutable object, and the record of how one was fitted."""
 
 import dataclasses
+import functools
 import math
-from typing import Any, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, Self, dataclass_transform
 
 import numpy as np
 
 from ellipsa.display import Listing, summary_html
+from ellipsa.guesses import UnknownNameError, naming_keywords
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
@@ -76,6 +78,19 @@ class Fitted(Frozen):
 
     fit_info: FitInfo | None = dataclasses.field(default=None, kw_only=True)
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name, method in list(vars(cls).items()):
+            if name in ("__init__", "sample", "interval"):
+                setattr(cls, name, naming_keywords(method, cls.__name__ if name == "__init__" else name))
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name):
+            if hasattr(type(self), name):  # a property failed, and its own error says why
+                return object.__getattribute__(self, name)
+            raise UnknownNameError(type(self).__name__, name, _names_of(type(self)))
+
     def with_fit_info(self, fit_info: FitInfo) -> Self:
         return self._replace(fit_info=fit_info)
 
@@ -95,3 +110,8 @@ class Fitted(Frozen):
         }
         notes = [note for note in info.notes if isinstance(body, Listing) or note not in body]
         return summary_html(type(self).__name__, body, facts, notes)
+
+
+@functools.cache
+def _names_of(cls: Any) -> tuple[str, ...]:
+    return tuple({*dir(cls), *(field.name for field in dataclasses.fields(cls))})

@@ -73,7 +73,7 @@ class SamplingError(Frozen):
         spread = max(np.vdot(hat, hat) / used**2 - 1 / freedom, left**2 / width) / left**2
         second = freedom / (spread * (used + amount)) + 1 - amount
         # Noise in the variances adds to the mean of the distance even where no correlation is estimated.
-        mean = used / (1 - amount) / max(left - (1 + amount) / freedom, left / 4)
+        mean = used / (1 - amount) / max(left - (2 * amount * left + (1 - amount) * used / width) / freedom, left / 4)
         return 1 / (left * spread), second, mean * max(1 - 2 / second, 1 / 4)
 
 

@@ -1,6 +1,7 @@
 """Starts for EM that ignore units: k-means++ on standardised rows, which may have missing cells."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -8,9 +9,13 @@ from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.em.steps import scatter
+from ellipsa.kernels.interface import Components
 
 # Each component starts as if it had this many more rows, spread like the table's, so that none starts out flat.
 _PRIOR_ROWS = 0.01
+# Whitening for starts stretches no direction more than a hundredfold, which leaves exact relations flat.
+_RIDGE = 1e-4
+_REFILLS = 4
 
 
 class Seeder:
@@ -57,6 +62,28 @@ class Seeder:
             ((squares + prior_rows * identity).T / counts).T,
         )
         return self.unstandardised(MixtureStack(np.arange(n_starts + 1) * k, shares, means, covariances))
+
+    def whitened_starts(self, k: int, n_starts: int, rng: np.random.Generator) -> MixtureStack:
+        """Full `starts` from whitened rows, which find groups that hide behind a factor common to the columns."""
+        seeder, factor = self._whitened
+        stack = seeder.starts(k, n_starts, rng)
+        coloured = stack._replace(means=stack.means @ factor.T, covariances=factor @ stack.covariances @ factor.T)
+        return self.unstandardised(coloured)
+
+    @cached_property
+    def _whitened(self) -> tuple["Seeder", Floats]:
+        """A seeder of the whitened rows, and the factor that takes them back to `rows`."""
+        rows, width = self.rows, len(self.scales)
+        # A gap at its column's mean would lie far off the common factor, so it moves to its mean given its row.
+        for refills_left in reversed(range(1 if self._observed.all() else 1 + _REFILLS)):
+            squares = rows.T * (self.weights / self.weights.sum()) @ rows
+            lower = np.linalg.cholesky(squares + _RIDGE * np.eye(width))
+            whitener = np.linalg.inv(lower)
+            if refills_left:
+                gaussian = Components(np.zeros(1), np.zeros((1, width)), whitener[None])
+                rows = np.where(self._observed, self.rows, np.nan)
+                rows[~self._observed] = kernels.on(rows).missing_cells(rows, gaussian)[0][:, 0]
+        return Seeder(rows @ whitener.T, self.weights, np.ones(width)), lower
 
     def unstandardised(self, stack: MixtureStack) -> MixtureStack:
         """Mixtures of the standardised `rows`, in the data's units."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.distributions.stack import MixtureStack
+from ellipsa.distributions.stack import MixtureStack, joined
 from ellipsa.em.starts import Seeder
 from ellipsa.fit.convergence import conditional_variances, variances_of
 
@@ -65,7 +65,11 @@ def _split(stack: MixtureStack, index: int, seeder: Seeder, own: Booleans, rng: 
     diagonal, weights = stack.covariances.ndim == 2, seeder.weights[own]
     # In units of a usual component, the direction in which this one is too wide stands out.
     usual = np.sqrt(np.median(variances_of(stack), axis=0)) / seeder.scales
-    halves = seeder.unstandardised(Seeder(seeder.rows[own], weights, usual).starts(2, _SPLIT_STARTS, rng, diagonal))
+    among = Seeder(seeder.rows[own], weights, usual)
+    starts = among.starts(2, _SPLIT_STARTS, rng, diagonal)
+    halves = seeder.unstandardised(
+        starts if diagonal else joined([starts, among.whitened_starts(2, _SPLIT_STARTS, rng)])
+    )
     # A half of few rows leans on the whole component's covariance, or it would look narrow by chance.
     trust = halves.weights * len(weights) / (halves.weights * len(weights) + stack.means.shape[1] + 2)
     covariances = trust * halves.covariances.T + (1 - trust) * stack.covariances[[index]].T
