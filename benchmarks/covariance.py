@@ -99,6 +99,8 @@ def compare_whitening(work, table, target=1):
 def speed_whitening():
     for form, table in forms(correlated(1_000_000, 16)):
         compare_whitening(f"1M x 16{form}", table, 1 if form else 2)
+    for width in (10, 30):
+        compare_whitening(f"1M x {width}", correlated(1_000_000, width), 2)
     compare_whitening("200 x 16", correlated(200, 16))
 
 

@@ -32,7 +32,8 @@ def test_wide_sums(arranged, n, d, weighted, rng):
 def test_wide_affine(arranged, n, d, height, rng):
     X, centre = arranged(rng.standard_normal((n, d))), rng.standard_normal(d)
     matrix, offset = rng.standard_normal((height, d)), rng.standard_normal(height)
-    assert_allclose(wide_affine(X, centre, matrix, offset), (X - centre) @ matrix.T + offset, atol=1e-11)
+    wide_affine(X, centre, matrix, offset, out := np.empty((n, height)))
+    assert_allclose(out, (X - centre) @ matrix.T + offset, atol=1e-11)
 
 
 @pytest.mark.parametrize(("n", "d"), [(20, 1), (128, 3), (301, 11)])

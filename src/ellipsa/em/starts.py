@@ -10,6 +10,7 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.em.steps import scatter
 from ellipsa.kernels.interface import Components
+from ellipsa.linalg.shrinkage import ridged
 
 # Each component starts as if it had this many more rows, spread like the table's, so that none starts out flat.
 _PRIOR_ROWS = 0.01
@@ -77,7 +78,7 @@ class Seeder:
         # A gap at its column's mean would lie far off the common factor, so it moves to its mean given its row.
         for refills_left in reversed(range(1 if self._observed.all() else 1 + _REFILLS)):
             squares = rows.T * (self.weights / self.weights.sum()) @ rows
-            lower = np.linalg.cholesky(squares + _RIDGE * np.eye(width))
+            lower = np.linalg.cholesky(ridged(squares, _RIDGE))
             whitener = np.linalg.inv(lower)
             if refills_left:
                 gaussian = Components(np.zeros(1), np.zeros((1, width)), whitener[None])

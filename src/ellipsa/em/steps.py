@@ -1,11 +1,12 @@
 """The two halves of an EM step, for every fit that has hidden components or missing cells."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Array, Floats
+from ellipsa.arrays import Array, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.kernels.interface import Expectation, Sums
 from ellipsa.tables.rows import Rows
@@ -58,3 +59,17 @@ def maximise(
     squares = (stack.totals(squares) if tied else squares) + prior_squares
     covariances = np.divide(squares.T, rows, out=stack.covariances.copy().T, where=rows > 0).T
     return stack._replace(weights=counts / totals, means=means, covariances=covariances)
+
+
+def iterate(
+    stack: MixtureStack,
+    values: Floats,
+    weights: Floats,
+    levels: Integers | None,
+    update: Callable[[MixtureStack, Expectation], MixtureStack],
+    n_steps: int,
+) -> MixtureStack:
+    """A set number of EM steps on rows in memory, with `update` as the M-step."""
+    for _ in range(n_steps):
+        stack = update(stack, kernels.on(values).expectation(values, weights, stack.components, levels)[0])
+    return stack

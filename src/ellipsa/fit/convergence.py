@@ -14,8 +14,8 @@ MAX_STEPS = 1000
 _SLOWEST_RATE = 1e-3
 # An EM step cannot lose, so a loss this small per row is rounding, and nothing is left to gain.
 _ROUNDING = 1e-6
-_REACH_FACTOR = 4.0
-# A leap that shrinks a weight or a variance to under this share has overshot, or is heading for a collapse.
+_LENGTH_FACTOR = 4.0
+# An extrapolation that shrinks a weight or a variance to under this share has overshot, or is heading for a collapse.
 _LEAST_SHARE = 0.1
 _FARTHEST = 1e100
 
@@ -40,31 +40,33 @@ class Ascent(NamedTuple):
 def converge(step: Step, stack: MixtureStack, tol: float = TOLERANCE, max_steps: int = MAX_STEPS) -> Ascent:
     """Climb until every mixture is within about `tol` per row of its maximum. No objective ever falls.
 
-    A small gain in one step does not show that, since EM crawls along ridges. So two steps are followed by a leap along
-    their path, and the climb ends when such a cycle gains under `tol`, or when a plain step gains next to nothing.
+    A small gain in one step does not show that, since EM crawls along ridges. So the path of two steps is
+    extrapolated, and the climb ends when such a cycle gains under `tol`, or when a plain step gains next to nothing.
     """
     objectives, following = step(stack)
-    history, reach = [objectives], np.full(len(stack), _REACH_FACTOR)
-    converged, before_leap = np.zeros(len(stack), dtype=bool), np.full(len(stack), -np.inf)
+    history, longest = [objectives], np.full(len(stack), _LENGTH_FACTOR)
+    converged, before_extrapolation = np.zeros(len(stack), dtype=bool), np.full(len(stack), -np.inf)
     while len(history) <= max_steps:
         origin, stack = stack, following
         objectives, following = step(stack)
         history.append(objectives)
         # The gain over a whole cycle ends a climb whose steps only flicker by rounding, as they do in float32.
         plain_gain = np.minimum(objectives - history[-2], objectives - history[-4:][0])
-        gain = np.minimum(plain_gain / _SLOWEST_RATE, objectives - before_leap)
+        gain = np.minimum(plain_gain / _SLOWEST_RATE, objectives - before_extrapolation)
         converged = (gain < tol) & (plain_gain > -_ROUNDING)
         if converged.all() or len(history) > max_steps:
             break
 
-        landing, lengths = _leap(origin, stack, following, reach)
-        at_landing, beyond = step(landing)
-        gained = (at_landing >= objectives) | (lengths == 1)
-        history.append(np.where(gained, at_landing, objectives))
-        reach = np.where(gained, np.maximum(reach, lengths * _REACH_FACTOR), np.maximum(2, lengths / _REACH_FACTOR))
-        before_leap = np.where(gained & (lengths > 1), objectives, -np.inf)
+        proposal, lengths = _extrapolated(origin, stack, following, longest)
+        at_proposal, beyond = step(proposal)
+        gained = (at_proposal >= objectives) | (lengths == 1)
+        history.append(np.where(gained, at_proposal, objectives))
+        longest = np.where(
+            gained, np.maximum(longest, lengths * _LENGTH_FACTOR), np.maximum(2, lengths / _LENGTH_FACTOR)
+        )
+        before_extrapolation = np.where(gained & (lengths > 1), objectives, -np.inf)
         if len(history) > max_steps:
-            stack = _either(gained, landing, stack)
+            stack = _either(gained, proposal, stack)
             break
         stack = _either(gained, beyond, following)
         objectives, following = step(stack)
@@ -72,7 +74,9 @@ def converge(step: Step, stack: MixtureStack, tol: float = TOLERANCE, max_steps:
     return Ascent(stack, history[-1], converged, len(history) - 1, history[-1] - history[-4:][0])
 
 
-def _leap(first: MixtureStack, second: MixtureStack, third: MixtureStack, reach: Floats) -> tuple[MixtureStack, Floats]:
+def _extrapolated(
+    first: MixtureStack, second: MixtureStack, third: MixtureStack, longest: Floats
+) -> tuple[MixtureStack, Floats]:
     """first + 2 a r + a**2 v, for the first difference r, the second difference v, and a = |r| / |v| per mixture.
 
     A length a of 1 gives `third`. Lengths are measured in each component's own sds, so units do not change them.
@@ -87,20 +91,20 @@ def _leap(first: MixtureStack, second: MixtureStack, third: MixtureStack, reach:
     # A variance that one step shrinks by a hundred orders of magnitude would overflow here.
     squares = np.square(np.minimum(np.abs(np.array([slope, bend]) / units), _FARTHEST)).sum(axis=2) * third.weights
     slopes, bends = np.add.reduceat(squares, third.bounds[:-1], axis=1)
-    lengths = np.minimum(np.sqrt(np.divide(slopes, bends, out=np.ones(len(third)), where=bends > 0)), reach).clip(1)
+    lengths = np.minimum(np.sqrt(np.divide(slopes, bends, out=np.ones(len(third)), where=bends > 0)), longest).clip(1)
 
     own = lengths[third.owners, None]
     flat = np.where(own > 1, start + own * (2 * slope + own * bend), end)
     width, weights = sds.shape[1], np.maximum(flat[:, 0], 0)
-    landing = third._replace(
+    proposal = third._replace(
         weights=weights / third.totals(weights),
         means=flat[:, 1 : 1 + width],
         covariances=flat[:, 1 + width :].reshape(third.covariances.shape),
     )
-    sound = (conditional_variances(landing) >= _LEAST_SHARE * conditional_variances(third)).all(axis=1)
-    sound = np.logical_and.reduceat(sound & (landing.weights >= _LEAST_SHARE * third.weights), third.bounds[:-1])
-    reach[~sound] = np.maximum(2, lengths[~sound] / _REACH_FACTOR)
-    return _either(sound, landing, third), np.where(sound, lengths, 1)
+    sound = (conditional_variances(proposal) >= _LEAST_SHARE * conditional_variances(third)).all(axis=1)
+    sound = np.logical_and.reduceat(sound & (proposal.weights >= _LEAST_SHARE * third.weights), third.bounds[:-1])
+    longest[~sound] = np.maximum(2, lengths[~sound] / _LENGTH_FACTOR)
+    return _either(sound, proposal, third), np.where(sound, lengths, 1)
 
 
 def variances_of(stack: MixtureStack) -> Floats:

@@ -38,3 +38,9 @@ def shrunk(matrix: Floats, freedom: float, amount: float | None = None) -> Float
     result = matrix * (1 - (shrinkage_amount(matrix, freedom) if amount is None else amount))
     np.fill_diagonal(result, matrix.diagonal())
     return result
+
+
+def ridged(matrix: Floats, share: float) -> Floats:
+    """A covariance with this share added to each variance, and 1 for a constant column, so that it has an inverse."""
+    variances = matrix.diagonal()
+    return matrix + np.diag(np.where(variances > 0, share * variances, 1))

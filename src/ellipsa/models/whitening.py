@@ -1,6 +1,7 @@
 """A linear map under which columns are uncorrelated and have unit variance."""
 
 import os
+from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,8 @@ from ellipsa import kernels
 from ellipsa.arrays import Array, Floats, TableLike
 from ellipsa.distributions.gaussian_set import is_one_row
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
+from ellipsa.kernels.cpu import dense
+from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Schema
@@ -72,17 +75,23 @@ class Whitening(Fitted):
         """(n, d): the rows that whiten to `Z`. After a reduction, their means given the components that were kept."""
         return _mapped(Z, self._white_schema, self.schema, self._colour_block)
 
-    def transform_block(self, block: Block) -> Array:
-        """(n, k): `transform` of a block of rows that were opened like `schema`."""
+    def transform_block(self, block: Block, out: Floats | None = None) -> Array:
+        """(n, k): `transform` of a block of rows that were opened like `schema`, into `out` if that is given."""
         values = block.values if block.complete else self.gaussian.completed(block.values)
-        return kernels.on(values).affine(values, self.mu, self.matrix)
+        return _affine(values, self.mu, self.matrix, None, out)
 
-    def _colour_block(self, block: Block) -> Array:
+    def _colour_block(self, block: Block, out: Floats | None = None) -> Array:
         values = block.values if block.complete else kernels.namespace(block.values).nan_to_num(block.values)
-        return kernels.on(values).affine(values, np.zeros(len(self.matrix)), self.colouring, self.mu)
+        return _affine(values, np.zeros(len(self.matrix)), self.colouring, self.mu, out)
 
 
-def _mapped(table: TableLike, source: Schema, result: Schema, compute: Callable[[Block], Array]) -> Any:
+def _affine(values: Array, centre: Floats, matrix: Floats, offset: Floats | None, out: Floats | None) -> Array:
+    if out is None:
+        return kernels.on(values).affine(values, centre, matrix, offset)
+    return dense.affine(values, centre, matrix, offset, out)
+
+
+def _mapped(table: TableLike, source: Schema, result: Schema, compute: Callable[..., Array]) -> Any:
     """`compute` of every block, in the form in which the table came."""
     rows, names = open_rows(table, like=source), result.names
     in_pandas = rows.library.name == "pandas" and rows.library.source is table and table.ndim == 2
@@ -93,7 +102,12 @@ def _mapped(table: TableLike, source: Schema, result: Schema, compute: Callable[
 
     kinds = table.dtypes.tolist() if in_pandas else [getattr(table, "dtype", None)]
     single = all(str(kind).endswith("float32") for kind in kinds)
-    mapped = rows.map((lambda block: _single(compute(block))) if single else compute)
+    if type(rows) is ArrayRows and not single:
+        # The map costs little more than a copy does, so each block is written straight to its place.
+        mapped = np.empty((rows.n_rows, len(names)))
+        deque(rows.stream(lambda block: compute(block, mapped[block.start :][: len(block.values)])), maxlen=0)
+    else:
+        mapped = rows.map((lambda block: _single(compute(block))) if single else compute)
     if in_pandas:  # it takes an array as it is, where a way through Arrow would copy it twice
         labels = names if result.named or len(names) != table.shape[1] else table.columns
         return type(table)(mapped, index=table.index, columns=labels, copy=False)

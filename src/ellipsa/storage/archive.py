@@ -45,7 +45,7 @@ def write(file: BinaryIO, manifest: Mapping[str, Any], arrays: Mapping[str, Any]
                 npy.write_array(member, array, (1, 0), allow_pickle=False)
 
 
-class Source:
+class Archive:
     """An open archive whose stated sizes are within the limits, and are sizes that its bytes could hold."""
 
     def __init__(self, container: zipfile.ZipFile, name: str) -> None:
@@ -80,7 +80,7 @@ class Source:
 
 
 @contextlib.contextmanager
-def opened(name: str) -> Iterator[Source]:
+def opened(name: str) -> Iterator[Archive]:
     with contextlib.ExitStack() as stack:
         try:
             file = stack.enter_context(open(name, "rb"))
@@ -89,7 +89,7 @@ def opened(name: str) -> Iterator[Source]:
         if file.read(2) != b"PK":
             raise foreign(name)
         require(zipfile.is_zipfile(file), "it is cut short")
-        yield Source(stack.enter_context(zipfile.ZipFile(file)), name)
+        yield Archive(stack.enter_context(zipfile.ZipFile(file)), name)
 
 
 def starts_with_manifest(name: str) -> bool:

@@ -21,7 +21,7 @@ LEAST_SHRINKAGE = 1e-9
 _CHOOSING_STEPS = 8
 
 
-class Estimate(NamedTuple):
+class CovarianceEstimate(NamedTuple):
     covariance: Covariance
     n_parameters: float
     """Of the covariance alone."""
@@ -40,7 +40,7 @@ class Estimator(ABC):
         self.count = count
 
     @abstractmethod
-    def estimate(self, moments: Moments) -> Estimate: ...
+    def estimate(self, moments: Moments) -> CovarianceEstimate: ...
 
     def em_step(self, covariance: Floats) -> Floats:
         """The positive definite matrix under which missing cells are next expected."""
@@ -58,10 +58,10 @@ class Sample(Estimator):
         super().__init__(count)
         self.unbiased = unbiased
 
-    def estimate(self, moments: Moments) -> Estimate:
+    def estimate(self, moments: Moments) -> CovarianceEstimate:
         covariance = covariance_of(moments.cov(self.unbiased))
         n_parameters = len(moments.mu) if moments.scatter.ndim == 1 else free_entries(covariance)
-        return Estimate(covariance, n_parameters, sampling_error=self._error(covariance, self.unbiased))
+        return CovarianceEstimate(covariance, n_parameters, sampling_error=self._error(covariance, self.unbiased))
 
 
 class Shrunk(Estimator):
@@ -71,12 +71,12 @@ class Shrunk(Estimator):
         super().__init__(count)
         self.amounts: list[float] = []
 
-    def estimate(self, moments: Moments) -> Estimate:
+    def estimate(self, moments: Moments) -> CovarianceEstimate:
         sample = moments.cov(unbiased=moments.count >= 2)
         amount = self.amounts[-1] if self.amounts else shrinkage_amount(sample, self.count - 1)
         covariance = covariance_of(shrunk(sample, self.count - 1, amount))
         note = f"Correlations were shrunk towards zero by the share {amount:.3g}."
-        return Estimate(
+        return CovarianceEstimate(
             covariance, free_entries(covariance), (note,), sampling_error=self._error(covariance, True, amount)
         )
 
@@ -93,7 +93,7 @@ class Sparse(Estimator):
         super().__init__(count)
         self.penalty, self.report = default_penalty(count, width) if penalty is None else penalty, report
 
-    def estimate(self, moments: Moments) -> Estimate:
+    def estimate(self, moments: Moments) -> CovarianceEstimate:
         sample = moments.cov()
         if self.penalty == 0:
             return self._unpenalised(sample)
@@ -104,19 +104,19 @@ class Sparse(Estimator):
             covariance = SparseInverse(covariance.matrix, covariance.lower, standardised(precision, sds))
         n_edges = int(np.count_nonzero(precision) - len(sds)) // 2
         note = f"The penalty {self.penalty:.3g} left {n_edges:,} pairs of columns directly dependent."
-        return Estimate(covariance, len(sds) + n_edges, (note,), n_sweeps, converged)
+        return CovarianceEstimate(covariance, len(sds) + n_edges, (note,), n_sweeps, converged)
 
     def em_step(self, covariance: Floats) -> Floats:
         precision = graphical_lasso(covariance, max(self.penalty, LEAST_SHRINKAGE)).precision
         return _inverse_in_units(precision, np.sqrt(covariance.diagonal()))
 
-    def _unpenalised(self, sample: Floats) -> Estimate:
+    def _unpenalised(self, sample: Floats) -> CovarianceEstimate:
         covariance = covariance_of(sample)
         if covariance.rank < np.count_nonzero(sample.diagonal()):
             raise EllipsaError(
                 "The covariance is singular, so it has no precision at penalty 0. Give a larger penalty."
             )
-        return Estimate(covariance, free_entries(covariance), sampling_error=self._error(covariance, False))
+        return CovarianceEstimate(covariance, free_entries(covariance), sampling_error=self._error(covariance, False))
 
 
 def free_entries(covariance: Covariance) -> int:

@@ -22,7 +22,9 @@ Parts = tuple[Floats, Floats, Floats]
 """Weights, means and covariances of some components."""
 
 
-def moved(stack: MixtureStack, values: Floats, seeder: Seeder, rng: np.random.Generator) -> list[MixtureStack]:
+def split_and_merged(
+    stack: MixtureStack, values: Floats, seeder: Seeder, rng: np.random.Generator
+) -> list[MixtureStack]:
     """Stacks of one, like `stack`, which was fitted to the `values` that `seeder` holds."""
     costs, pairs, merged = _merges(stack)
     labels = kernels.on(values).log_joints(values, stack.components).argmax(axis=1)

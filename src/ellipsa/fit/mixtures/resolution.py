@@ -8,14 +8,13 @@ from ellipsa.arrays import Booleans, Floats
 from ellipsa.errors import EllipsaError
 from ellipsa.fit.covariance.incomplete import merged_observed, observed_in
 from ellipsa.kernels.cpu.factors import whiteners_of
+from ellipsa.tables.rounding_step import rounding_step
 from ellipsa.tables.rows import Block, Rows
 
 # A column is a function of the earlier ones when they leave it under this share of its variance.
 _DETERMINED = 1e-13
 # Such a column keeps this share, in every component alike: enough for float64 to factor the covariances accurately.
 _DETERMINED_FLOOR = 1e-6
-# The rounding step is a low quantile of the gaps between values, and not the least, which one stray cell would set.
-_GAP_QUANTILE = 0.1
 
 
 class Resolution(NamedTuple):
@@ -55,24 +54,12 @@ def resolution_of(values: Floats, weights: Floats, standardised: Floats, scales:
 
     Diagonal covariances cannot see that one column determines another, so for them that is not looked for.
     """
-    rounding = np.array([_step(column, weights) for column in values.T]) ** 2 / 12
+    rounding = np.array([rounding_step(column, weights) for column in values.T]) ** 2 / 12
     unexplained = np.ones(len(scales)) if diagonal else _unexplained(np.where(np.isnan(values), np.nan, standardised))
     determined = unexplained < _DETERMINED
     # The table as a whole never counts as collapsed, however coarse its columns are.
     least = np.where(determined, 0, np.minimum(rounding, unexplained * scales**2 / 4))
     return Resolution(scales**2, rounding, least, determined * _DETERMINED_FLOOR * scales**2)
-
-
-def _step(column: Floats, weights: Floats) -> float:
-    """The usual smallest gap between values, where a gap counts for as many rows as lie on its thinner side."""
-    order = column.argsort()
-    gaps = np.diff(column[order])
-    ends = np.flatnonzero(gaps > 0)
-    masses = np.add.reduceat((weights * (column == column))[order], np.concatenate([[0], ends + 1]))
-    gaps = gaps[ends]
-    ranks = gaps.argsort()
-    cumulative = np.minimum(masses[1:], masses[:-1])[ranks].cumsum()
-    return float(gaps[ranks[cumulative.searchsorted(_GAP_QUANTILE * cumulative[-1])]])
 
 
 def _unexplained(rows: Floats) -> Floats:

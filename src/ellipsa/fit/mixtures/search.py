@@ -11,7 +11,7 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, joined
 from ellipsa.em.starts import Seeder
 from ellipsa.fit.convergence import Ascent, converge
-from ellipsa.fit.mixtures.moves import moved
+from ellipsa.fit.mixtures.moves import split_and_merged
 from ellipsa.fit.mixtures.resolution import Resolution, resolution_of
 from ellipsa.fit.mixtures.steps import MixtureStep, is_diagonal, n_parameters, shaped
 from ellipsa.progress import Reporter
@@ -25,9 +25,9 @@ _PATIENCE = 3
 _WORK, _FEWEST_STARTS, _MOST_STARTS = 2e7, 4, 32
 # Whitening shows groups that a common factor hides, but blurs those that are themselves the common factor.
 _WHITENED_SHARE = 1 / 2
-# Starts race in heats of so many steps, after each of which this share of them goes on.
-_HEATS = ((4, 1 / 2), (10, 1 / 4), (22, 1 / 8), (61, 0))
-_RACE_TOLERANCE = 1e-6
+# Starts run in rounds of so many steps, after each of which this share of them goes on.
+_ROUNDS = ((4, 1 / 2), (10, 1 / 4), (22, 1 / 8), (61, 0))
+_SEARCH_TOLERANCE = 1e-6
 # A start drops out when this many cycles at its present pace would leave it behind the leader.
 _OPTIMISM = 20
 # Random starts place fewer components than this well enough. Moves go on while each lowers BIC by this much.
@@ -92,12 +92,12 @@ class Search:
         n_rows, width = self._values.shape
         work = n_rows * k * (16 + width * (2 if is_diagonal(shape) else width))
         n_starts = 1 if k == 1 else int(np.clip(_WORK / work, _FEWEST_STARTS, _MOST_STARTS))
-        best = self._race(self._starts(k, n_starts, shape, rng), shape, compared or k >= _FEWEST_MOVED)
+        best = self._successive_halving(self._starts(k, n_starts, shape, rng), shape, compared or k >= _FEWEST_MOVED)
         # A component of next to no rows is wasted, and the fit may then be worse than one with a component less.
         wasted = k > 2 and best.stack.weights.min() * self._seeder.weights.sum() < self.fewest_rows(shape, k)
         for _ in range(k // 2 if k >= _FEWEST_MOVED or wasted else 0):
-            starts = moved(best.stack, self._values, self._seeder, rng)
-            rival = self._race(joined(starts), shape, compared=True) if starts else best
+            starts = split_and_merged(best.stack, self._values, self._seeder, rng)
+            rival = self._successive_halving(joined(starts), shape, compared=True) if starts else best
             if rival.criterion > best.criterion - _WORTH_A_MOVE:
                 return min(best, rival, key=lambda each: each.criterion)
             best = rival
@@ -110,12 +110,12 @@ class Search:
         plain = self._seeder.starts(k, max(_FEWEST_STARTS, n_starts - n_whitened), rng)
         return joined([plain, self._seeder.whitened_starts(k, n_whitened, rng)])
 
-    def _race(self, starts: MixtureStack, shape: str, compared: bool) -> Candidate:
+    def _successive_halving(self, starts: MixtureStack, shape: str, compared: bool) -> Candidate:
         n_starts, k = len(starts), int(starts.bounds[1])
         step = MixtureStep(self._rows, shape, self.resolution(shape), self.fewest_rows(shape, k))
         stack = shaped(starts, shape)
-        for n_steps, share in _HEATS:
-            ascent = converge(step, stack, _RACE_TOLERANCE, n_steps)
+        for n_steps, share in _ROUNDS:
+            ascent = converge(step, stack, _SEARCH_TOLERANCE, n_steps)
             scores = step.scores(ascent.stack, ascent.objectives)
             leaders = _leaders(scores, ascent, max(2, int(share * n_starts)) if share else 1)
             kept = np.isin(stack.owners, leaders)
@@ -131,9 +131,9 @@ class Search:
 def _leaders(scores: Floats, ascent: Ascent, most: int) -> Integers:
     """The best start, and those that could still overtake it, unless most have agreed on its maximum."""
     order = np.argsort(-scores, kind="stable")
-    if ascent.converged[order[0]] and scores[order[len(order) // 2]] > scores[order[0]] - _RACE_TOLERANCE:
+    if ascent.converged[order[0]] and scores[order[len(order) // 2]] > scores[order[0]] - _SEARCH_TOLERANCE:
         return order[:1]
     # Starts that score alike have met, and one can stand for all.
-    order = order[np.diff(scores[order], prepend=np.inf) < -_RACE_TOLERANCE]
-    hopes = np.where(ascent.converged, 0, _OPTIMISM * np.abs(ascent.gains))
-    return order[(scores + hopes)[order] >= scores[order[0]]][:most]
+    order = order[np.diff(scores[order], prepend=np.inf) < -_SEARCH_TOLERANCE]
+    possible_gains = np.where(ascent.converged, 0, _OPTIMISM * np.abs(ascent.gains))
+    return order[(scores + possible_gains)[order] >= scores[order[0]]][:most]

@@ -23,7 +23,7 @@ _FLAT = 1e-7  # an eigenvalue of the curvature, on the correlation scale, that c
 
 
 @dataclass(frozen=True)
-class Shape:
+class Curvature:
     """The log-likelihood about a point. Over the free parameters, divided by `units`, its curvature has these axes."""
 
     free: Booleans
@@ -45,7 +45,7 @@ class Shape:
         return change
 
 
-class Ascent:
+class NewtonAscent:
     """Climbs `weights @ row_logliks(point)` within bounds. `row_logliks` gives None at an impossible point."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Ascent:
         self._steps = 1e-3 * np.where(start == 0, 1, abs(start))
         self.n_iter = 0
 
-    def run(self, report: Reporter) -> Shape | None:
+    def run(self, report: Reporter) -> Curvature | None:
         """The shape of the mean log-likelihood at the top, or None if the climb ended anywhere else."""
         shape = self._newton(report)
         for _ in range(_MOST_DETOURS):
@@ -86,7 +86,7 @@ class Ascent:
         options = {"initial_simplex": [0 * origin, *corners], "xatol": 1e-9, "fatol": 1e-13}
         return self._try(units * minimize(loss, 0 * origin, method="Nelder-Mead", options=options).x, 1e-10)
 
-    def _newton(self, report: Reporter) -> Shape | None:
+    def _newton(self, report: Reporter) -> Curvature | None:
         while self.n_iter < _MOST_STEPS:
             self.n_iter += 1
             report("Maximising the likelihood", self.n_iter, None)
@@ -105,7 +105,7 @@ class Ascent:
                 return self._shape() if promised < 1e-9 and not shape.cramped else None
         return None
 
-    def _climb(self, shape: Shape, pull: Floats, sizes: Floats) -> bool:
+    def _climb(self, shape: Curvature, pull: Floats, sizes: Floats) -> bool:
         """Damp Newton's step until it gains, then lengthen it for as long as it still does."""
         for damping in (0, *10.0 ** np.arange(-4, 12)):
             change = shape.move(pull / (sizes + damping))
@@ -164,7 +164,7 @@ class Ascent:
             second[i, j] = second[j, i] = (bend - bends[i] - bends[j]) / 2
         return slopes[: len(steps)], second
 
-    def _shape(self) -> Shape | None:
+    def _shape(self) -> Curvature | None:
         size = max(1.0, float(self._shares @ abs(self.rows)))
         wanted = _PROBE * max(1.0, abs(self.rows).max() / 1000)
         moved = np.array([self._tune_step(index, wanted) for index in range(len(self.point))])
@@ -196,4 +196,6 @@ class Ascent:
         doubt = noise + abs(slope[free]).max(initial=0)
         least = _FLAT if (centre == self.point)[free].all() else 10 * _PROBE
         flat = curvatures < least + doubt * (axes.T**2 @ scales**-2.0)
-        return Shape(free, steps[free] / scales, curvatures, axes, slopes, flat, cramped=bool(np.isnan(moved).any()))
+        return Curvature(
+            free, steps[free] / scales, curvatures, axes, slopes, flat, cramped=bool(np.isnan(moved).any())
+        )

@@ -16,7 +16,7 @@ from ellipsa.distributions.information import log_likelihood
 from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.univariate import Univariate
 from ellipsa.errors import EllipsaError, require_share
-from ellipsa.fit.one_variable.ascent import Ascent, Shape
+from ellipsa.fit.one_variable.ascent import Curvature, NewtonAscent
 from ellipsa.fit.one_variable.observations import observed, open_column, require_values
 from ellipsa.fit.one_variable.tallies import label_counts
 from ellipsa.progress import Progress, Reporter, reporting
@@ -87,7 +87,7 @@ def maximum_likelihood(
         count = float(row_weights.sum())
         require_values(count)
         counted = slice(None) if row_weights.all() else row_weights > 0
-        ascent = Ascent(row_logliks, row_weights[counted], first, lower, upper)
+        ascent = NewtonAscent(row_logliks, row_weights[counted], first, lower, upper)
         if ascent.rows is None:
             raise EllipsaError(f"Some of x is impossible under start={dict(start)}. Check x, or start elsewhere.")
         shape = ascent.run(report)
@@ -159,7 +159,7 @@ def _observations(dist: Any, x: TableLike, weights: Any, report: Reporter) -> tu
     return x, observed(open_rows(np.where(np.isnan(logs), np.nan, 0), weights=weights).collect())[1]
 
 
-def _uncertainty(shape: Shape | None, size: int, count: float) -> tuple[Floats, Floats]:
+def _uncertainty(shape: Curvature | None, size: int, count: float) -> tuple[Floats, Floats]:
     """Standard errors and correlations, from the inverse of the observed information."""
     se, correlation = np.full(size, np.nan), np.full((size, size), np.nan)
     if shape is not None:

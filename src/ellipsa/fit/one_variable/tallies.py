@@ -25,8 +25,8 @@ _FEW_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Tally:
-    """The distinct combinations of levels that occur, and their weights. Tallies add."""
+class LevelCounts:
+    """The distinct combinations of levels that occur, and their weights. They add."""
 
     keys: Integers
     """Rising. The digits of a key are levels, with one past a column's last for a missing cell."""
@@ -34,7 +34,7 @@ class Tally:
     radices: tuple[int, ...]
 
     @classmethod
-    def of(cls, keys: Integers, weights: Floats | None, radices: tuple[int, ...]) -> "Tally":
+    def of(cls, keys: Integers, weights: Floats | None, radices: tuple[int, ...]) -> "LevelCounts":
         if math.prod(radices) <= 4 * len(keys):
             distinct, places = np.arange(math.prod(radices)), keys
         else:
@@ -42,7 +42,7 @@ class Tally:
         counts = np.bincount(places, weights, len(distinct)).astype(np.float64)
         return cls(distinct[counts > 0], counts[counts > 0], radices)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "LevelCounts") -> "LevelCounts":
         return self.of(np.append(self.keys, other.keys), np.append(self.counts, other.counts), self.radices)
 
     @property
@@ -52,11 +52,11 @@ class Tally:
         return np.where(digits == np.subtract(self.radices, 1), -1, digits)
 
 
-def count_labels(table: TableLike, weights: Any, report: Reporter) -> tuple[tuple[Column, ...], Tally]:
+def count_labels(table: TableLike, weights: Any, report: Reporter) -> tuple[tuple[Column, ...], LevelCounts]:
     """One pass over a table whose every column is a category."""
     rows, columns = _open_labels(table, weights, report)
     require_table_fits([max(1, len(column.levels)) for column in columns])
-    return columns, rows.reduce(partial(_block_tally, radices=tuple(len(column.levels) + 1 for column in columns)))
+    return columns, rows.reduce(partial(_block_counts, radices=tuple(len(column.levels) + 1 for column in columns)))
 
 
 def label_counts(x: TableLike, weights: Any, report: Reporter) -> dict[Any, float]:
@@ -74,7 +74,7 @@ def _open_labels(table: TableLike, weights: Any, report: Reporter) -> tuple[Rows
         codes, columns = zip(*encoded, strict=True)
         return open_rows(np.array(codes).T, weights=weights), columns
     rows = open_rows(table, mixed=True, weights=weights, categorical=[0], report=report)
-    others = [each.name for each in rows.layout.readings if each.role in ("number", "date", "label")]
+    others = [each.name for each in rows.layout.readings if each.role not in ("category", "weights")]
     if others:  # the columns' names are known only once the table is open
         rows = open_rows(table, mixed=True, weights=weights, categorical=[0, *others], report=report)
     return rows, rows.schema.columns
@@ -110,9 +110,9 @@ def _encoded(cells: Any, name: str) -> tuple[Floats, Column]:
     return np.append(codes, np.nan)[to_numpy(distinct.indices, -1)], column
 
 
-def _block_tally(block: Block, radices: tuple[int, ...]) -> Tally:
+def _block_counts(block: Block, radices: tuple[int, ...]) -> LevelCounts:
     codes = kernels.to_host(block.values)
     if not block.complete:
         codes = np.where(np.isnan(codes), np.subtract(radices, 1), codes)
     keys = codes @ (math.prod(radices) / np.cumprod(radices))
-    return Tally.of(keys.astype(np.int64), kernels.to_host(block.weights), radices)
+    return LevelCounts.of(keys.astype(np.int64), kernels.to_host(block.weights), radices)

@@ -50,13 +50,15 @@ def weighted_sums(values: Floats, weights: Floats | None, centres: Floats, diago
     return Sums(counts, first, second)
 
 
-def affine(values: Floats, centre: Floats, matrix: Floats, offset: Floats | None = None) -> Floats:
+def affine(
+    values: Floats, centre: Floats, matrix: Floats, offset: Floats | None = None, out: Floats | None = None
+) -> Floats:
     assert values.shape[1:] == centre.shape == matrix.shape[1:]
     offset = np.zeros(len(matrix)) if offset is None else offset
+    out = np.empty((len(values), len(matrix))) if out is None else out
+    assert offset.shape == (len(matrix),) and out.shape == (len(values), len(matrix))
     if len(centre) > _WIDEST_TILE:
-        return wide_affine(values, centre, matrix, offset)
-    assert offset.shape == (len(matrix),)
-    out = np.empty((len(values), len(matrix)))
+        return wide_affine(values, centre, matrix, offset, out)
     _affine(values, np.ascontiguousarray(centre), np.ascontiguousarray(matrix), np.ascontiguousarray(offset), out)
     return out
 

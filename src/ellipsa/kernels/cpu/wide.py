@@ -24,12 +24,11 @@ def wide_sums(values: Floats, weights: Floats | None, centre: Floats, first: Flo
     _wide_sums(values, roots, np.ascontiguousarray(centre), first, second)
 
 
-def wide_affine(values: Floats, centre: Floats, matrix: Floats, offset: Floats) -> Floats:
+def wide_affine(values: Floats, centre: Floats, matrix: Floats, offset: Floats, out: Floats) -> Floats:
     """(n, r): (values - centre) @ matrix.T + offset."""
     assert matrix.shape == offset.shape + centre.shape and values.shape[1:] == centre.shape
     if len(values) < _ROWS or len(matrix) < _PANEL:  # too little work to repay the packing
-        return (values - centre) @ matrix.T + offset
-    out = np.empty((len(values), len(matrix)))
+        return np.add((values - centre) @ matrix.T, offset, out=out)
     _wide_affine(values, *map(np.ascontiguousarray, (centre, matrix, offset)), out)  # type: ignore[call-arg]
     return out
 
