@@ -14,7 +14,7 @@ from ellipsa.fit.covariance.incomplete import EXACT_AFTER_EM, expected_moments, 
 from ellipsa.fit.covariance.missing_information import pairwise_correlation, rows_worth, seen_together
 from ellipsa.kernels.cpu.neighbourhoods import given_neighbours
 from ellipsa.linalg.covariance import covariance_of, standardised
-from ellipsa.linalg.relations import Relations, duplicates, linear_relations
+from ellipsa.linalg.relations import LinearRelations, duplicates, linear_relations
 from ellipsa.linalg.threading import blas_threads_for
 from ellipsa.progress import Reporter
 from ellipsa.tables.rows import Rows
@@ -98,7 +98,9 @@ def _of_few_incomplete(rows: Rows, report: Reporter) -> tuple[Floats, Floats]:
     return echo + (values - echo) * moments.count / np.maximum(together, 1), together - given - 2
 
 
-def _beside(relations: Relations, among: Callable[[Integers], tuple[Floats, Floats | float]]) -> PartialCorrelations:
+def _beside(
+    relations: LinearRelations, among: Callable[[Integers], tuple[Floats, Floats | float]]
+) -> PartialCorrelations:
     """Join each determined column to those that determine it, and leave the free columns to `among`."""
     free, slopes = relations
     values, freedom = np.sign(slopes), np.where(slopes != 0, np.inf, 0)

@@ -48,7 +48,7 @@ def mixture(
 ) -> GaussianMixture:
     """Fit a Gaussian mixture by EM, in repeated passes. Missing cells are marginalised exactly.
 
-    Many starts compete, on a sample if the table is long, and the winner climbs to its maximum on all the rows. The result
+    Many starts run, on a sample if the table is long, and the winner climbs to its maximum on all the rows. The result
     is the plain maximum-likelihood fit, except that a component which would shrink onto a few rows, or onto repeated or
     rounded values, is held open; `fit_info.notes` then says so.
 
