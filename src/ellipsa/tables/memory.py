@@ -43,6 +43,8 @@ class ArrayRows(LocalRows):
     strays: Strays | None = None
     mask: Any = None
     """Marks further cells as missing."""
+    keep_strays = False
+    """Whether an infinite cell is a stray, and not an error."""
 
     def __init__(
         self,
@@ -107,6 +109,10 @@ class ArrayRows(LocalRows):
         values = np.asarray(self.values[rows], dtype=np.float64)
         if self.mask is not None:
             values = np.where(self.mask[rows], np.nan, values)
+        strays = self.strays and self.strays.among(rows)
+        if self.keep_strays and (infinite := np.isinf(values)).any():
+            strays = Strays.of([(row, column, str(values[row, column])) for row, column in np.argwhere(infinite)])
+            values = np.where(infinite, np.nan, values)
         if isinstance(rows, slice):
             start = self.first_row + rows.start
             complete = self._complete.get((start, rows.stop))
@@ -121,7 +127,7 @@ class ArrayRows(LocalRows):
             None if self.targets is None else self.targets[rows],
             start,
             complete,
-            self.strays and self.strays.among(rows),
+            strays,
             partial(self._cells, rows),
         )
 

@@ -25,6 +25,16 @@ class Column(Frozen):
     levels: tuple[Any, ...] = ()
     zoned: bool = False
     """Whether a date's cells carry a time zone. They are then counted, and given back, in UTC."""
+    ordered: bool = False
+    """Whether a category's levels are bands or grades, which then stand in their order."""
+    time_of_day: bool = False
+    """Whether a number is a time of day, in seconds since midnight."""
+    compact: bool = False
+    """Whether a date came as a number such as 20240131, and is given back as one."""
+    states: tuple[str, ...] = ()
+    """What a number or date column often holds in place of a value, such as "9999-12-31". See `tables.states`."""
+    personal: bool = False
+    """Whether a category's levels identify people."""
 
 
 class Schema(Frozen):

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from ellipsa.arrays import Floats
 from ellipsa.tables.arrow import holds, text_array, to_arrow, to_numpy
+from ellipsa.tables.columns.times import SECONDS_PER_DAY, digits_or_zero
 
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
-_MONTH_NUMBERS = {
+MONTH_NUMBERS = {
     **{name[:length].lower(): index + 1 for index, name in enumerate(MONTHS) for length in (3, 4, None)},
     **{f"{number:0{width}}": number for number in range(1, 13) for width in (1, 2)},
 }
@@ -22,7 +23,8 @@ _NAME = r"(?P<month>[A-Za-z]{3,9})\.?"
 _DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>\d{4}|\d{2})"
 _TIME = (
-    r"(?:(?:T|,? +)(?P<hour>\d{1,2}):(?P<minute>\d{2})(?::(?P<second>\d{2}(?:\.\d+)?))? ?(?P<half>[AaPp][Mm])? ?"
+    r"(?:(?:T|,? +)(?P<hour>\d{1,2}):(?P<minute>\d{2})(?::(?P<second>\d{2}(?:\.\d+)?))? ?"
+    r"(?P<half>[AaPp]\.?[Mm]\.?)? ?"
     r"(?:Z|UTC|GMT)?(?:(?P<offset_hours>[-+]\d{2})(?::?(?P<offset_minutes>\d{2}))?)?)?"
 )
 # Only in the first form may day and month be the other way round.
@@ -36,9 +38,17 @@ _FORMS = [
     )
 ]
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_SECONDS_PER_DAY = 86_400
 _EPOCH = datetime.datetime(1970, 1, 1)
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # the years 1 to 9999
+# Where nothing says otherwise, two-digit years turn over where POSIX has them do so.
+_POSIX_LAST_YEAR = 2068
+# What databases and spreadsheets write for "no end" and "no beginning".
+PLACEHOLDERS = (
+    *("0001-01-01", "1753-01-01", "1800-01-01", "1899-12-30", "1899-12-31", "1900-01-01", "1901-01-01", "1970-01-01"),
+    *("2049-12-31", "2079-06-06", "2099-01-01", "2099-12-31", "2100-01-01", "2199-12-31", "2262-04-11", "2999-01-01"),
+    *("2999-12-31", "3000-01-01", "3000-12-31", "4712-12-31", "9999-01-01", "9999-09-09", "9999-12-30", "9999-12-31"),
+)
+PLACEHOLDER_DAYS = dict(zip(PLACEHOLDERS, np.array(PLACEHOLDERS, "datetime64[D]").astype(float).tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,8 @@ class DateSpelling:
 
     day_first: bool = True
     example: str = "1970-01-01"
+    last_year: int = _POSIX_LAST_YEAR
+    """The latest year that two digits can stand for."""
 
     @property
     def zoned(self) -> bool:
@@ -56,9 +68,7 @@ class DateSpelling:
         """NaN for each cell that is not a date."""
         if (days := read_iso(text)) is not None:
             return days
-        distinct = pc.utf8_trim_whitespace(text).dictionary_encode()
-        days = read_both_ways(distinct.dictionary)[0 if self.day_first else 1]
-        return np.append(days, np.nan)[to_numpy(distinct.indices, -1)]
+        return read_both_ways(pc.utf8_trim_whitespace(text), self.last_year)[0 if self.day_first else 1]
 
     def spell(self, days: Floats) -> pa.Array:
         form, match = next((form, match) for form in _FORMS if (match := re.match(form, self.example)))
@@ -71,7 +81,7 @@ class DateSpelling:
             template = f"{template[: match.start(name)]}{{{names.get(name, name)}}}{template[match.end(name) :]}"
         # A weekday or an ordinal's ending would be wrong for another date.
         template = re.sub(r"^[A-Za-z]+, |(?<=\{day\})(st|nd|rd|th)", "", template)
-        steps = _SECONDS_PER_DAY if "second" in fields else 1440 if "minute" in fields else 1
+        steps = SECONDS_PER_DAY if "second" in fields else 1440 if "minute" in fields else 1
         moments = [None if np.isnan(day) else to_datetime(round((day + shift) * steps) / steps) for day in days]
         return text_array([template.format_map(_spell_fields(each, fields)) if each else None for each in moments])
 
@@ -86,7 +96,7 @@ def read_iso(text: pa.Array) -> Floats | None:
     return None
 
 
-def read_both_ways(text: pa.Array) -> tuple[Floats, Floats]:
+def read_both_ways(text: pa.Array, last_year: int = _POSIX_LAST_YEAR) -> tuple[Floats, Floats]:
     """Trimmed text as days, reading 03/04/2020 with the day first and with the month first."""
     day_first, month_first = np.full((2, len(text)), np.nan)
     if not holds(pc.match_substring_regex(text, r"\d.*\d\d")).any():
@@ -96,9 +106,40 @@ def read_both_ways(text: pa.Array) -> tuple[Floats, Floats]:
         if matches.any():
             parts = pc.extract_regex(text.filter(to_arrow(matches)), form)
             fields = dict(zip(parts.type.names, parts.flatten(), strict=True))
-            day_first[matches] = _assemble(fields, "day", "month")
-            month_first[matches] = _assemble(fields, "month", "day") if form is _FORMS[0] else day_first[matches]
+            day_first[matches] = month_first[matches] = _assemble(fields, "day", "month", last_year)
+            if form is _FORMS[0]:
+                month_first[matches] = _assemble(fields, "month", "day", last_year)
     return day_first, month_first
+
+
+def two_digit_years(text: pa.Array) -> set[int]:
+    """The years, from 0 to 99, of those trimmed dates that leave out the century."""
+    short = text.filter(pc.invert(pc.match_substring_regex(text, r"^[^:]*\d{4}")))
+    found = (pc.extract_regex(short, form).drop_null().field("year").unique() for form in _FORMS if len(short))
+    return {int(year) for years in found for year in years.to_pylist()}
+
+
+def calendar_days(year: Any, month: Any, day: Any) -> Floats:
+    """Days since 1970, and NaN where the calendar has no such date."""
+    valid = (year >= 1) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1)
+    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("datetime64[M]")
+    first, following = (each.astype("datetime64[D]").astype(np.int64) for each in (months, months + 1))
+    return np.where(valid & (day <= following - first), first + day - 1, np.nan)
+
+
+def from_compact(numbers: Floats) -> Floats:
+    """Numbers such as 20240131 as days, and NaN for any other."""
+    numbers = np.where((np.abs(numbers) < 1e8) & (np.rint(numbers) == numbers), numbers, 0).astype(np.int64)
+    return np.where(numbers >= 10**7, calendar_days(numbers // 10**4, numbers // 100 % 100, numbers % 100), np.nan)
+
+
+def to_compact(days: Floats) -> Floats:
+    """The inverse of `from_compact`, to the nearest day."""
+    dates = np.rint(np.clip(np.nan_to_num(days), _FIRST_DAY, _LAST_DAY)).astype(np.int64).astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    year, month = np.divmod(months.astype(np.int64), 12)
+    numbers = (year + 1970) * 10**4 + (month + 1) * 100 + (dates - months).astype(np.int64) + 1
+    return np.where(np.isnan(days), np.nan, numbers)
 
 
 def to_days(array: pa.Array) -> Floats:
@@ -110,7 +151,7 @@ def from_days(days: Floats, kind: pa.DataType) -> pa.Array:
     """The inverse of `to_days`, to the nearest tick of `kind`, and no finer than a float holds a date."""
     missing = np.isnan(days)
     per_day = _ticks_per_day(kind)
-    steps = 1 if pa.types.is_date(kind) else min(per_day, _SECONDS_PER_DAY * 10**6)
+    steps = 1 if pa.types.is_date(kind) else min(per_day, SECONDS_PER_DAY * 10**6)
     reach = min(2**62 // per_day * 1.99, _LAST_DAY)
     ticks = np.rint(np.clip(np.where(missing, 0, days), max(-reach, _FIRST_DAY), reach) * steps).astype(np.int64)
     return to_arrow((ticks * (per_day // steps)).astype(f"i{kind.byte_width}"), missing).view(kind)
@@ -124,28 +165,25 @@ def to_datetime(days: float) -> datetime.datetime:
 def _ticks_per_day(kind: pa.DataType) -> int:
     if pa.types.is_date32(kind):
         return 1
-    return _SECONDS_PER_DAY * _TICKS_PER_SECOND["ms" if pa.types.is_date64(kind) else kind.unit]
+    return SECONDS_PER_DAY * _TICKS_PER_SECOND["ms" if pa.types.is_date64(kind) else kind.unit]
 
 
-def _assemble(fields: dict[str, pa.Array], day_field: str, month_field: str) -> Floats:
+def _assemble(fields: dict[str, pa.Array], day_field: str, month_field: str, last_year: int) -> Floats:
     def number(name: str) -> Floats:
-        return to_numpy(pc.replace_substring_regex(fields[name], "^$", "0").cast(pa.float64()))
+        return digits_or_zero(fields[name])
 
-    known = pc.index_in(pc.ascii_lower(fields[month_field]), text_array(list(_MONTH_NUMBERS)))
-    month = np.array([*_MONTH_NUMBERS.values(), 0])[to_numpy(known, -1)]
+    known = pc.index_in(pc.ascii_lower(fields[month_field]), text_array(list(MONTH_NUMBERS)))
+    month = np.array([*MONTH_NUMBERS.values(), 0])[to_numpy(known, -1)]
     year, day, hour, minute, second = map(number, ("year", day_field, "hour", "minute", "second"))
-    # Two-digit years turn over where POSIX has them do so.
-    year = np.where(to_numpy(pc.binary_length(fields["year"])) == 2, year + np.where(year < 69, 2000, 1900), year)
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
-    first, following = (each.astype("datetime64[D]").astype(np.int64) for each in (months, months + 1))
-    valid = (month > 0) & (day >= 1) & (day <= following - first) & (hour <= 24) & (minute < 60) & (second < 61)
+    year = np.where(to_numpy(pc.binary_length(fields["year"])) == 2, last_year - (last_year - year) % 100, year)
+    valid = (hour <= 24) & (minute < 60) & (second < 61)
 
     morning, afternoon = (holds(pc.starts_with(fields["half"], letter, ignore_case=True)) for letter in "ap")
     hour = np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour)
     offset = number("offset_hours")
     minute = minute - 60 * offset - np.copysign(number("offset_minutes"), offset)
-    seconds = (first + day - 1) * _SECONDS_PER_DAY + hour * 3600 + minute * 60 + second
-    return np.where(valid, seconds / _SECONDS_PER_DAY, np.nan)
+    seconds = calendar_days(year, month, day) * SECONDS_PER_DAY + hour * 3600 + minute * 60 + second
+    return np.where(valid, seconds / SECONDS_PER_DAY, np.nan)
 
 
 def _spell_fields(moment: datetime.datetime, like: dict[str, str]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from ellipsa.tables.file import file_option, option
 from ellipsa.tables.request import Origin
 from ellipsa.tables.rows import Block, Strays
 from ellipsa.tables.schema import Column, Schema, listing
+from ellipsa.tables.states import gaps_of, state_codes
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,28 @@ class Layout:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        labels = [reading for reading in self.readings if reading.role == "label"]
-        if len(labels) > 1:
-            named = listing([f"{reading.name} ({reading.remark})" for reading in labels])
-            return (f"These columns are carried as labels and not modelled: {named}.",)
-        return tuple(f"Column {each.name} is carried as a label and not modelled: {each.remark}." for each in labels)
+        """What a user should know of how the columns were read."""
+        notes = [note for reading in self.readings if (note := reading.note)]
+        if carried := [f"{reading.name} ({reading.remark})" for reading in self.readings if reading.carried]:
+            subject = "These columns are" if len(carried) > 1 else "This column is"
+            notes.insert(0, f"{subject} carried as text and not modelled: {listing(carried)}.")
+        return (*notes, *(() if self.keep_strays else self._unseen_notes))
+
+    @property
+    def stray_notes(self) -> tuple[str, ...]:
+        """For a caller that keeps strays and does not report each one."""
+        unread = [f"{each.name} ({each.n_strays:,})" for each in self.readings if each.n_strays]
+        note = f"Cells that are not numbers or dates like the rest count as unknown: {listing(unread)}."
+        return (*[note] * bool(unread), *(self._unseen_notes if self.keep_strays else ()))
+
+    @property
+    def _unseen_notes(self) -> tuple[str, ...]:
+        return tuple(
+            f"Column {each.name} has {each.n_unseen:,} cell{'s' * (each.n_unseen > 1)} with a label that the model "
+            f"has not seen, such as {each.unseen[:40]!r}. Such a label counts as unknown."
+            for each in self.readings
+            if each.n_unseen and each.role == "category"
+        )
 
     def encode(self, cells: pa.Table, rows: int | Integers, weights: Any = None, target: Any = None) -> Block:
         """`rows` is the position in the table of the first row, or of each. `weights` and `target` are encoded."""
@@ -67,11 +85,15 @@ class Layout:
         values = np.empty((len(cells), len(self.sources)), order="F")
         found = []
         for position, source in enumerate(self.sources):
-            values[:, position], strays = (
-                (np.nan, None) if source is None else self.readings[source].encode(columns[source])
-            )
-            if source is not None and strays is not None and strays.any():
-                if not self.keep_strays:
+            if source is None:
+                values[:, position] = np.nan
+                continue
+            values[:, position], strays = self.readings[source].encode(columns[source])
+            if self.keep_strays and (infinite := np.isinf(values[:, position])).any():
+                values[infinite, position] = np.nan
+                strays = infinite if strays is None else strays | infinite
+            if strays is not None and strays.any():
+                if not self.keep_strays and self.readings[source].role != "category":
                     raise self._stray_error(source, columns[source], strays, place)
                 texts = plain(columns[source]).filter(to_arrow(strays)).to_pylist()
                 found += [
@@ -93,13 +115,14 @@ class Layout:
         return Block(values, weights, target, start, complete, Strays.of(sorted(found)), lambda: cells)
 
     def fill(self, block: Block, values: Array) -> pa.Table:
-        """The block's cells as written, with missing ones taken from `values` (n, d) and spelled like their column."""
+        """The block's cells as written, with empty ones taken from `values` (n, d) and spelled like their column."""
         assert block.cells is not None
         cells = block.cells()
         values = kernels.to_host(values)
-        gaps = np.isnan(kernels.to_host(block.values)) & ~np.isnan(values)
-        if block.strays is not None:
-            gaps[block.strays.rows, block.strays.columns] = False
+        gaps = gaps_of(block)
+        for position, column in enumerate(self.schema.columns):
+            given = ~np.isnan(values[:, position])
+            gaps[:, position] &= given | (state_codes(values[:, position]) >= 0) if column.states else given
         columns = cells.columns
         for position, source in enumerate(self.sources):
             # A column without a type takes one from its new cells, and must do so in every block.
@@ -136,6 +159,6 @@ class Layout:
             return EllipsaError(f"{cell}, which the model has not seen. It knows {known}. Correct it, or fit again.")
         missing = f"mark such cells as missing with {file_option('na')}" if self.origin.file else "make it missing"
         return EllipsaError(
-            f"{cell}, which is not a {reading.column.kind}. Correct it, {missing}, "
+            f"{cell}, which is not a {reading.noun}. Correct it, {missing}, "
             f"or name the column in {option('ignore')} or --categorical."
         )

@@ -1,14 +1,13 @@
 """Numbers as people write them: 1,234.5 and 1.234,5, $12, 40%, (7) and 3 kg."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ellipsa.arrays import Booleans, Floats
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.tables.arrow import holds, text_array, to_arrow, to_numpy
 from ellipsa.tables.columns.labels import MISSING_NUMBERS
 
@@ -20,12 +19,25 @@ _BARE = rf"^[-+]?(?:[\d.,]+{_EXPONENT}|{_INFINITY})$"
 # Unicode classes would say this more briefly, but Arrow compiles a pattern on each call, and they take milliseconds.
 _CURRENCY = "(?:[A-Z]{0,2}[$€£¥₩₹₽¢₪₫₺₴₱฿\uffe5\uffe6]|EUR|USD|GBP|CHF|JPY|KRW)"
 _SPACE = "[ \u00a0\u2009\u202f]"
+# Each line is one unit. Only these may touch their number, since 12A and 4br are labels.
+_UNITS = (
+    *("oz ounce", "lb pound", "kg kilo kilogram", "g gr gram", "mg milligram", "t ton tonne", "gal gallon"),
+    *("l ltr litre liter", "ml millilitre milliliter", "m metre meter", "km kilometre kilometer", "mi mile"),
+    *("cm centimetre centimeter", "mm millimetre millimeter", "in inch inches", "ft foot feet", "sqft"),
+    *("s sec second", "ms millisecond", "min minute", "h hr hour", "d day", "wk week", "mo month", "y yr year"),
+    *("% pct percent", "pc piece", "kb", "mb", "gb", "tb", "mph", "kph km/h kmh", "kwh", "kcal", "bpm", "°c", "°f"),
+)
+_UNIT_KEYS = {name: line.split()[0] for line in _UNITS for name in line.split()}
+_ATTACHED = "|".join(name for name in _UNIT_KEYS if len(name) > 1)
 _DRESSED = (
     rf"^(?P<open>[-+{_MINUS}(]?)(?P<prefix>{_CURRENCY}{_SPACE}*|)(?P<sign>[-{_MINUS}(]?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,{_GAP}]*\d)?{_EXPONENT})"
-    rf"(?P<suffix>{_SPACE}*(?:[%‰원]|{_CURRENCY})|{_SPACE}[A-Za-zµ°][A-Za-z/²³]{{0,7}}|)(?P<close>[-)]?)$"
+    rf"(?P<suffix>{_SPACE}*(?:[%‰원]|{_CURRENCY})|{_SPACE}[A-Za-zµ°][A-Za-z/²³]{{0,11}}\.?"
+    rf"|(?i:{_ATTACHED})s?\.?|[gm]|)(?P<close>[-)]?)$"
 )
 _PROBE = 64
+# Addresses such as "12 High" would otherwise bring a unit for every street.
+MOST_UNITS = 32
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 _USUAL_GAPS = text_array([form(word) for word in MISSING_NUMBERS for form in (str.lower, str.upper, str.title)])
 _SIGNS = {"": "", "+": "", "-": "-", _MINUS: "-", "()": "-"}
@@ -41,6 +53,8 @@ class NumberSpelling:
     decimals: int = FULL_PRECISION
     prefix: str = ""
     suffix: str = ""
+    fewest_decimals: int | None = None
+    """Set where some cells have fewer than `decimals`."""
 
     @property
     def unit(self) -> str:
@@ -50,7 +64,7 @@ class NumberSpelling:
         """NaN for each cell that is not such a number."""
         if (values := read_plain(text, self.decimal)) is not None:
             return values
-        bare, _ = undress(pc.utf8_trim_whitespace(text), self.unit)
+        bare, _ = undress(pc.utf8_trim_whitespace(text), unit_key(self.prefix, self.suffix))
         valid = is_spelled_with(bare, self.decimal)
         digits = bare.filter(to_arrow(valid))
         digits = pc.replace_substring_regex(digits, f"[{_other_mark(self.decimal)}{_GAP}]", "")
@@ -58,13 +72,26 @@ class NumberSpelling:
         values[valid] = to_numpy(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
         return values
 
-    def spell(self, values: Floats) -> pa.Array:
+    def spell(self, values: Floats, trim: bool = False) -> pa.Array:
+        """With `trim`, a number drops its trailing zeros as far as the column's cells do."""
         if self.decimals < FULL_PRECISION:
             digits = [f"{value:z.{self.decimals}f}" for value in values.tolist()]
         else:
             digits = list(map(repr, values.tolist()))
+        if trim and self.fewest_decimals is not None:
+            zeros = re.compile(rf"(\.\d{{{self.fewest_decimals},}}?)0*$")
+            digits = [zeros.sub(r"\1", text).removesuffix(".") for text in digits]
         texts = [self.prefix + text.replace(".", self.decimal) + self.suffix for text in digits]
         return text_array(texts, np.isnan(values))
+
+
+def unit_key(prefix: str, suffix: str) -> str:
+    """What all the spellings of a unit share, such as "oz" for "OZ." and "ounces"."""
+    unit = (prefix + suffix).strip().removesuffix(".")
+    if len(unit) == 1 and unit != "L":
+        return unit  # m is not M
+    unit = unit.lower()
+    return _UNIT_KEYS.get(unit) or _UNIT_KEYS.get(unit.removesuffix("s"), unit.removesuffix("s"))
 
 
 def read_plain(text: pa.Array, decimal: str) -> Floats | None:
@@ -95,7 +122,7 @@ def _cast(text: pa.Array, decimal: str) -> Floats | None:
 
 
 def undress(text: pa.Array, unit: str | None = None) -> tuple[pa.Array, dict[tuple[str, str], Booleans]]:
-    """Strip signs and units, or only `unit`, from trimmed text. Also say which cells had each (prefix, suffix)."""
+    """Trimmed text without its units, or only that with the key `unit`, and the cells of each (prefix, suffix)."""
     if not pc.match_substring_regex(text, "[0-9\uff10-\uff19]").true_count:
         return text, {}
     if (wide := pc.match_substring_regex(text, "[\uff10-\uff19]")).true_count:  # digits from an East Asian keyboard
@@ -114,9 +141,9 @@ def undress(text: pa.Array, unit: str | None = None) -> tuple[pa.Array, dict[tup
     codes = np.full(len(text), -1)
     codes[dressed] = to_numpy(affixes.indices)
     units, foreign = {}, np.zeros(len(text), bool)
-    for code, _ in Counter(codes[dressed].tolist()).most_common(8):
+    for code in np.argsort(-np.bincount(codes[dressed]), kind="stable").tolist():
         before, after = affixes.dictionary[code].as_py().split("|")
-        if (before or after) and unit in (None, (before + after).strip()):
+        if (before or after) and unit in (None, unit_key(before, after)) and len(units) < MOST_UNITS:
             units[before, after] = codes == code
     foreign[dressed] = holds(pc.not_equal(affixes.dictionary, bar))[codes[dressed]]
     for cells in units.values():
@@ -138,12 +165,14 @@ def is_number_like(text: pa.Array) -> Booleans:
     return holds(pc.match_substring_regex(text, f"{_BARE}|{re.sub(r'P<[a-z]+>', ':', _DRESSED)}"))
 
 
-def count_decimals(bare: pa.Array, decimal: str) -> int:
-    """The most digits that any of these numbers has after its decimal mark."""
-    if holds(pc.match_substring(bare, "e", ignore_case=True)).any():
-        return FULL_PRECISION
+def count_decimals(bare: pa.Array, decimal: str) -> Integers:
+    """How many digits each of these numbers has after its decimal mark, up to FULL_PRECISION."""
     marks = to_numpy(pc.find_substring(bare, decimal), -1)
-    return int(np.max(to_numpy(pc.binary_length(bare), 0) - marks - 1, where=marks >= 0, initial=0))
+    decimals = np.where(marks >= 0, to_numpy(pc.binary_length(bare), 0) - marks - 1, 0)
+    written = bytes(bare.buffers()[2] or b"")
+    if b"e" in written or b"E" in written:
+        decimals[holds(pc.match_substring(bare, "e", ignore_case=True))] = FULL_PRECISION
+    return np.minimum(decimals, FULL_PRECISION)
 
 
 def _other_mark(decimal: str) -> str:

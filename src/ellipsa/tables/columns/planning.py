@@ -12,7 +12,7 @@ from ellipsa.errors import EllipsaError
 from ellipsa.tables.columns.labels import label_key
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.reading import Reading, Role
-from ellipsa.tables.columns.settling import Settler, Wanted, needs_survey
+from ellipsa.tables.columns.settling import Settler, Wanted, depth_of
 from ellipsa.tables.columns.survey import Census, take_census
 from ellipsa.tables.file import file_option, option
 from ellipsa.tables.request import Origin, Request, is_key
@@ -44,9 +44,9 @@ class Plan:
             usual: Wanted = "any" if request.mixed else "number"
             self.wanted |= {position: "category" if position in categorical else usual for position in free}
         self.surveyed = {
-            position: wanted in ("classes", "target")
+            position: depth
             for position, wanted in self.wanted.items()
-            if needs_survey(self.names[position], self.types[position], wanted)
+            if (depth := depth_of(self.names[position], self.types[position], wanted))
         }
 
     @property
@@ -55,11 +55,12 @@ class Plan:
         return partial(take_census, wanted=self.surveyed, na=self.origin.file.na if self.origin.file else ())
 
     def layout(self, census: Census) -> Layout:
-        settler = Settler.of(self.origin, self.names, census.surveys.values())
+        surveys = census.finished
+        settler = Settler.of(self.origin, self.names, surveys.values())
         readings = []
         for position, (name, kind) in enumerate(zip(self.names, self.types, strict=True)):
             if position in self.wanted:
-                reading = settler.read(name, kind, census.surveys.get(position), self.wanted[position])
+                reading = settler.read(name, kind, surveys.get(position), self.wanted[position])
                 readings.append(replace(reading, role=self.roles[position]) if position in self.roles else reading)
             else:
                 readings.append(Reading(name, "ignored", remark="" if position in self.roles else "not in the model"))

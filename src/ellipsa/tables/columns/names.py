@@ -1,0 +1,69 @@
+"""What a column's name says about it, where its cells cannot: 35233 may be a postcode or a salary."""
+
+import re
+from functools import lru_cache
+
+_CONTACT = "e ?mail|phone|telephone|tel|fax|ssn|passport|iban"
+_PEOPLE = (
+    "customer|cust|client|patient|employee|emp|staff|person|user|member|student|subject|participant|respondent"
+    "|guest|passenger|driver|owner|contact|applicant|donor|voter|resident|tenant|borrower|buyer|holder|cardholder"
+)
+_NUMBER = "id|no|nr|num|number|key|ref"
+_CODE = re.compile(
+    rf"\b(id|code|zip|zipcode|postcode|postal|plz|sku|isbn|ean|upc|gtin|fips|npi|{_CONTACT}|({_PEOPLE})id)$"
+    rf"|\b({_CONTACT}|{_PEOPLE}|account|card|invoice|serial) (no|nr|number)$|(번호|코드)$"
+)
+_PERHAPS_CODE = re.compile(rf"(\b({_NUMBER}|mobile|account|invoice)|id|code|[a-z]{{4}}(no|number))$")
+_ROW_NUMBER = re.compile("unnamed|index level|[순연]번")
+_PERSONAL = re.compile(
+    rf"\b({_CONTACT}|mobile|address|username|surname|login|(first|last|full|given|family|middle|maiden|nick) ?name)"
+    rf"( ({_NUMBER}|address|line))?$|\b({_PEOPLE}) ?({_NUMBER}|name|code)$|\b(account|card|licen[cs]e) ({_NUMBER})$"
+    r"|^(name|mrn)$|이름|성명|전화|주민|이메일|주소"
+)
+_PERSON = re.compile(f"{_PEOPLE}")
+_DATE = re.compile(r"date|\b(day|dt|dob|born|birth|birthday|datum|fecha|ymd|yyyymmdd|start|end|at|on)\b|일자|날짜|일$")
+_PAST = re.compile(r"birth|\b(dob|born)\b|생년")
+_FUTURE = re.compile(r"expir|matur|\b(due|until|deadline|renewal)\b")
+
+
+@lru_cache(maxsize=4096)
+def words_of(name: str) -> str:
+    """The words of a name in lower case, without digits: "customer id" for CustomerID or customer_id_2."""
+    parted = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return " ".join(re.findall(r"[^\W\d_]+", parted.lower()))
+
+
+def names_code(name: str) -> bool:
+    """Whether whole numbers under this name are codes, whatever they look like."""
+    return _CODE.search(words_of(name)) is not None
+
+
+def may_name_code(name: str) -> bool:
+    """Whether they are codes if they also look like codes. A "week number" is not, and a "policy number" is."""
+    return names_code(name) or names_row_number(name) or _PERHAPS_CODE.search(words_of(name)) is not None
+
+
+def names_row_number(name: str) -> bool:
+    """Whether this is what a program calls the row numbers that it saves."""
+    return _ROW_NUMBER.fullmatch(words_of(name)) is not None
+
+
+def names_personal_detail(name: str) -> bool:
+    return _PERSONAL.search(words_of(name)) is not None
+
+
+def names_person(name: str) -> bool:
+    """Such as "customer", whose cells may name people, or only kinds of people."""
+    return _PERSON.fullmatch(words_of(name)) is not None
+
+
+def may_name_date(name: str) -> bool:
+    return _DATE.search(words_of(name)) is not None
+
+
+def names_past(name: str) -> bool:
+    return _PAST.search(words_of(name)) is not None
+
+
+def names_future(name: str) -> bool:
+    return _FUTURE.search(words_of(name)) is not None
