@@ -205,7 +205,7 @@ def test_what_is_left_out_or_carried_is_said(save):
     text = "Title\nid,x\n" + "".join(f"{index:03},{index}.5\n" for index in range(20)) + ",\nTotal,200\n"
     rows = read(save(text))
     assert len(rows.notes) == 4
-    assert [str(reading) for reading in rows.layout.readings] == ["label, nearly one value per row", "number"]
+    assert [str(reading) for reading in rows.layout.readings] == ["identifier, nearly one value per row", "number"]
 
 
 def test_a_streamed_file_reads_as_one_in_memory(save, streamed, rng):

@@ -70,7 +70,7 @@ def test_pandas_keeps_its_index_labels_and_types():
     filled = rows.filled(lambda block: np.tile([2.4, 1, 2.0, 18263.5, 0.2], (3, 1)))
     pd.testing.assert_frame_equal(frame, before)
     pd.testing.assert_frame_equal(filled.drop("q"), frame.drop("q"))
-    assert filled.loc["q"].tolist() == [2, "y", "2.0", pd.Timestamp("2020-01-02 12:00Z"), np.float32(0.2)]
+    assert filled.loc["q"].tolist() == [2, "x", "2.0", pd.Timestamp("2020-01-02 12:00Z"), np.float32(0.2)]
     assert rows.frame(lambda block: pa.table({"a": block.values[:, 0]})).index.tolist() == ["p", "q", "r"]
 
 
@@ -86,7 +86,7 @@ def test_polars_keeps_its_types():
         {"k": pl.Series(["v", None, "u"], dtype=pl.Enum(["v", "u"])), "n": pl.Series([1, None, 3], dtype=pl.UInt8)}
     )
     filled = open_rows(frame, mixed=True).filled(lambda block: np.tile([0, 300.0], (3, 1)))
-    assert (filled.schema, filled.row(1)) == (frame.schema, ("u", 255))
+    assert (filled.schema, filled.row(1)) == (frame.schema, ("v", 255))
 
 
 @pytest.mark.parametrize("layout", ["one block", "a block per column", "polars"])
@@ -151,7 +151,7 @@ def test_an_array_is_filled_as_an_array():
         ([1, 2], {"target": ["a", NAN], "target_kind": "category"}, "Row 1 has no class label"),
         ([1, 2], {"target": [NAN, 1], "target_kind": "category"}, "Row 0 has no class label"),
         ([1, 2], {"target": ["a", "z"], "target_kind": Column("y", "category", ("a",))}, "Row 1.*'z'"),
-        ({"a": np.arange(200)}, {"categorical": ["a"], "mixed": True}, "over 100 distinct"),
+        ({"a": np.arange(250_001)}, {"categorical": ["a"], "mixed": True}, "too many distinct"),
     ],
 )
 def test_bad_input_names_its_cause(table, options, message):
@@ -210,7 +210,8 @@ def test_labels_are_carried_and_reported():
         "x": np.arange(12.0),
     }
     rows = open_rows(table, mixed=True)
-    assert [reading.role for reading in rows.layout.readings] == ["label"] * 5 + ["category", "number"]
+    roles = ["text", "identifier", "identifier", "text", "text", "category", "number"]
+    assert [reading.role for reading in rows.layout.readings] == roles
     assert "NA" in rows.schema.columns[0].levels
     assert all(f" {name} (" in rows.notes[0] for name in ("name", "code", "row_id", "nested", "street"))
     assert rows.collect().cells().column_names == list(table)

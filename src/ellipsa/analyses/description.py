@@ -87,7 +87,7 @@ def describe(
         elif isinstance(table, Fitted):
             raise EllipsaError(f"This is a {type(table).__name__}. Give a table, or a model from fit.table.")
         else:
-            rows = open_rows(table, mixed=True, ignore=ignore, categorical=categorical, report=report)
+            rows = open_rows(table, mixed=True, ignore=ignore, categorical=categorical, keep_strays=True, report=report)
             n_rows = rows.n_rows
         if not rows.n_rows:
             raise EllipsaError("The table has no rows. Give at least one.")
@@ -164,9 +164,9 @@ def _columns(rows: Rows, sample: Floats, are_real: bool) -> Any:
     lines = []
     modelled = iter(range(len(present)))
     for reading in rows.layout.readings:
-        if reading.role == "label":
+        if reading.carried:
             missing = math.nan if reading.n_missing is None else reading.n_missing / rows.n_rows
-            lines.append(_Line(reading.name, "label", missing))
+            lines.append(_Line(reading.name, reading.role, missing))
         elif reading.role in ("number", "date", "category"):
             at = next(modelled)
             column, count = rows.schema.columns[at], observed.counts[at]

@@ -41,7 +41,7 @@ def label_position(
     labels = (
         position
         for position, reading in enumerate(readings)
-        if reading.role == "label" or (reading.role == "ignored" and reading.remark and reading.name in unmodelled)
+        if reading.carried or (reading.role == "ignored" and reading.remark and reading.name in unmodelled)
     )
     return next(labels, None)
 

@@ -42,3 +42,12 @@ def check_target(target: Floats, column: Column, place: Place, keep_unlabelled: 
         fault = "has no class label" if column.kind == "category" else "is infinite"
         raise EllipsaError(f"{place(int(bad.argmax()))} {fault} in {column.name}. Correct it, or leave the row out.")
     return target
+
+
+def unseen_error(row: str, column: Column, label: str) -> EllipsaError:
+    """For a class that the model lacks."""
+    known = ", ".join(map(repr, column.levels[:10])) + ", ..." * (len(column.levels) > 10)
+    return EllipsaError(
+        f"{row}, column {column.name} holds {label[:60]!r}, which the model has not seen. It knows {known}. "
+        "Correct it, or fit again."
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats
 from ellipsa.errors import EllipsaError
-from ellipsa.tables.checks import check_target, check_weights
+from ellipsa.tables.checks import check_target, check_weights, unseen_error
 from ellipsa.tables.request import Request, is_key
 from ellipsa.tables.schema import Column
 
@@ -131,4 +131,7 @@ def _known_classes(values: Any, column: Column) -> Floats:
     from ellipsa.tables.opening import open_rows
     from ellipsa.tables.schema import Schema
 
-    return open_rows({column.name: values}, like=Schema((column,), named=True)).collect().values[:, 0]
+    block = open_rows({column.name: values}, like=Schema((column,), named=True)).collect()
+    if block.strays is not None:
+        raise unseen_error(f"Row {block.strays.rows[0]}", column, block.strays.texts[0])
+    return block.values[:, 0]

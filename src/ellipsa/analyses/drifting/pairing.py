@@ -64,7 +64,7 @@ class _Opener:
 
     def reopen_as_categories(self, names: set[str]) -> None:
         """In a few rows, a category has nearly one value per row, and is taken for a label."""
-        labels = [each.name for each in self.rows.layout.readings if each.role == "label" and each.name in names]
+        labels = [each.name for each in self.rows.layout.readings if each.carried and each.name in names]
         if labels and self.rows.n_rows <= 2 * MAX_LEVELS:
             self._categorical += labels
             with contextlib.suppress(EllipsaError):  # it has too many values, and will be reported as retyped

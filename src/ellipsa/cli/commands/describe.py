@@ -17,7 +17,7 @@ from ellipsa.tables.schema import Column
 
 def run(job: Job, source: str, output: str | None) -> Summary:
     job.begin([source], [output])
-    rows = None if is_model_file(source) else job.open(source)
+    rows = None if is_model_file(source) else job.open(source, keep_strays=True)
     if rows is None and job.options.ignore:
         raise EllipsaError(f"{source} has settled its columns already. Give --ignore to ellipsa fit.")
     subject = job.load(source) if rows is None else rows

@@ -59,8 +59,10 @@ def gather_levels(
 
     `gaps_are_na` says that the table writes its missing numbers as NA.
     """
+    missing = set(map(label_key, extra_missing))
     if not is_text(values.type):
-        found = dict(zip(values.to_pylist(), counts.tolist(), strict=True))
+        pairs = zip(values.to_pylist(), counts.tolist(), strict=True)
+        found = {label: count for label, count in pairs if not missing or label_key(label) not in missing}
         whole = all(isinstance(label, float) and label.is_integer() and abs(label) < 2**63 for label in found)
         return {int(label) if whole else label: found[label] for label in sorted(found)}
     values, counts = summed(pc.utf8_trim_whitespace(values), counts)
@@ -70,10 +72,10 @@ def gather_levels(
     ):
         spellings.setdefault(key, {})[label] = count
     others = {key: each for key, each in spellings.items() if key not in MISSING_LABELS}
-    missing = set(MISSING_LABELS) - ({"-"} if "+" in others else set())
+    meant = {"-"} if "+" in others else set()
     if "na" in spellings and _na_is_a_label(spellings["na"], others, gaps_are_na):
-        missing.remove("na")
-    missing |= set(map(label_key, extra_missing))
+        meant.add("na")
+    missing |= MISSING_LABELS - meant
     kept = [each for key, each in spellings.items() if key not in missing]
     if any(len(each) > 1 and _case_matters(each, alone=len(kept) == 1) for each in kept):
         return {label: count for each in kept for label, count in each.items()}
@@ -118,7 +120,7 @@ class LevelIndex:
     def positions(self, labels: pa.Array) -> Integers:
         """Each label's position among the levels, or MISSING, or UNSEEN. `labels` has no nulls."""
         labels = comparable(labels)
-        if not is_text(labels.type) and not is_text(self.levels.type):
+        if not (is_text(labels.type) or is_text(self.levels.type) or self._na):
             kind = labels.type if labels.type == self.levels.type else pa.float64()
             found = _index_in(labels.cast(kind, safe=False), self.levels.cast(kind, safe=False))
             return np.where(holds(pc.is_null(labels, nan_is_null=True)), MISSING, found)

@@ -11,7 +11,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Array, Integers
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import plain, to_arrow
-from ellipsa.tables.checks import check_target, check_weights, is_complete
+from ellipsa.tables.checks import check_target, check_weights, is_complete, unseen_error
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.file import file_option, option
 from ellipsa.tables.request import Origin
@@ -145,7 +145,9 @@ class Layout:
         if not self.origin.all_text:
             return cells
         columns = [
-            column if reading is None or (lossless and not reading.is_plain) else reading.typed(column)
+            column
+            if reading is None or self.origin.types.get(reading.name) == "text" or (lossless and not reading.is_plain)
+            else reading.typed(column)
             for reading, column in zip(self.readings_of(cells), cells.columns, strict=True)
         ]
         return pa.Table.from_arrays(columns, names=cells.column_names)
@@ -153,10 +155,9 @@ class Layout:
     def _stray_error(self, source: int, cells: Any, strays: Any, place: Any) -> EllipsaError:
         reading, row = self.readings[source], int(strays.argmax())
         assert reading.column is not None
-        cell = f"{place(row)}, column {reading.name} holds {str(cells[row].as_py())[:60]!r}"
         if reading.column.kind == "category":
-            known = ", ".join(map(repr, reading.column.levels[:10])) + ", ..." * (len(reading.column.levels) > 10)
-            return EllipsaError(f"{cell}, which the model has not seen. It knows {known}. Correct it, or fit again.")
+            return unseen_error(place(row), reading.column, str(cells[row].as_py()))
+        cell = f"{place(row)}, column {reading.name} holds {str(cells[row].as_py())[:60]!r}"
         missing = f"mark such cells as missing with {file_option('na')}" if self.origin.file else "make it missing"
         return EllipsaError(
             f"{cell}, which is not a {reading.noun}. Correct it, {missing}, "

@@ -56,7 +56,7 @@ class Plan:
 
     def layout(self, census: Census) -> Layout:
         surveys = census.finished
-        settler = Settler.of(self.origin, self.names, surveys.values())
+        settler = Settler.of(self.origin, self.names, surveys)
         readings = []
         for position, (name, kind) in enumerate(zip(self.names, self.types, strict=True)):
             if position in self.wanted:

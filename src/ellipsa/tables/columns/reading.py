@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.tables.arrow import is_date, is_text, plain, text_array, to_arrow, to_numpy, value_type
+from ellipsa.tables.arrow import is_date, is_text, plain, text_array, to_arrow, to_numpy, value_type, with_cells
 from ellipsa.tables.columns.dates import PLACEHOLDER_DAYS, DateSpelling, from_compact, from_days, to_compact, to_days
 from ellipsa.tables.columns.labels import TRUTHS, UNSEEN, LevelIndex, means_missing
 from ellipsa.tables.columns.numbers import NumberSpelling, read_plain
@@ -86,7 +86,7 @@ class Reading:
         """The cells as numbers of any type, with NaN for missing cells, states and strays, and which are the strays."""
         assert self.column is not None
         if pa.types.is_floating(cells.type) and self.column.kind == "number":
-            return to_numpy(cells), None
+            return self._without_na(to_numpy(cells)), None
         cells = plain(cells)
         if pa.types.is_null(cells.type):
             return np.full(len(cells), np.nan), None
@@ -101,7 +101,7 @@ class Reading:
             values = to_days(cells) * (1 if is_date(cells.type) else SECONDS_PER_DAY)
         else:
             native = pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type)
-            values = to_numpy(cells if native else cells.cast(pa.float64()))
+            values = self._without_na(to_numpy(cells if native else cells.cast(pa.float64())))
         return self._as_dates(values) if self.column.kind == "date" else (values, None)
 
     def spell(self, values: Floats) -> pa.Array:
@@ -124,10 +124,7 @@ class Reading:
 
     def fill(self, cells: pa.Array | pa.ChunkedArray, gaps: Booleans, values: Floats) -> pa.Array:
         """`cells`, with the encoded `values` written into its `gaps` in the column's own type and spelling."""
-        new = self._write(values, value_type(cells.type))
-        positions = np.where(gaps, len(gaps) + np.cumsum(gaps) - 1, np.arange(len(gaps)))
-        filled = pa.concat_arrays([plain(cells).cast(new.type), new]).take(to_arrow(positions))
-        return _in_dictionary_of(cells, filled) if pa.types.is_dictionary(cells.type) else filled
+        return with_cells(cells, np.flatnonzero(gaps), self._write(values, value_type(cells.type)))
 
     def typed(self, cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         """A column of text as numbers, dates, or labels with nulls, unless that would lose a cell."""
@@ -150,6 +147,13 @@ class Reading:
         values = np.full(len(text), np.nan)
         values[known] = spelling.read(text.filter(to_arrow(known)))
         return values, known & np.isnan(values)
+
+    def _without_na(self, numbers: Any) -> Any:
+        """Typed numbers, with NaN for each that the user has named as missing, such as -999."""
+        if not self.na:
+            return numbers
+        named = NumberSpelling().read(text_array(self.na))
+        return np.where(np.isin(numbers, named.astype(np.result_type(numbers, np.float32))), np.nan, numbers)
 
     def _read_plain(self, text: pa.Array) -> Floats | None:
         plainly = isinstance(self.spelling, NumberSpelling) and not self.na
@@ -223,14 +227,6 @@ class Reading:
         if pa.types.is_integer(kind):
             return whole_numbers(values, kind)
         return to_arrow(values) if pa.types.is_null(kind) else to_arrow(values).cast(kind, safe=False)
-
-
-def _in_dictionary_of(cells: pa.Array | pa.ChunkedArray, filled: pa.Array) -> pa.Array:
-    """`filled` with the labels of `cells` first and in their order, then any that these lack."""
-    own = [chunk.dictionary.cast(filled.type) for chunk in getattr(cells, "chunks", [cells])]
-    labels = pa.concat_arrays([*own, filled]).drop_null().unique()
-    indices = pc.index_in(filled, labels).cast(cells.type.index_type)
-    return pa.DictionaryArray.from_arrays(indices, labels.cast(cells.type.value_type), ordered=cells.type.ordered)
 
 
 def with_placeholders(column: Column, values: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Decides from its survey how a column is read: as what a model or a caller wants, or else as what it holds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -72,8 +72,8 @@ class Settler:
     """Whether the table writes missing numbers as NA, as R does."""
 
     @classmethod
-    def of(cls, origin: Origin, column_names: Sequence[str], surveys: Iterable[Survey]) -> "Settler":
-        numbers = [each for each in surveys if each.mostly_numbers]
+    def of(cls, origin: Origin, column_names: Sequence[str], surveys: Mapping[int, Survey]) -> "Settler":
+        numbers = [each for at, each in surveys.items() if each.mostly_numbers and column_names[at] not in origin.marks]
         marks = frozenset(max(".,", key=each.count) for each in numbers if each.count(".", ","))
         index = column_names[0] if origin.all_text and column_names[0] == unnamed_column(0) else None
         return cls(origin, Speller(origin, marks), index, any(each.tally["NA"] for each in numbers))
@@ -169,7 +169,7 @@ class Settler:
             spelling=spelling,
             compact=content == "compact",
             n_strays=survey.tally["present"] - readable - in_states,
-            exact=not in_states and (content == "date" or not survey.count("padded", "long")),
+            exact=not in_states and not survey.count("fine", *(() if content == "date" else ("padded", "long"))),
             remark=remark,
         )
 

@@ -59,6 +59,8 @@ class Speller:
         return spelling, survey.count("date", "date?", order), ", ".join(str(each) for each in remarks if each)
 
     def _decimal_mark(self, name: str, survey: Survey) -> str:
+        if name in self.origin.marks:
+            return self.origin.marks[name]
         if self.origin.file and self.origin.file.decimal:
             return self.origin.file.decimal
         delimiter = self.origin.delimiter

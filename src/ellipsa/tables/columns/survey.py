@@ -37,6 +37,8 @@ _POOLED_TEXTS = 8192
 # A state is a word, a limit such as <0.5 or 90+, or MySQL's date for "none". Other text with digits is a slip.
 _MAY_BE_STATE = "^(?:[^0-9]+|[<>\u2264\u2265]=? ?[0-9.,]+[^0-9]*|[0-9.,]+ ?\\+[^0-9]*|[-0/.: ]+)$"
 _MOST_WORDS = 64
+# More digits than a float or a timestamp holds.
+_TOO_FINE = r"[1-9](?:[.,]?\d){16,}[.,]?[1-9]|:\d\d\.\d{6,}[1-9]"
 # A census's 1900-01-01 has another date within this many days, and a placeholder has none.
 _NEAR_DAYS = 11 * 365
 
@@ -53,6 +55,7 @@ class Survey:
         infinite, fraction, zero, compact: numbers that are so, the last being dates such as 20240131.
         date: one date in either order of day and month. "dmy", "mdy": only in that order. "date?": two dates.
         9999-12-31 and the other placeholders: that date. "near 9999-12-31": other dates near it.
+        fine: a number or a date with more digits than can be kept.
         clock: text such as 45:10, of which "time" is a time of day.
         spaced, email: text with a space inside; an e-mail address.
     """
@@ -262,8 +265,8 @@ def _survey_plain(text: pa.Array, values: Floats, mark: str, depth: Depth) -> Su
     head = " ".join(filter(None, text[:_HEAD].to_pylist())).replace(",", ".") + " "
     if _SURE_DECIMAL.search(head):
         found.tally[mark] = count
-        # Only a table whose cells may be filled or mended needs the decimals of every one.
-        seen = _HEAD if depth == "spelling" else len(text)
+        found.tally["fine"] = bool(re.search(_TOO_FINE, head))
+        seen = 8 * _HEAD
         decimals = np.bincount(count_decimals(text[:seen], mark)[present[:seen]])
         found.decimals = +Counter({(mark, length): cells for length, cells in enumerate(decimals.tolist())})
     else:
@@ -275,7 +278,9 @@ def _survey_plain(text: pa.Array, values: Floats, mark: str, depth: Depth) -> Su
             return None
         found.tally["bare"] = count
         found.decimals = +Counter({(each, 0): count for each in ".,"})
-    if depth != "spelling":
+    if np.count_nonzero(np.modf(values[:_HEAD])[0] > 0) > _HEAD // 4:
+        found.tally["fraction"] = count
+    elif depth != "spelling":
         found.tally += _tally_numbers(values)
     return found
 
@@ -314,12 +319,14 @@ def _survey_text(text: pa.Array, counts: Integers) -> Survey:
         note("fraction", understood & (marked["."] | marked[","]) & ~whole)
         note("padded", matching(r"^\+?0\d+$", bare))
         note("long", matching(r"^\+?\d{16,}$", bare))
+        note("fine", matching(_TOO_FINE))
         note("infinite", understood & matching(r"(?i)inf|e\+?\d{3}", bare))
         found.units = +Counter({unit: int(counts[cells & understood].sum()) for unit, cells in units.items()})
     if understood.all():
         return found
     day_first, month_first = read_both_ways(text)
     if (dated := ~np.isnan(days := np.fmax(day_first, month_first))).any():
+        note("fine", matching(_TOO_FINE))
         note("date", day_first == month_first)
         note("date?", np.abs(day_first - month_first) > 0)
         note("dmy", np.isnan(month_first) & dated)
