@@ -301,6 +301,7 @@ def _survey_text(text: pa.Array, counts: Integers) -> Survey:
     def matching(pattern: str, cells: pa.Array = text) -> Booleans:
         return holds(pc.match_substring_regex(cells, pattern))
 
+    note("spaced", holds(pc.match_substring(text, " ")))
     bare, units = undress(text)
     understood = np.zeros(len(text), bool)
     if matching(r"(?i)^[-+]?(?:[\d.,]|inf)", bare).any():
@@ -338,7 +339,6 @@ def _survey_text(text: pa.Array, counts: Integers) -> Survey:
         note("time", ~np.isnan(TimeSpelling().read(text)))
     if holds(pc.match_substring(text, "@")).any():
         note("email", matching(r"^[^@ ]+@[^@ ]+\.[^@ ]+$"))
-    note("spaced", holds(pc.match_substring(text, " ")))
     words = np.flatnonzero(~understood & ~dated & matching(_MAY_BE_STATE))
     words = words[np.argsort(-counts[words], kind="stable")[:_MOST_WORDS]]
     found.words = Counter(dict(zip(text.take(to_arrow(words)).to_pylist(), counts[words].tolist(), strict=True)))
