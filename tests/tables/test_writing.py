@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ellipsa import EllipsaError
-from ellipsa.tables.formats import writers
+from ellipsa.tables.formats import parquet_writer
 from ellipsa.tables.formats.writing import EXTENSIONS, check_table_output, table_writer, with_columns
 from ellipsa.tables.opening import open_rows
 
@@ -103,8 +103,22 @@ def test_a_filled_file_comes_back_typed(save):
 
 
 def test_formulas_are_made_harmless_and_counted(tmp_path):
-    formulas = ["=1+1", "@SUM(A1)", "+cmd|' /C calc'!A0", "-1+2", "\t=A1", "-A1"]
-    harmless = ["-1.5", "+3", "-1,5e-3", "-$4", "-", "a=b", "<r>x</r>", "http://example.org"]
+    formulas = ["=1+1", "@SUM(A1)", "+cmd|' /C calc'!A0", "-1+f(2)", "\t=A1", "-A1"]
+    harmless = [
+        "-1.5",
+        "+3",
+        "-1,5e-3",
+        "-$4",
+        "-",
+        "+1 555 0100",
+        "+49 (0)30 1234-56",
+        "+05:30",
+        "- a point",
+        "@name",
+        "a=b",
+        "<r>x</r>",
+        "http://example.org",
+    ]
     table = pa.table({"=name": formulas + harmless})
     for name in ("out.csv", "out.xlsx"):
         with table_writer(tmp_path / name) as writer:
@@ -140,7 +154,7 @@ def test_columns_of_any_type_are_written(extension, tmp_path):
 @pytest.mark.parametrize("extension", EXTENSIONS)
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError(28, "No space left on device")])
 def test_a_failure_leaves_the_earlier_file_and_nothing_else(extension, failure, save, tmp_path, monkeypatch):
-    monkeypatch.setattr(writers, "_ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr(parquet_writer, "_ROW_GROUP_BYTES", 1)
     earlier = save("earlier", f"out{extension}")
     with pytest.raises((KeyboardInterrupt, EllipsaError)), table_writer(earlier) as writer:
         writer.write(pa.table({"a": [1.0]}))
@@ -206,9 +220,10 @@ def test_added_names_never_clash():
 
 
 def test_a_carried_column_of_a_workbook_has_one_type(save, tmp_path):
-    source = save("x,total,postcode\n1,10.36,21275\n2,1998.0,01234\n3,7.50,98765\n")
+    others = "".join(f"{row % 7},{row}.25,10115\n" for row in range(200))
+    source = save("x,total,postcode\n1,10.36,21275\n2,1998.0,01234\n3,7.50,98765\n" + others)
     rows = open_rows(source, mixed=True, ignore=["total", "postcode"])
     with table_writer(tmp_path / "out.xlsx", layout=rows.layout) as writer:
         writer.write(rows.collect().cells())
-    cells = [[cell.value for cell in row[1:]] for row in sheet_of(tmp_path / "out.xlsx")[1:]]
+    cells = [[cell.value for cell in row[1:]] for row in sheet_of(tmp_path / "out.xlsx")[1:4]]
     assert cells == [[10.36, "21275"], [1998, "01234"], [7.5, "98765"]]

@@ -8,14 +8,16 @@ from collections.abc import Sequence
 import typer
 
 from ellipsa.cli.app import app
+from ellipsa.cli.options import FULL_ADDRESSES
 from ellipsa.cli.signals import Stopped, signals_as_exceptions
 from ellipsa.errors import EllipsaError
+from ellipsa.tables.urls import is_url, without_password
 
 BAD_INPUT = 2
 OWN_FAULT = 3
 PIPE_CLOSED = 141
 # The library's messages name each option twice, as in "--na (el.File(path, na=...) in Python)".
-_PYTHON_NAME = re.compile(r" \((\w+=|el\.File\([^()]*\)) in Python\)")
+_PYTHON_NAME = re.compile(r" \((\w+=|el\.(File|Database)\([^()]*\)) in Python\)")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["help"]
     if arguments[0] == "help":
         arguments = [*arguments[1:], "--help"]
+    arguments = _without_passwords(arguments)
     try:
         with signals_as_exceptions():
             command = typer.main.get_command(app)
@@ -44,6 +47,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         # Python's own status for this is 1, which a script would take for a failed check.
         return _complain(f"internal error, {error!r}. Set ELLIPSA_TRACEBACK=1 to see where.", OWN_FAULT)
+
+
+def _without_passwords(arguments: Sequence[str]) -> list[str]:
+    parts = [re.split(r"(?<==)", each, maxsplit=1) if each.startswith("--") else [each] for each in arguments]
+    addresses = {words[-1]: without_password(words[-1]) for words in parts if is_url(words[-1])}
+    FULL_ADDRESSES.set({hidden: full for full, hidden in addresses.items()})
+    return ["".join(addresses.get(word, word) for word in words) for words in parts]
 
 
 def _misuse(error: typer.TyperException, first_word: str) -> str:

@@ -1,13 +1,12 @@
 """One run of a command: its inputs, outputs and progress, from the first check to the summary."""
 
-import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ellipsa.cli.options import Options
+from ellipsa.cli.options import FULL_ADDRESSES, Options
 from ellipsa.cli.outputs import Outputs
 from ellipsa.cli.progress import showing_progress
 from ellipsa.cli.signals import stop_if_asked
@@ -16,9 +15,10 @@ from ellipsa.errors import EllipsaError
 from ellipsa.progress import Reporter
 from ellipsa.report.summary import Input, Summary
 from ellipsa.storage import EXTENSION, is_model_file, load
+from ellipsa.tables.database import Database
 from ellipsa.tables.devices import on_device
-from ellipsa.tables.file import File, table_files
-from ellipsa.tables.formats.files import open_source
+from ellipsa.tables.file import File
+from ellipsa.tables.formats.sources import is_database, open_source, opening_once, require_table
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.remote.cluster import on_cluster
 from ellipsa.tables.rows import Block, Rows
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from ellipsa.table_model.model import TableModel
 
 CHECK_FAILED = 1
-_READER_OPTIONS = ("encoding", "sheet", "skip_rows", "decimal", "na", "date_order", "header", "delimiter")
+_TEXT_OPTIONS = ("decimal", "na", "date_order")
+_FILE_OPTIONS = ("encoding", "sheet", "skip_rows", "skip_footer", "header", "delimiter", "quotes")
 _VERDICT = re.compile(r"screen_(score|p_value|flagged|column|value|expected|lower|upper|reason)(_\d+)?")
 
 
@@ -43,9 +44,13 @@ class Job:
 
     def begin(self, inputs: Sequence[str | None], tables: Sequence[str | None] = (), model: str | None = None) -> None:
         """Check every name before the long work: the inputs, and the tables, model and report to be written."""
-        for path in inputs:
-            if path is not None and not (os.path.isfile(os.path.expanduser(path)) or table_files(path)):
-                open_source(File(path))  # says what is wrong with it
+        given = [path for path in inputs if path is not None]
+        for path in given:
+            require_table(path)
+        if given.count("-") > 1:
+            raise EllipsaError("Only one table can come from standard input. Name a file for the other.")
+        if (self.options.sql_table or self.options.query) and not any(map(_is_database, given)):
+            raise EllipsaError(f"--table and --query read a database, which {given[0]} is not. Leave them out.")
         self.outputs.protect(*inputs)
         for path in tables:
             self.outputs.claim(path)
@@ -61,7 +66,14 @@ class Job:
     def file(self, path: str) -> File:
         if is_model_file(path):
             raise EllipsaError(f"{path} is a saved model, and a table is needed here.")
-        return File(path, **{name: getattr(self.options, name) for name in _READER_OPTIONS})
+        options = self.options
+        if _is_database(path):
+            url, texts = (
+                FULL_ADDRESSES.get({}).get(path, path),
+                {name: getattr(options, name) for name in _TEXT_OPTIONS},
+            )
+            return Database(url, options.sql_table, options.query, **texts)
+        return File(path, **{name: getattr(options, name) for name in (*_TEXT_OPTIONS, *_FILE_OPTIONS)})
 
     def choices(self, file: File) -> dict[str, Any]:
         """`ignore` and `categorical`, as the library takes them."""
@@ -134,6 +146,10 @@ class Job:
             self.report(stage, done, rows.n_rows)
 
 
+def _is_database(path: str) -> bool:
+    return not is_model_file(path) and is_database(path)
+
+
 def column_names(texts: Sequence[str], known: Sequence[str]) -> list[str]:
     """Commas separate names, unless the whole text is the name of a column."""
     split = (map(str.strip, text.split(",")) if "," in text and text not in known else [text] for text in texts)
@@ -146,6 +162,7 @@ def run_job(command: str, options: Options, work: Callable[[Job], Summary]) -> i
         showing_progress(options.quiet) as report,
         on_device(options.device),
         on_cluster(options.scheduler),
+        opening_once(),
         Outputs() as outputs,
     ):
         job = Job(options, outputs, report)

@@ -1,5 +1,7 @@
 """The options that commands share."""
 
+from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -7,6 +9,9 @@ import typer
 
 _TOP_ON_TERMINAL = 10
 _TOP_ELSEWHERE = 100
+
+# Arguments lose their passwords before anything can print them. This has the full form of each.
+FULL_ADDRESSES: ContextVar[Mapping[str, str]] = ContextVar("full_addresses")
 
 
 def option(*names: str, takes: str | None = None, help: str, **more: Any) -> Any:
@@ -40,6 +45,12 @@ class Options:
     date_order: Annotated[str | None, option(takes="dmy|mdy", help="How to read 03/04/2020.")] = None
     header: Annotated[bool | None, option("--header/--no-header", help="Whether the first row holds names.")] = None
     delimiter: Annotated[str | None, option(takes="CHAR", help="The character between cells, or tab.")] = None
+    skip_footer: Annotated[int | None, option(takes="N", min=0, help="The number of last rows that are not data.")] = (
+        None
+    )
+    quotes: Annotated[bool | None, option("--quotes/--no-quotes", help="Whether double quotes enclose cells.")] = None
+    sql_table: Annotated[str | None, option("--table", takes="NAME", help="The table or view of a database.")] = None
+    query: Annotated[str | None, option(takes="SQL", help="Read the result of this SELECT from a database.")] = None
 
     @property
     def rng(self) -> int:

@@ -9,10 +9,14 @@ from ellipsa.errors import EllipsaError
 from ellipsa.report.summary import Output
 from ellipsa.tables.atomic import atomic_file, check_output
 from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.formats.workbook_writer import check_sheet_size
 from ellipsa.tables.formats.writers import TableWriter
 from ellipsa.tables.formats.writing import check_table_output, table_writer
 
-_NOT_TABLES = {".html": "a page, use --report", ".json": "JSON, use --json and redirect the output"}
+_NOT_TABLES = {
+    ".html": "a page, use --report",
+    ".json": "JSON, use --json and redirect the output, or .jsonl for the rows",
+}
 
 
 class Outputs:
@@ -22,6 +26,7 @@ class Outputs:
         self.paths: list[str] = []
         self._inputs: list[str] = []
         self._writers: dict[str, TableWriter] = {}
+        self._drafts: dict[str, ExitStack] = {}
         self._tables, self._others = ExitStack(), ExitStack()
 
     def __enter__(self) -> "Outputs":
@@ -52,18 +57,31 @@ class Outputs:
             raise EllipsaError(f"Two outputs are both {path}. Give each a name of its own.")
         self.paths.append(path)
 
-    def table(self, path: str | None, layout: Layout | None = None) -> Callable[[Any], None]:
-        """A function that appends a `pyarrow.Table` to the file, or drops it if there is no path."""
+    def table(self, path: str | None, layout: Layout | None = None) -> Callable[..., None]:
+        """The `TableWriter.write` of a file, which drops its table if there is no path."""
         if path is None:
-            return lambda cells: None
+            return lambda *_, **__: None
         draft = self._tables.enter_context(ExitStack())
         writer = self._writers[path] = draft.enter_context(table_writer(path, self._inputs, layout))
 
-        def write(cells: Any) -> None:
+        self._drafts[path] = draft
+
+        def write(*arguments: Any, **more: Any) -> None:
             with _closing_on_failure(draft):
-                writer.write(cells)
+                writer.write(*arguments, **more)
 
         return write
+
+    def sheet(self, path: str | None, name: str, cells: Any, *arguments: Any, **more: Any) -> None:
+        """`TableWriter.add_sheet`, for a file that `table` has begun."""
+        if path is not None:
+            with _closing_on_failure(self._drafts[path]):
+                self._writers[path].add_sheet(name, cells, *arguments, **more)
+
+    def expect(self, path: str | None, n_rows: int) -> None:
+        """Refuse a file that cannot hold so many rows, as soon as their number is known."""
+        if path is not None and path.lower().endswith(".xlsx"):
+            check_sheet_size(n_rows)
 
     @contextmanager
     def file(self, path: str) -> Iterator[BinaryIO]:

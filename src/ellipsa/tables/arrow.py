@@ -4,7 +4,7 @@ pyarrow's own conversions, and any compute call that is given a Python scalar, i
 That would be a tenth of a short command's time, so these go through the buffers.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Integers
+
+_FOR_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
 def to_arrow(values: Any, missing: Booleans | None = None, nan_is_null: bool = True) -> pa.Array:
@@ -98,16 +100,19 @@ def with_cells(column: pa.Array | pa.ChunkedArray, rows: Integers, new: pa.Array
 
 def without_views(kind: pa.DataType) -> pa.DataType:
     """Most compute functions, `take` and `filter` among them, have no form for views."""
+    return retyped_leaves(kind, lambda leaf: _FOR_VIEWS.get(leaf.id, leaf))
+
+
+def retyped_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """`change` of a type, or of each type inside a dictionary, struct or list."""
     if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, without_views(kind.value_type), kind.ordered)
+        return pa.dictionary(kind.index_type, retyped_leaves(kind.value_type, change), kind.ordered)
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(without_views(field.type)) for field in kind])
+        return pa.struct([field.with_type(retyped_leaves(field.type, change)) for field in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        inner = kind.value_field.with_type(without_views(kind.value_type))
+        inner = kind.value_field.with_type(retyped_leaves(kind.value_type, change))
         return pa.list_(inner) if pa.types.is_list(kind) else pa.large_list(inner)
-    if pa.types.is_string_view(kind):
-        return pa.large_string()
-    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+    return change(kind)
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:

@@ -18,7 +18,7 @@ from ellipsa.tables.arrow import to_arrow
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.planning import Plan
 from ellipsa.tables.columns.survey import Census
-from ellipsa.tables.formats.source import Loader
+from ellipsa.tables.formats.source import Loader, changed_error
 from ellipsa.tables.memory import ArrayRows, LocalRows, Outputs
 from ellipsa.tables.request import Origin, Request
 from ellipsa.tables.rows import Block, Summary, block_rows, join_blocks, split_ranks
@@ -160,7 +160,7 @@ class BatchRows(LocalRows):
         return self.layout.encode(self._load(index, load), self.first_row + span.start, *self._sides.of(span))
 
     def _changed(self) -> EllipsaError:
-        return EllipsaError(f"{self.layout.origin.title} changed while it was being read. Try again once it is whole.")
+        return changed_error(self.layout.origin.title)
 
 
 def open_cells(cells: pa.Table, origin: Origin, request: Request) -> LocalRows:

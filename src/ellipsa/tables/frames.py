@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ellipsa.errors import EllipsaError
-from ellipsa.tables.arrow import text_array, to_arrow
+from ellipsa.tables.arrow import text_array, to_arrow, without_views
 from ellipsa.tables.batches import open_cells
 from ellipsa.tables.columns.settling import may_identify
 from ellipsa.tables.libraries import Library
@@ -108,8 +108,12 @@ def frame_cells(frame: Any) -> tuple[pa.Table, bool, Library]:
         if isinstance(wrapped, nw.LazyFrame):
             wrapped = wrapped.collect()
         if isinstance(wrapped, nw.DataFrame):
-            library, frame = Library(wrapped.implementation.value, wrapped.to_native()), wrapped.to_arrow()
+            library = Library(wrapped.implementation.value, wrapped.to_native())
+            if library.name == "polars":
+                return table_of(library.source.get_columns(), wrapped.columns), True, library
+            frame = wrapped.to_arrow()
     cells = frame if isinstance(frame, pa.Table) else pa.table(frame)
+    library = Library(source=cells.schema) if library.source is None else library
     return table_of(cells.columns, cells.column_names), True, library
 
 
@@ -121,9 +125,11 @@ def table_of(columns: Sequence[Any], names: Sequence[str]) -> pa.Table:
 def column_cells(column: Any) -> pa.Array | pa.ChunkedArray:
     """A 1-D array or Series. Objects of mixed types become text, which is then read as a file's is."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+        return column if (kind := without_views(column.type)) == column.type else column.cast(kind)
     if hasattr(column, "to_arrow"):
-        return column.to_arrow()
+        return _polars_cells(column)
+    if hasattr(column.dtype, "fill_value"):  # sparse
+        column = column.sparse.to_dense() if hasattr(column, "sparse") else column.to_dense()
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu" and column.ndim == 1:
         unusual = column.dtype.kind == "f" and column.dtype.itemsize not in (4, 8)
         return to_arrow(np.asarray(column, np.float64 if unusual else None), nan_is_null=False)
@@ -138,6 +144,18 @@ def column_cells(column: Any) -> pa.Array | pa.ChunkedArray:
         pandas = sys.modules.get("pandas")
         gaps = (None, pandas.NA, pandas.NaT) if pandas else (None,)
         return text_array([None if any(cell is gap for gap in gaps) else str(cell) for cell in column])
+
+
+def _polars_cells(series: Any) -> pa.Array | pa.ChunkedArray:
+    """Polars gives Arrow the addresses of objects, and integers of 128 bits in a type that Arrow does not know."""
+    kind = str(series.dtype)
+    if kind == "Object":
+        return column_cells(np.fromiter(series.to_list(), object, len(series)))
+    if "Int128" in kind:
+        fits = kind.endswith("128") and max(abs(series.min() or 0), series.max() or 0) < 2**63
+        cells = text_array([None if cell is None else str(cell) for cell in series.to_list()])
+        return cells.cast(pa.int64()) if fits else cells
+    return column_cells(series.to_arrow())
 
 
 def is_pandas(frame: object) -> bool:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ellipsa.display import shown_as_table
+
 
 @dataclass(frozen=True)
 class Library:
@@ -13,12 +15,12 @@ class Library:
     name: str = "pyarrow"
     """Such as "pandas", "polars" or "pyarrow"."""
     source: Any = None
-    """The caller's frame or array, whose index, types and shape are given back."""
+    """The caller's frame, array or Arrow schema, whose index, types and shape are given back."""
 
     def frame(self, table: Any, aligned: bool = False) -> Any:
         """A `pyarrow.Table` as a frame. One that is `aligned` with the source's rows takes its index."""
         if self.name == "pyarrow":
-            return table
+            return shown_as_table(table)
         if self.name != "pandas":
             import narwhals.stable.v2 as nw
 
@@ -32,14 +34,16 @@ class Library:
         """A `pyarrow.Table` that has the source's own rows and columns, in the source's form."""
         if isinstance(self.source, np.ndarray):
             return self._restore_array(table)
+        if self.name == "pyarrow" and self.source is not None:
+            table = _restore_arrow(self.source, table)
         frame = self.frame(table, aligned=True)
         if self.name == "polars" and self.source is not None:
-            return frame.cast({name: kind for name, kind in self.source.schema.items() if str(kind) != "Null"})
+            return frame.with_columns(_restore_polars(each, frame[each.name], table[each.name]) for each in self.source)
         if self.name == "pandas" and self.source is not None:
             for position, (_, original) in enumerate(self.source.items()):
                 if not (isinstance(original.dtype, np.dtype) and original.dtype.kind == "f"):
                     frame.isetitem(position, _restore_series(original, frame.iloc[:, position], table.column(position)))
-            frame.columns = self.source.columns
+            frame.columns, frame.attrs = self.source.columns, self.source.attrs
         return frame
 
     def _restore_array(self, table: Any) -> Any:
@@ -53,25 +57,67 @@ class Library:
 ARROW = Library()
 
 
+def _restore_arrow(fields: Any, table: Any) -> Any:
+    """With the source's views and metadata."""
+    import pyarrow as pa
+
+    from ellipsa.tables.arrow import without_views
+
+    own = [
+        field if column.type == without_views(field.type) else field.with_type(column.type)
+        for field, column in zip(fields, table.columns, strict=True)
+    ]
+    own = [field.with_nullable(True) if column.null_count else field for field, column in zip(own, table, strict=True)]
+    return table.cast(pa.schema(own, fields.metadata))
+
+
+def _restore_polars(original: Any, converted: Any, cells: Any) -> Any:
+    import polars as pl
+
+    if not (changed := _changes(original, cells)).any():
+        return original
+    if original.dtype == pl.Object:
+        values = [new if is_new else old for old, new, is_new in zip(original, converted, changed, strict=True)]
+        return pl.Series(original.name, values, pl.Object)
+    if original.dtype == pl.Enum and not set(converted.drop_nulls().unique()) <= set(original.dtype.categories):
+        return converted  # a model's category that the frame's own type does not list
+    return converted if original.dtype == pl.Null else converted.cast(original.dtype)
+
+
 def _restore_series(original: Any, converted: Any, cells: Any) -> Any:
     """Arrow has no index, no pandas types, and no columns of mixed objects."""
     import pandas as pd
+
+    from ellipsa.tables.arrow import plain
+
+    sparse = isinstance(original.dtype, pd.SparseDtype)
+    restored = (original.sparse.to_dense() if sparse else original).array.copy()
+    if (changed := _changes(original, cells)).any():
+        after = plain(cells).filter(changed)
+        numeric = original.dtype.kind in "iuf" and not after.null_count
+        new = after.to_numpy(zero_copy_only=False) if numeric else after.to_pylist()
+        if isinstance(original.dtype, pd.CategoricalDtype):
+            by_text = {str(category): category for category in original.dtype.categories}
+            new = [by_text.get(cell, cell) for cell in new]
+        if after.null_count and isinstance(original.dtype, np.dtype) and original.dtype.kind in "iub":
+            return converted
+        try:
+            restored[changed] = new
+        except (TypeError, ValueError):  # a model's category that the frame's own type does not list
+            return converted
+    return pd.Series(restored, converted.index, original.dtype)
+
+
+def _changes(original: Any, cells: Any) -> Any:
+    """Which of a series' cells are not those that it was read as."""
+    import pyarrow as pa
     import pyarrow.compute as pc
 
     from ellipsa.tables.arrow import holds, plain
     from ellipsa.tables.frames import column_cells
 
     before, after = plain(column_cells(original)), plain(cells)
-    restored = original.array.copy()
-    if not after.equals(before):
-        changed = holds(after.is_valid()) & ~holds(pc.equal(before.cast(after.type), after))
-        numeric = original.dtype.kind in "iuf"
-        new = converted.to_numpy()[changed] if numeric else after.filter(changed).to_pylist()
-        if isinstance(original.dtype, pd.CategoricalDtype):
-            by_text = {str(category): category for category in original.dtype.categories}
-            new = [by_text.get(cell, cell) for cell in new]
-        try:
-            restored[changed] = new
-        except (TypeError, ValueError):  # a model's category that the frame's own type does not list
-            return converted
-    return pd.Series(restored, converted.index, original.dtype)
+    if after.equals(before) or pa.types.is_nested(after.type):
+        return np.zeros(len(after), bool)
+    gaps = holds(pc.is_null(before, nan_is_null=True)) & holds(pc.is_null(after, nan_is_null=True))
+    return ~gaps & ~holds(pc.equal(before.cast(after.type), after))

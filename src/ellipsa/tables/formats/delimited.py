@@ -1,26 +1,28 @@
-"""CSV and TSV files, gzipped or not. Every cell is read as text, so that no type is guessed from part of a file."""
+"""CSV and TSV files. Every cell is read as text, so that no type is guessed from part of a file."""
 
 import contextlib
 import csv
-import gzip
 import io
 import os
 import re
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
-from typing import Any
+from itertools import islice, takewhile
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
+from ellipsa.arrays import Integers
 from ellipsa.errors import EllipsaError
-from ellipsa.tables.arrow import text_array
+from ellipsa.tables.arrow import text_array, to_numpy
 from ellipsa.tables.file import File, file_option
+from ellipsa.tables.formats.footer import without_footer
 from ellipsa.tables.formats.header import HEAD_ROWS, Header, find_header
+from ellipsa.tables.formats.quoting import Dialect, count_lines, line_start
 from ellipsa.tables.formats.source import (
     BYTES_AT_ONCE,
     MAX_CELL_BYTES,
@@ -29,23 +31,26 @@ from ellipsa.tables.formats.source import (
     cell_size_error,
     check_cell_sizes,
 )
+from ellipsa.tables.formats.text import Text
 from ellipsa.tables.request import Origin
 
 _DELIMITERS = ",;\t|"
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp949"]
 _LONGEST_LINE = 2**25
 _HEAD_CHARACTERS = 2**19
 _SAMPLE_CHARACTERS = 2**14
 # Text is parsed in pieces of some thousands of rows, which is what makes a call per column cheap.
 _PIECE_BYTES = (2**21, 6 * 2**20)
+# The last piece has at least this share of a piece's bytes, so that a footer lies in it whole, below some data.
+_LAST_SHARE = 32
+_NO_QUOTES = "if quotes are plain characters in this file, give --no-quotes (el.File(path, quotes=False) in Python)"
 
 
-def open_delimited(file: File, gzipped: bool) -> Source:
+def open_delimited(file: File, location: str) -> Source:
     # The limit is the whole process's, and is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
-    text = _Text(file.path, os.path.abspath(file.path), gzipped, file.encoding or _detect_encoding(file.path, gzipped))
+    text = Text.of(file, location)
     skipped = file.skip_rows or 0
-    start, lines = text.head(skipped)
+    start, lines = _head(text, skipped)
     if lines and "\0" in lines[0]:
         raise EllipsaError(
             f"{file.path} is not text. Give a CSV, TSV, Parquet or xlsx file, or {file_option('encoding')}."
@@ -53,67 +58,61 @@ def open_delimited(file: File, gzipped: bool) -> Source:
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', lines[0], re.IGNORECASE) if lines else None
     if declared:
         skipped, start, lines = skipped + 1, start + len(lines[0].encode()), lines[1:]
-    lines = lines[: 10 * HEAD_ROWS]
     delimiter = file.delimiter or (declared[1] if declared else _detect_delimiter(lines, file))
     spaced = re.search(f'{re.escape(delimiter)} +"[^"{re.escape(delimiter)}\r\n]', "".join(lines)) is not None
+    dialect = Dialect(delimiter, file.quotes is not False, spaced and file.quotes is not False)
 
-    head = list(islice(_records(lines, delimiter, spaced, file.path, skipped), HEAD_ROWS))
-    header = find_header([record for _, record in head], file)
-    above = lines[: head[header.first_data_row - 1][0] - skipped if header.first_data_row else 0]
-    reader = _Reader(text, delimiter, spaced, header, skipped + len(above), start + len("".join(above).encode()))
-    origin = Origin(header.named, file, delimiter, all_text=True, encoding=text.encoding)
-    parts = reader.parts if text.is_utf8 and not gzipped else None
-    return Source(header.fields, origin, reader.loaders, BYTES_AT_ONCE // reader.piece_bytes, header.notes, parts=parts)
+    head = list(islice(_records(lines, dialect, file.path, skipped), HEAD_ROWS))
+    header = find_header([record for _, _, record in head], file)
+    above = "".join(lines[: head[header.first_data_row - 1][1] - skipped if header.first_data_row else 0]).encode()
+    if (end := dialect.whole_rows(above, len(above))[0]) < len(above):
+        raise _unclosed_quote(skipped + count_lines(above, end) + 1, file.path)
+    reader = _Reader(file, text, dialect, header, skipped + count_lines(above, len(above)), start + len(above))
+    return Source(
+        header.fields,
+        Origin(header.named, file, delimiter, all_text=True, encoding=text.encoding),
+        reader.loaders,
+        BYTES_AT_ONCE // reader.piece_bytes,
+        os.path.getsize(location),
+        header.notes,
+        parts=reader.parts if text.can_seek else None,
+    )
 
 
-@dataclass(frozen=True)
-class _Text:
-    path: str
-    location: str
-    """The absolute path, since a worker has another working folder."""
-    gzipped: bool
-    encoding: str
+def _head(text: Text, skip: int) -> tuple[int, list[str]]:
+    """The bytes in the first `skip` lines and any byte-order mark, and some lines after them."""
+    with text.open() as raw:
+        stream = io.TextIOWrapper(raw, "utf-8", newline="")
+        lines = iter(partial(stream.readline, _LONGEST_LINE), "")
+        above = "".join(islice(lines, skip))
+        below, size = [], 0
+        for line in islice(lines, 10 * HEAD_ROWS):
+            if len(line) == _LONGEST_LINE:
+                raise cell_size_error(text.path)
+            below.append(line)
+            if (size := size + len(line)) > _HEAD_CHARACTERS:
+                break
+    if not above and below and below[0].startswith("\ufeff"):
+        above, below[0] = below[0][0], below[0][1:]
+    return len(above.encode()), below
 
-    @property
-    def is_utf8(self) -> bool:
-        return self.encoding in ("utf-8", "utf-8-sig", "ascii")
 
-    @contextlib.contextmanager
-    def open(self) -> Iterator[Any]:
-        """The text as UTF-8 bytes, which is what Arrow parses."""
-        with _open_bytes(self.location, self.gzipped) as raw, self.decoding():
-            yield raw if self.is_utf8 else pa.transcoding_input_stream(pa.PythonFile(raw, "r"), self.encoding, "utf-8")
+class _Piece(NamedTuple):
+    """Whole rows of the file."""
 
-    @contextlib.contextmanager
-    def decoding(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeError:
-            raise EllipsaError(
-                f"{self.path} is not {self.encoding} text throughout. "
-                f"Save it as UTF-8, or give its encoding with {file_option('encoding')}."
-            ) from None
-
-    def head(self, skip: int) -> tuple[int, list[str]]:
-        """The bytes in the first `skip` lines and any byte-order mark, and some lines after them."""
-        with self.open() as raw:
-            stream = io.TextIOWrapper(raw, "utf-8", newline="")
-            lines = iter(partial(stream.readline, _LONGEST_LINE), "")
-            above = "".join(islice(lines, skip))
-            below = stream.read(_HEAD_CHARACTERS) + (last := next(lines, ""))
-        if len(last) == _LONGEST_LINE:
-            raise cell_size_error(self.path)
-        if not above and below.startswith("\ufeff"):
-            above, below = below[0], below[1:]
-        return len(above.encode()), list(io.StringIO(below, newline=""))
+    start: int
+    n_bytes: int
+    lines_before: int
+    n_lines: int
+    irregular: bool
+    last: bool
 
 
 @dataclass(frozen=True)
 class _Reader:
-    text: _Text
-    delimiter: str
-    spaced: bool
-    """Whether quoted cells follow a space, which Arrow would take for part of the cell."""
+    file: File
+    text: Text
+    dialect: Dialect
     header: Header
     skipped_lines: int
     skipped_bytes: int
@@ -123,149 +122,134 @@ class _Reader:
         return min(max(_PIECE_BYTES[0], self.header.width << 18), _PIECE_BYTES[1])
 
     def loaders(self) -> Iterator[Loader]:
-        return (partial(self._parse, piece, lines, last) for _, piece, lines, last in self._pieces())
+        return (partial(self._parse, *each) for each in self._pieces())
 
     def parts(self) -> list[Loader]:
-        return [partial(self._load, at, len(piece), lines, last) for at, piece, lines, last in self._pieces()]
+        return [partial(self._load, piece) for piece, _ in self._pieces()]
 
-    def _load(self, position: int, length: int, lines_before: int, last: bool) -> pa.Table:
+    def _load(self, piece: _Piece) -> pa.Table:
         with self.text.open() as stream:
-            stream.seek(position)
-            return self._parse(pa.py_buffer(stream.read(length)), lines_before, last)
+            stream.seek(piece.start)
+            return self._parse(piece, stream.read(piece.n_bytes))
 
-    def _pieces(self) -> Iterator[tuple[int, pa.Buffer, int, bool]]:
-        """Whole rows at a time: where they begin, their bytes, the lines before them, and whether they are the last."""
+    def _pieces(self) -> Iterator[tuple[_Piece, bytes]]:
+        """Each piece, and bytes that begin with it."""
         position, before, rest = self.skipped_bytes, self.skipped_lines, b""
         with self.text.open() as stream:
             stream.read(position)
             while True:
                 data = rest + (new := stream.read(self.piece_bytes))
                 last = len(new) < self.piece_bytes
-                end = self._end_of_rows(data, last, before)
+                limit = len(data) if last else line_start(data, len(data) - self.piece_bytes // _LAST_SHARE)
+                end, irregular = self.dialect.whole_rows(data, limit)
+                if end < limit and (last or limit - end > _LONGEST_LINE):
+                    raise _unclosed_quote(before + count_lines(data, end) + 1, self.file.path)
+                if len(data) - end > 2 * _LONGEST_LINE:
+                    raise cell_size_error(self.file.path)
+                n_lines = count_lines(data, end) + (end > 0 and data[end - 1] not in b"\r\n")
                 if end or last:
-                    yield position, pa.py_buffer(data)[:end], before, last
+                    yield _Piece(position, end, before, n_lines, irregular, last), data
                 if last:
                     return
-                position, before, rest = position + end, before + _count_lines(data, end), data[end:]
+                position, before, rest = position + end, before + n_lines, data[end:]
 
-    def _end_of_rows(self, data: bytes, last: bool, lines_before: int) -> int:
-        """Where the whole rows end. Some text is always left for the last piece, whose last row may hold totals."""
-        end = len(data) if last else _line_start(data, len(data) - 2)
-        while (opening := self._open_quote(data, end)) is not None:
-            if last or len(data) - opening > _LONGEST_LINE:
-                raise EllipsaError(
-                    f"Line {lines_before + _count_lines(data, opening) + 1} of {self.text.path} opens a quote that is "
-                    "never closed, or a cell over the limit of 1 MB. Close the quote, or remove it."
-                )
-            end = _line_start(data, opening)
-        if len(data) - end > 2 * _LONGEST_LINE:
-            raise cell_size_error(self.text.path)
-        return end
+    def _parse(self, piece: _Piece, data: bytes) -> pa.Table:
+        rows = self.dialect.requoted(data[: piece.n_bytes]) if piece.irregular else memoryview(data)[: piece.n_bytes]
+        if (columns := self._parse_even(rows)) is None:
+            with self.text.decoding():
+                columns = self._parse_uneven(str(rows, "utf-8"), piece)
+        cells = self.header.table(columns, self._lines(columns, piece), self.file.path)
+        if piece.last:
+            earlier = (self._parse(*each) for each in takewhile(lambda each: not each[0].last, self._pieces()))
+            cells = without_footer(cells, earlier if piece.start > self.skipped_bytes else (), self.file)
+        return check_cell_sizes(cells, self.file.path)
 
-    def _open_quote(self, data: bytes, end: int) -> int | None:
-        """Where the quote stands that is still open at `end`. One in the middle of a cell opens nothing."""
-        if b'"' not in data or _count(data, end, b'"') % 2 == 0:
+    def _parse_even(self, rows: bytes | memoryview) -> list[pa.Array] | None:
+        if self.dialect.spaced:
             return None
-        inside = f"[^{re.escape(self.delimiter)}\r\n{' ' * self.spaced}]"
-        closed = re.compile(f'(?:[^"]++|(?<={inside})"|"(?:[^"]++|"")*+")*+'.encode()).match(data, 0, end)
-        return closed.end() if closed and closed.end() < end else None
+        # Arrow gets its own copy: its reading thread would abort the process if it freed Python's bytes during exit.
+        buffer, names = pa.allocate_buffer(len(rows)), list(map(str, range(self.header.width)))
+        np.copyto(codes := np.frombuffer(buffer, np.uint8), np.frombuffer(rows, np.uint8))
+        with contextlib.suppress(pa.ArrowInvalid):
+            return pyarrow.csv.read_csv(
+                buffer,
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(rows) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.dialect.delimiter,
+                    quote_char=self.dialect.quotes and '"',
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=codes.max(initial=0) > 127,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            ).columns
+        return None
 
-    def _parse(self, piece: pa.Buffer, lines_before: int, last: bool) -> pa.Table:
-        names = list(map(str, range(self.header.width)))
-        columns = None
-        if not self.spaced:
-            with contextlib.suppress(pa.ArrowInvalid):
-                columns = pyarrow.csv.read_csv(
-                    _arrow_input(piece),
-                    pyarrow.csv.ReadOptions(use_threads=False, block_size=len(piece) + 1, column_names=names),
-                    pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
-                    pyarrow.csv.ConvertOptions(
-                        check_utf8=np.frombuffer(piece, np.uint8).max(initial=0) > 127,
-                        column_types=dict.fromkeys(names, pa.string()),
-                        null_values=[""],
-                        strings_can_be_null=True,
-                    ),
-                ).columns
-        with self.text.decoding():
-            columns = columns or self._parse_uneven(str(piece, "utf-8"), lines_before)
-        return check_cell_sizes(self.header.table(columns, self.text.path, last), self.text.path)
-
-    def _parse_uneven(self, piece: str, lines_before: int) -> list[pa.Array]:
+    def _parse_uneven(self, text: str, piece: _Piece) -> list[pa.Array]:
         """Row by row, to pass over differences that are only in empty cells, and to name the line of any other."""
         width, needed, rows = self.header.width, self.header.used[-1] + 1, []
-        lines = io.StringIO(piece, newline="")
-        for line, row in _records(lines, self.delimiter, self.spaced, self.text.path, lines_before):
-            if not any(map(str.strip, row)):
-                continue
-            if len(row) < needed or any(map(str.strip, row[width:])):
-                remedy = (
-                    "Add the missing cells, empty if need be"
-                    if len(row) < needed
-                    else "Quote a cell that holds the separator"
-                )
-                raise EllipsaError(
-                    f"Line {line} of {self.text.path} has too {'few' if len(row) < needed else 'many'} fields: "
-                    f"{len(row)} where the header has {needed}, in {self.delimiter.join(row)[:60]!r}. {remedy}, "
-                    f"or if the file is misread, give {file_option('skip_rows')}, --delimiter or --decimal."
-                )
+        records = list(_records(io.StringIO(text, newline=""), self.dialect, self.file.path, piece.lines_before))
+        filled = [index for index, (_, _, row) in enumerate(records) if any(map(str.strip, row))]
+        footer = set(filled[::-1][: (self.file.skip_footer or 0) * piece.last])
+        for index, (first, last, row) in enumerate(records):
+            if index in footer:
+                row = [""] * self.header.used[0] + ["".join(row)]
+            elif any(map(str.strip, row[width:] if len(row) >= needed else row)):
+                raise self._uneven_error(first, last, row, needed)
             rows.append(row[:width] + [""] * (width - len(row)))
         return [text_array([row[position] or None for row in rows]) for position in range(width)]
 
+    def _uneven_error(self, first: int, last: int, row: list[str], needed: int) -> EllipsaError:
+        if last > first:
+            remedy = f"A quote joins it to line {last}. Correct that, or {_NO_QUOTES}"
+        elif len(row) < needed:
+            remedy = f"Add the missing cells, or leave out remarks below the table with {file_option('skip_footer')}"
+        else:
+            remedy = "Quote a cell that holds the separator"
+        return EllipsaError(
+            f"Line {first} of {self.file.path} has too {'few' if len(row) < needed else 'many'} fields: "
+            f"{len(row)} where the header has {needed}, in {self.dialect.delimiter.join(row)[:60]!r}. {remedy}. "
+            f"If the file is misread, give {file_option('skip_rows')}, --delimiter or --decimal."
+        )
 
-def _arrow_input(data: pa.Buffer) -> pa.Buffer:
-    """A copy that Arrow owns: its reading thread would abort the process if it freed Python's bytes during exit."""
-    buffer = pa.allocate_buffer(len(data))
-    np.copyto(np.frombuffer(buffer, np.uint8), np.frombuffer(data, np.uint8))
-    return buffer
+    def _lines(self, columns: list[pa.Array], piece: _Piece) -> Integers:
+        """The line on which each row begins."""
+        lines = piece.lines_before + 1 + np.arange(len(columns[0]))
+        if len(lines) == piece.n_lines:
+            return lines
+        breaks = [to_numpy(pc.count_substring_regex(column, r"\r\n?|\n"), 0) for column in columns]
+        lines[1:] += np.cumsum(sum(breaks))[:-1]
+        for position, own in enumerate(breaks):
+            row = None if self.file.quotes or not own.any() else self.dialect.swallowed_rows(columns, position, own)
+            if row is not None:
+                raise EllipsaError(
+                    f"Line {lines[row]} of {self.file.path} opens a quote that line {lines[row] + own[row]} closes, "
+                    f"yet these lines look like rows. Remove the quotes, or {_NO_QUOTES}. "
+                    "If it is one cell, give --quotes."
+                )
+        return lines
 
 
-def _records(lines: Any, delimiter: str, spaced: bool, path: str, before: int) -> Iterator[tuple[int, list[str]]]:
-    """Each row, with the number of the line that it ends on."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced)
+def _records(lines: Iterable[str], dialect: Dialect, path: str, before: int) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row, after the numbers of the lines on which it begins and ends."""
+    quoting = csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE
+    reader, last = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=dialect.spaced, quoting=quoting), 0
     try:
         for record in reader:
-            yield before + reader.line_num, record
+            yield before + last + 1, before + (last := reader.line_num), record
     except csv.Error:
-        raise cell_size_error(f"Line {before + reader.line_num} of {path}") from None
+        raise cell_size_error(f"Line {before + last + 1} of {path}") from None
 
 
-def _line_start(data: bytes, position: int) -> int:
-    start = data.rfind(b"\n", 0, position) + 1
-    return max(start, data.rfind(b"\r", start, position) + 1)
-
-
-def _count_lines(data: bytes, end: int) -> int:
-    return _count(data, end, b"\n") or _count(data, end, b"\r")
-
-
-def _count(data: bytes, end: int, mark: bytes) -> int:
-    """Several times quicker than `bytes.count`, and other threads run meanwhile."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord(mark)))
-
-
-@contextlib.contextmanager
-def _open_bytes(path: str, gzipped: bool) -> Iterator[Any]:
-    try:
-        with (gzip.open if gzipped else open)(path, "rb") as raw:
-            yield raw
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise EllipsaError(f"{path} is a damaged or unfinished gzip file. Copy or compress it again.") from None
-    except OSError as error:
-        raise EllipsaError(f"Could not read {path}: {error.strerror or error}.") from None
-
-
-def _detect_encoding(path: str, gzipped: bool) -> str:
-    """From the first lines that are not plain ASCII, however far down they are."""
-    with _open_bytes(path, gzipped) as raw:
-        while (chunk := raw.read(2**20) + raw.readline(2**20)) and chunk.isascii() and b"\0" not in chunk[:64]:
-            if len(chunk) == 2**21 and not any(mark in chunk for mark in f"{_DELIMITERS}\r\n".encode()):
-                raise cell_size_error(path)
-    if not chunk:
-        return "utf-8"
-    import chardet
-
-    telling = chunk if b"\0" in chunk[:64] else b"\n".join(line for line in chunk.splitlines() if not line.isascii())
-    return (chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"] or "utf-8").lower()
+def _unclosed_quote(line: int, path: str) -> EllipsaError:
+    return EllipsaError(
+        f"Line {line} of {path} opens a quote that is never closed at the end of a cell. "
+        f"Close or remove it, or {_NO_QUOTES}."
+    )
 
 
 def _detect_delimiter(lines: list[str], file: File) -> str:

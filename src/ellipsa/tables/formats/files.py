@@ -2,14 +2,15 @@
 
 import functools
 import operator
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
-from ellipsa.errors import EllipsaError
+from ellipsa.arrays import Integers
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.tables.arrow import to_arrow
 from ellipsa.tables.batches import BatchRows, rows_in_memory
@@ -17,10 +18,11 @@ from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.numbers import NumberSpelling
 from ellipsa.tables.columns.planning import Plan
 from ellipsa.tables.columns.survey import Census
-from ellipsa.tables.file import File, PathLike, table_files
-from ellipsa.tables.formats.source import Loader, Source
+from ellipsa.tables.file import EmptyTableError, File, PathLike
+from ellipsa.tables.formats.source import Loader, Source, place_of
+from ellipsa.tables.formats.sources import open_source
 from ellipsa.tables.remote.cluster import reads_files
-from ellipsa.tables.request import Request
+from ellipsa.tables.request import Origin, Part, Request
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.sides import read_sides
 
@@ -28,7 +30,7 @@ _KEPT_BYTES = 96 * 2**20
 
 
 def open_file(path: PathLike, request: Request) -> Rows:
-    source = open_source(path if isinstance(path, File) else File(path))
+    source = open_source(path if isinstance(path, File) else File(path), request.report)
     plan = Plan(source.fields, source.origin, request)
     notes = source.notes
     if reads_files() and source.parts is not None:
@@ -39,49 +41,18 @@ def open_file(path: PathLike, request: Request) -> Rows:
         rows, census = _read_here(source, plan)
         notes += ("This file cannot be split, so it was read on this machine.",) * reads_files()
     if not rows.n_rows:
-        raise EllipsaError(f"{source.origin.title} is empty below its header. Give a table with at least one row.")
+        raise EmptyTableError(f"{source.origin.title} is empty below its header. Give a table with at least one row.")
     rows.notes = (*notes, *_left_out(census.left_out), *rows.notes)
     if census.has_infinity or (not request.keep_strays and any(each.n_strays for each in rows.layout.readings)):
         rows.reduce(lambda block: 0)  # names the cell now, and not after a long fit
     return rows
 
 
-def open_source(file: File) -> Source:
-    """The format goes by the file's first bytes, since names are often wrong."""
-    parts = table_files(file)
-    if os.path.isdir(file) and not parts:
-        raise EllipsaError(f"{file.path} is a folder with no Parquet files in it. Name a file.")
-    if not parts and not os.path.isfile(file):
-        if os.path.exists(file):
-            raise EllipsaError(f"{file.path} is a pipe or a device, which cannot be read twice. Save it as a file.")
-        raise EllipsaError(f"There is no file {file.path}. Check the name and the folder.")
-    try:
-        with open(parts[0] if parts else file, "rb") as raw:
-            signature = raw.read(4)
-    except OSError as error:
-        raise EllipsaError(f"Could not read {file.path}: {error.strerror}.") from None
-    if signature == b"PAR1" and (parts or not file.path.lower().endswith((".csv", ".tsv"))):
-        from ellipsa.tables.formats.parquet import open_parquet
-
-        return open_parquet(file, parts or [file.path])
-    if parts or file.path.lower().endswith(".parquet"):
-        raise EllipsaError(
-            f"{parts[0] if parts else file.path} is not a Parquet file. "
-            + ("Only Parquet files can be read together; name one file." if parts else "Copy or write it again.")
-        )
-    if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        from ellipsa.tables.formats.workbook import open_workbook
-
-        return open_workbook(file)
-    from ellipsa.tables.formats.delimited import open_delimited
-
-    return open_delimited(file, gzipped=signature.startswith(b"\x1f\x8b"))
-
-
 def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
     request, counts = plan.request, list(source.counts or ())
     total = sum(counts) or None
-    kept: list[tuple[pa.Table, Census]] | None = None if _is_large(plan, total) else []
+    kept: list[tuple[pa.Table, Census]] | None = None if source.n_bytes > _KEPT_BYTES else []
+    places: list[tuple[int, Integers]] = []
 
     def first_pass() -> Iterator[Census]:
         nonlocal kept
@@ -89,6 +60,7 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
         counts.clear()
         for cells, census in ordered_map(partial(_load_and_survey, plan), source.loaders(), source.at_once):
             counts.append(len(cells))
+            places.append(place_of(cells))
             size, done = size + cells.get_total_buffer_size() + 8 * len(cells) * len(plan.surveyed), done + len(cells)
             if kept is not None:
                 kept = [*kept, (cells, census)] if size <= _KEPT_BYTES else None
@@ -100,6 +72,7 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
     else:
         census = functools.reduce(operator.add, first_pass())
     layout, sides = plan.layout(census), read_sides(request, sum(counts))
+    layout = replace(layout, origin=_located(layout.origin, counts, places))
     if kept is None:
         return BatchRows(
             source.loaders, counts, layout, sides, request.report, keep=True, at_once=source.at_once
@@ -108,9 +81,19 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
     return rows_in_memory(cells, layout, sides, _parsed(cells, [each for _, each in kept], layout)), census
 
 
-def _is_large(plan: Plan, n_rows: int | None) -> bool:
-    """Whether it is clear beforehand that the table will not be kept."""
-    return (8 * n_rows * len(plan.fields) if n_rows else os.path.getsize(plan.origin.title)) > _KEPT_BYTES
+def _located(origin: Origin, counts: Sequence[int], places: Sequence[tuple[int, Integers]]) -> Origin:
+    """`origin`, with the rows in each file and the line of each row, from what the batches told."""
+    if not origin.parts:
+        origin = replace(origin, parts=(Part(origin.title, sum(counts)),))
+    if not places:
+        return origin
+    sizes = np.bincount([part for part, _ in places], counts, len(origin.parts))
+    starts = np.cumsum([0, *counts])
+    lines = np.concatenate([own + np.array([start, 0]) for (_, own), start in zip(places, starts, strict=False)])
+    jumps = np.diff(lines[:, 1] - lines[:, 0], prepend=0) != 0
+    jumps[:1] = True
+    parts = tuple(Part(part.path, int(size)) for part, size in zip(origin.parts, sizes, strict=True))
+    return replace(origin, parts=parts, lines=lines[jumps])
 
 
 def _parsed(cells: pa.Table, batches: Sequence[Census], layout: Layout) -> pa.Table:
@@ -135,5 +118,5 @@ def _load_and_survey(plan: Plan, load: Loader) -> tuple[pa.Table, Census]:
 def _left_out(counts: Counter[str]) -> Iterator[str]:
     if empty := counts["empty_rows"]:
         yield f"Skipped {empty:,} empty row{'s' * (empty > 1)}."
-    if counts["total_rows"]:
-        yield "Skipped the last row, which holds totals."
+    if totals := counts["total_rows"]:
+        yield f"Skipped {totals:,} row{'s' * (totals > 1)} of totals or averages. To keep all, give --skip-footer 0."

@@ -1,4 +1,4 @@
-"""Finds the table in a grid of text: below a title, between empty rows and columns, and above a row of totals."""
+"""Finds the table in a grid of text: below a title, and between empty rows and columns."""
 
 import re
 import unicodedata
@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ellipsa.arrays import Booleans
+from ellipsa.arrays import Booleans, Integers
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import holds, to_arrow
-from ellipsa.tables.columns.labels import MISSING_NUMBERS, label_key
-from ellipsa.tables.file import File, file_option
+from ellipsa.tables.columns.labels import MISSING_NUMBERS
+from ellipsa.tables.file import EmptyTableError, File, file_option
+from ellipsa.tables.formats.source import with_facts, with_lines
 from ellipsa.tables.frames import require_distinct
 from ellipsa.tables.schema import default_names, unnamed_column
 
 HEAD_ROWS = 100
 _MOST_TITLE_ROWS = 30
-_FIGURE = re.compile(r"\W*\d[\d\WTZeE]*")  # a number or a date
+FIGURE = re.compile(r"\W*\d[\d\WTZeE]*")  # a number or a date
 _YEAR = re.compile(r"(19|20)\d\d")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|합계")
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Header:
     def fields(self) -> pa.Schema:
         return pa.schema([(name, pa.string()) for name in self.names])
 
-    def table(self, columns: Sequence[pa.Array | pa.ChunkedArray], path: str, last: bool) -> pa.Table:
-        """The used columns, less empty rows and a `last` batch's totals. The metadata counts what was left out."""
+    def table(self, columns: Sequence[pa.Array | pa.ChunkedArray], lines: Integers, path: str) -> pa.Table:
+        """The used columns, less empty rows. `lines` says where each row is in the file."""
         for position in sorted(set(range(self.width)) - set(self.used)):
-            if not (blank := _is_blank(columns[position])).all():
+            if not (blank := is_blank(columns[position])).all():
                 raise EllipsaError(
                     f"{path} has a row with too many fields: {columns[position][int(blank.argmin())].as_py()[:60]!r} "
                     f"stands in column {position + 1}, which has no name. Name that column, or remove the cell."
@@ -51,19 +51,18 @@ class Header:
         empty = np.ones(len(cells), bool)
         for column in cells.itercolumns():
             if empty.any():
-                empty &= _is_blank(column)
+                empty &= is_blank(column)
         if empty.any():
-            cells = cells.filter(to_arrow(~empty))
-        totals = last and _ends_with_totals(cells)
-        left_out = {"empty_rows": str(empty.sum()), "total_rows": str(int(totals))}
-        return cells.slice(0, len(cells) - totals).replace_schema_metadata(left_out)
+            cells, lines = cells.filter(to_arrow(~empty)), lines[~empty]
+        # Those at the end shift no row, and most editors leave one.
+        return with_lines(with_facts(cells, empty_rows=int(np.trim_zeros(~empty, "b").size - len(cells))), lines)
 
 
 def find_header(head: Sequence[Sequence[str]], file: File) -> Header:
     """From the first rows of a file, after those that the user asked to skip."""
     rows = {index: [cell.strip() for cell in row] for index, row in enumerate(head) if any(map(str.strip, row))}
     if not rows:
-        raise EllipsaError(
+        raise EmptyTableError(
             f"{file.path} is empty after the lines left out by {file_option('skip_rows')}."
             if file.skip_rows
             else f"{file.path} is empty. Give a table with a header and at least one row."
@@ -124,7 +123,7 @@ def _figure_columns(rows: list[list[str]]) -> set[int]:
     for row in rows[-min(12, (len(rows) + 1) // 2) :]:
         for position, cell in enumerate(row):
             if cell.lower() not in MISSING_NUMBERS:
-                votes[position] = votes.get(position, 0) + (1 if _FIGURE.fullmatch(cell) else -1)
+                votes[position] = votes.get(position, 0) + (1 if FIGURE.fullmatch(cell) else -1)
     return {position for position, vote in votes.items() if vote > 0}
 
 
@@ -135,7 +134,7 @@ def _cells_in(row: list[str], columns: set[int]) -> list[str]:
 def _is_data(row: list[str], figures: set[int], body: list[list[str]]) -> bool:
     """Whether a row has figures where the body has, other than years in order or the numbers 0, 1, 2 as names."""
     cells = _cells_in(row, figures)
-    found = [cell for cell in cells if _FIGURE.fullmatch(cell)]
+    found = [cell for cell in cells if FIGURE.fullmatch(cell)]
     if 2 * len(found) <= len(cells):
         return False
     below = [cell for other in body[:5] for cell in _cells_in(other, figures)]
@@ -154,12 +153,5 @@ def _filled_columns(rows: list[list[str]]) -> set[int]:
     return {position for row in rows for position, cell in enumerate(row) if cell}
 
 
-def _is_blank(text: pa.Array | pa.ChunkedArray) -> Booleans:
+def is_blank(text: pa.Array | pa.ChunkedArray) -> Booleans:
     return holds(pc.or_kleene(pc.is_null(text), pc.utf8_is_space(text)))
-
-
-def _ends_with_totals(cells: pa.Table) -> bool:
-    if len(cells) < 3 or cells.num_columns < 2:
-        return False
-    label = cells.column(0)[-1]
-    return bool(_TOTAL.fullmatch(label_key(label.as_py()))) and holds(pc.equal(cells.column(0), label)).sum() == 1

@@ -1,30 +1,52 @@
-"""One writer for each format. Text that a spreadsheet would run as a formula is made harmless, and counted."""
+"""What all writers share, and those of text. Text that a spreadsheet would run is made harmless, and counted."""
 
 import codecs
-import contextlib
-import datetime
-import math
-import re
-import tempfile
+import json
 from abc import ABC, abstractmethod
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ellipsa.arrays import Booleans
-from ellipsa.errors import EllipsaError
-from ellipsa.tables.arrow import holds, is_text, plain, text_array, to_arrow, to_numpy
-from ellipsa.tables.columns.dates import DateSpelling, to_datetime
+from ellipsa.arrays import Booleans, Integers
+from ellipsa.tables.arrow import holds, is_number, is_text, plain, retyped_leaves, text_array, to_arrow, to_numpy
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.numbers import is_number_like
 from ellipsa.tables.columns.reading import Reading
+from ellipsa.tables.formats.records import as_hex, as_json
+from ellipsa.tables.formats.retyping import retyped
+from ellipsa.tables.request import Origin
 
-_ROW_GROUP_BYTES = 2**25
-_SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 2**20, 2**14, 32_767
-_SHORT_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,6})\.\d{1,8}")  # loses no digit in a float
-_CODE = re.compile(r"0\d+|\d{16,}")
+# A function's name before its bracket; a cell, a column or a row; another sheet, a table or a program.
+_ACTIVE = r"[A-Za-z[:^ascii:]][\w.]*\s*\(|(^|[^A-Za-z])[A-Za-z]{1,3}(\$?\d|:\$?[A-Za-z])|\D[1-9]\d*:\$?[1-9]|[!|\[]"
+_JSON_LITERAL = r"^(?P<literal>true|false|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?)$"
+
+
+class Mark(NamedTuple):
+    """A cell that a workbook points out."""
+
+    row: int
+    """Counted within the table that is being written."""
+    column: str | None
+    """None for the row's first cell."""
+    note: str = ""
+    colour: str | None = "#FFC7CE"
+    value: Any = None
+    """If given, it is written in the cell's place."""
+
+
+class Batch(NamedTuple):
+    cells: pa.Table
+    readings: tuple[Reading | None, ...]
+    marks: Sequence[Mark]
+    rows: Integers
+    """The position of each row in the table that was read."""
+
+    def columns(self) -> Iterator[tuple[pa.Array, Reading | None]]:
+        return zip(map(plain, self.cells.columns), self.readings, strict=True)
 
 
 class TableWriter(ABC):
@@ -34,13 +56,22 @@ class TableWriter(ABC):
 
     def __init__(self, file: BinaryIO, layout: Layout | None) -> None:
         self._file, self._layout, self._started = file, layout, False
+        self._origin = layout.origin if layout else Origin()
 
-    def write(self, cells: pa.Table) -> None:
+    def write(self, cells: pa.Table, marks: Sequence[Mark] = (), rows: Integers | None = None) -> None:
+        """Append rows. `rows` gives their positions in the table that was read, if some are left out or moved."""
         if not self._started:
             self._started = True
             self._write_names(text_array(cells.column_names))
-        self._write_rows(cells, self._layout.readings_of(cells) if self._layout else (None,) * cells.num_columns)
+        readings = self._layout.readings_of(cells) if self._layout else (None,) * cells.num_columns
+        positions = self.n_rows + np.arange(len(cells)) if rows is None else np.asarray(rows)
+        self._write_rows(Batch(cells, readings, marks, positions))
         self.n_rows += len(cells)
+
+    def add_sheet(  # noqa: B027
+        self, name: str, cells: pa.Table, marks: Sequence[Mark] = (), choices: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
+        """Append rows to a further sheet, if the format has sheets. `choices` gives columns a list to pick from."""
 
     def finish(self) -> None:  # noqa: B027
         """Complete the file."""
@@ -52,17 +83,19 @@ class TableWriter(ABC):
         pass
 
     @abstractmethod
-    def _write_rows(self, cells: pa.Table, readings: tuple[Reading | None, ...]) -> None: ...
+    def _write_rows(self, batch: Batch) -> None: ...
 
     def _find_formulas(self, text: pa.Array, reading: Reading | None = None) -> Booleans:
-        """A number with a sign is not a formula, nor is a dash alone."""
+        """Text after a sign is one only if it could call a function or name a cell, which +1 555 0100 cannot."""
         if reading is not None and reading.spelling is not None and not (reading.n_strays or reading.na):
             return np.zeros(len(text), bool)
         found = holds(pc.match_substring_regex(text, r"^\s*[-+=@]"))
         if found.any():
             suspects = pc.utf8_trim_whitespace(text.filter(to_arrow(found)))
             found = found.copy()
-            found[found.copy()] = ~(is_number_like(suspects) | holds(pc.match_substring_regex(suspects, r"^[-+]+$")))
+            found[found.copy()] = holds(pc.match_substring_regex(suspects, f"^=.|{_ACTIVE}")) & ~is_number_like(
+                suspects
+            )
         self.n_formulas += int(found.sum())
         return found
 
@@ -80,10 +113,10 @@ class DelimitedWriter(TableWriter):
     def _write_names(self, names: pa.Array) -> None:
         self._file.write((self._delimiter.join(self._spell(names, None).to_pylist()) + "\n").encode())
 
-    def _write_rows(self, cells: pa.Table, readings: tuple[Reading | None, ...]) -> None:
-        if not len(cells):
+    def _write_rows(self, batch: Batch) -> None:
+        if not len(batch.cells):
             return
-        columns = [self._spell(plain(column), reading) for column, reading in zip(cells.columns, readings, strict=True)]
+        columns = [self._spell(*each) for each in batch.columns()]
         delimiter, newline, nothing = text_array([self._delimiter, "\n", ""])
         # An empty line would be no row at all.
         missing = '""' if len(columns) == 1 else ""
@@ -105,155 +138,55 @@ class DelimitedWriter(TableWriter):
         return text
 
 
-class ParquetWriter(TableWriter):
-    def __init__(self, file: BinaryIO, layout: Layout | None) -> None:
-        super().__init__(file, layout)
-        self._writer: Any = None
-        self._pending: list[pa.Table] = []
-        self._pending_bytes = 0
+class JsonWriter(TableWriter):
+    """An object on each line."""
 
-    def _write_rows(self, cells: pa.Table, readings: tuple[Reading | None, ...]) -> None:
-        self._pending.append(self._layout.typed(cells, lossless=True) if self._layout else cells)
-        self._pending_bytes += self._pending[-1].nbytes
-        if self._pending_bytes >= _ROW_GROUP_BYTES:
-            self._write_group()
+    def _write_rows(self, batch: Batch) -> None:
+        keys = [f"{as_json(name)}: " for name in batch.cells.column_names]
+        for row in zip(*(self._spell(*each) for each in batch.columns()), strict=True):
+            self._file.write(f"{{{', '.join(map(str.__add__, keys, row))}}}\n".encode())
 
-    def _write_group(self) -> None:
-        try:
-            self._write_pending()
-        except pa.ArrowNotImplementedError as error:
-            raise EllipsaError(f"Parquet cannot hold one of the columns ({error}). Write CSV instead.") from None
-
-    def _write_pending(self) -> None:
-        import pyarrow.parquet as pq
-
-        group = pa.concat_tables(self._pending or [pa.table({})], promote_options="permissive")
-        self._pending, self._pending_bytes = [], 0
-        if self._writer is None:
-            # Floats seldom repeat, and trying a dictionary on them is most of the time that writing takes.
-            repeating = [field.name for field in group.schema if not pa.types.is_floating(field.type)]
-            self._writer = pq.ParquetWriter(self._file, group.schema, use_dictionary=repeating)
-        self._writer.write_table(group if group.schema == self._writer.schema else group.cast(self._writer.schema))
-
-    def finish(self) -> None:
-        if self._pending or self._writer is None:
-            self._write_group()
-        self._writer.close()
-
-    def close(self) -> None:
-        if self._writer is not None:
-            with contextlib.suppress(OSError, pa.ArrowException):
-                self._writer.close()
-            self._writer.is_open = False
-
-
-class WorkbookWriter(TableWriter):
-    def __init__(self, file: BinaryIO, layout: Layout | None) -> None:
-        import xlsxwriter
-
-        super().__init__(file, layout)
-        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        options = {"constant_memory": True, "tmpdir": self._scratch.name, "use_zip64": True}
-        self._book = xlsxwriter.Workbook(file, options)
-        self._sheet = self._book.add_worksheet()
-        self._formats = {
-            datetime.date: self._book.add_format({"num_format": "yyyy-mm-dd"}),
-            datetime.datetime: self._book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-        }
-
-    def _write_names(self, names: pa.Array) -> None:
-        self._find_formulas(names)
-        self._sheet.freeze_panes(1, 0)
-        for position, name in enumerate(names.to_pylist()):
-            self._sheet.set_column(position, position, min(max(len(name) + 2, 11), 40))
-            self._write_cell(0, position, name)
-
-    def _write_rows(self, cells: pa.Table, readings: tuple[Reading | None, ...]) -> None:
-        if self.n_rows + len(cells) >= _SHEET_ROWS or cells.num_columns > _SHEET_COLUMNS:
-            raise EllipsaError(
-                f"A sheet holds at most {_SHEET_ROWS - 1:,} rows and {_SHEET_COLUMNS:,} columns. Write CSV or Parquet."
-            )
-        columns = [
-            self._values(plain(column), reading) for column, reading in zip(cells.columns, readings, strict=True)
-        ]
-        for row, values in enumerate(zip(*columns, strict=True), self.n_rows + 1):
-            for position, value in enumerate(values):
-                if value is not None:
-                    self._write_cell(row, position, value)
-
-    def _values(self, column: pa.Array, reading: Reading | None) -> list[Any]:
-        """Text from a file becomes a number or a date wherever that loses nothing."""
-        if pa.types.is_float32(column.type):
-            column = column.cast(pa.string()).cast(pa.float64())  # 0.1, not 0.10000000149
-        if not is_text(column.type):
-            return column.to_pylist()
-        self._find_formulas(column, reading)
-        texts = column.to_pylist()
-        if reading is None or self._layout is None or not self._layout.origin.all_text:
-            return texts
-        if reading.spelling is None or not reading.is_plain:
-            return _unread_values(texts)
-        values = reading.read_text(column, reading.spelling)[0].tolist()
-        convert = _moment if isinstance(reading.spelling, DateSpelling) else float
-        return [convert(value) if math.isfinite(value) else text for value, text in zip(values, texts, strict=True)]
-
-    def _write_cell(self, row: int, column: int, value: Any) -> None:
-        if isinstance(value, bool):
-            self._sheet.write_boolean(row, column, value)
-        elif isinstance(value, float) and not math.isinf(value):
-            if not math.isnan(value):
-                self._sheet.write_number(row, column, value)
-        elif isinstance(value, int) and abs(value) < 10**15:
-            self._sheet.write_number(row, column, value)
-        elif isinstance(value, datetime.date) and value.year > 1900 and getattr(value, "tzinfo", None) is None:
-            kind = datetime.datetime if isinstance(value, datetime.datetime) else datetime.date
-            self._sheet.write_datetime(row, column, value, self._formats[kind])
-        elif len(text := str(value)) > _SHEET_CELL:
-            raise EllipsaError(
-                f"Data row {row} has a cell of over {_SHEET_CELL:,} characters, which a sheet cannot hold. "
-                "Write CSV or Parquet."
-            )
-        elif text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take this for its own markup
-            self._sheet.write_rich_string(row, column, text[:1], text[1:2], text[2:])
+    def _spell(self, column: pa.Array, reading: Reading | None) -> list[str]:
+        text = as_text(column)
+        stored = reading and is_text(column.type) and self._origin.types.get(reading.name)
+        typed = retyped(column, reading, self._origin) if is_text(column.type) else column
+        if stored == "nested" or pa.types.is_nested(column.type):
+            literals = text.to_pylist()
+        elif stored != "number" and (typed is None or not (is_number(typed.type) or pa.types.is_boolean(typed.type))):
+            literals = [None] * len(text)
         else:
-            self._sheet.write_string(row, column, text)
-
-    def finish(self) -> None:
-        from xlsxwriter.exceptions import FileCreateError
-
-        try:
-            self._book.close()
-        except FileCreateError as error:
-            raise error.args[0] from None
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._sheet.row_data_fh.close()
-        self._scratch.cleanup()
-
-
-def _unread_values(texts: list[str | None]) -> list[Any]:
-    """A column that no model read as numbers: as numbers if most of it is, and none of it is a code such as 007."""
-    present = list(filter(None, texts))
-    numbers = set(filter(_SHORT_NUMBER.fullmatch, present))
-    if 2 * sum(text in numbers for text in present) <= len(present) or any(map(_CODE.fullmatch, present)):
-        return texts
-    return [float(text) if text and text in numbers else text for text in texts]
-
-
-def _moment(days: float) -> datetime.date:
-    return to_datetime(days).date() if days.is_integer() else to_datetime(days)
+            spelled = pc.replace_substring(text, ",", ".") if stored == "number" else as_text(typed)
+            literals = pc.struct_field(pc.extract_regex(spelled, _JSON_LITERAL), "literal").to_pylist()
+        return [
+            own or json.dumps(cell, ensure_ascii=False) for own, cell in zip(literals, text.to_pylist(), strict=True)
+        ]
 
 
 def as_text(column: pa.Array) -> pa.Array:
     """Cells of any type as a CSV file shows them."""
     if pa.types.is_floating(column.type):
         column = to_arrow(to_numpy(column))  # NaN is an empty cell
+    if pa.types.is_duration(column.type):
+        power, ticks = -3 * ("s", "ms", "us", "ns").index(column.type.unit), column.view(pa.int64()).to_pylist()
+        return text_array([None if each is None else f"{Decimal(each).scaleb(power).normalize():f}" for each in ticks])
+    if isinstance(column.type, pa.BaseExtensionType) or pa.types.is_nested(column.type):
+        return _one_by_one(column)
     try:
         text = column.cast(pa.string())
     except pa.ArrowException:
-        return text_array([None if cell is None else str(cell) for cell in column.to_pylist()])
+        return _one_by_one(column)
     return pc.replace_substring_regex(text, r"\.0+($|[Z+-])", r"\1") if pa.types.is_temporal(column.type) else text
+
+
+def _one_by_one(column: pa.Array) -> pa.Array:
+    spellings: dict[type, Any] = {type(None): lambda _: None, list: as_json, dict: as_json, bytes: as_hex}
+    cells = column.cast(_times_as_text(column.type)).to_pylist()
+    return text_array([spellings.get(type(cell), str)(cell) for cell in cells])
+
+
+def _times_as_text(kind: pa.DataType) -> pa.DataType:
+    """Python's own types have no nanoseconds."""
+    return retyped_leaves(kind, lambda leaf: pa.string() if getattr(leaf, "unit", None) == "ns" else leaf)
 
 
 def _bytes_of(text: pa.Array) -> pa.Buffer:

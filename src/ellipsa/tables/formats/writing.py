@@ -12,9 +12,11 @@ from ellipsa.errors import EllipsaError
 from ellipsa.tables.atomic import atomic_file, check_output
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.file import PathLike
-from ellipsa.tables.formats.writers import DelimitedWriter, ParquetWriter, TableWriter, WorkbookWriter
+from ellipsa.tables.formats.parquet_writer import ParquetWriter
+from ellipsa.tables.formats.workbook_writer import WorkbookWriter
+from ellipsa.tables.formats.writers import DelimitedWriter, JsonWriter, TableWriter
 
-EXTENSIONS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
+EXTENSIONS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx", ".jsonl")
 
 
 def check_table_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -67,4 +69,6 @@ def _writer(extension: str, file: BinaryIO, layout: Layout | None) -> TableWrite
         return ParquetWriter(file, layout)
     if extension == ".xlsx":
         return WorkbookWriter(file, layout)
+    if extension == ".jsonl":
+        return JsonWriter(file, layout)
     return DelimitedWriter(file, layout, tabs=extension.startswith(".tsv"))
