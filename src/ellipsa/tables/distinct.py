@@ -3,6 +3,7 @@
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
+from ellipsa.tables.rounding_step import rounding_step
 from ellipsa.tables.rows import Block
 
 _MOST_COPIES = 5
@@ -47,4 +48,4 @@ def _log_possible_values(column: Floats) -> float:
     values = np.unique(column[~np.isnan(column)])
     if len(values) <= _FEW_VALUES:
         return float(np.log(max(1, len(values))))
-    return float(np.log(np.ptp(values)) - np.log(np.diff(values).min()))
+    return float(np.log(np.ptp(values)) - np.log(rounding_step(values, quantile=0)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import dask
+import dask.array as da
 import numpy as np
 import pyarrow as pa
 
@@ -33,13 +34,16 @@ def open_collection(table: Any, request: Request) -> Rows:
 
 
 def _open_frame(frame: Any, request: Request) -> PartitionRows:
-    parts = frame.to_delayed()
+    # Dask optimises each collection by itself, which would shuffle a frame and its target apart, each in another order.
+    if not any(map(_is_lazy_frame, (request.weights, request.target))):
+        frame = frame.optimize()
+    parts = frame.to_delayed(optimize_graph=False)
     counts, schemas = zip(*gather(for_each(_measure, zip(parts))), strict=True)
     fields = _common_fields(schemas)
     plan = Plan(fields, Origin(named=pandas_names(frame) is not None), request)
     layout = plan.layout(_census(parts, fields, plan))
     return _rows(
-        parts, counts, _Opener(layout, fields), request, "frame", frame.divisions if frame.known_divisions else None
+        parts, counts, _PartOpener(layout, fields), request, "frame", frame.divisions if frame.known_divisions else None
     )
 
 
@@ -48,7 +52,7 @@ def open_parts(loaders: Sequence[Loader], plan: Plan) -> tuple[Rows, Census]:
     parts, taker = for_each(operator.call, zip(loaders)), plan.census_taker
     surveys = for_each(lambda cells: ([len(cells)], taker(cells)), zip(parts))
     counts, census = merge_in_tree(surveys, lambda first, second: tuple(map(operator.add, first, second)))
-    return _rows(parts, counts, _Opener(plan.layout(census), plan.fields), plan.request, None), census
+    return _rows(parts, counts, _PartOpener(plan.layout(census), plan.fields), plan.request, None), census
 
 
 def _open_array(array: Any, request: Request) -> PartitionRows:
@@ -59,16 +63,16 @@ def _open_array(array: Any, request: Request) -> PartitionRows:
     array = array.rechunk({1: -1}) if array.ndim == 2 else array
     parts, width = _chunks(array), array.shape[1] if array.ndim == 2 else 1
     if request.takes_as_it_is(array.dtype, width):
-        opener = _Opener(Layout.of_numbers(request.like or Schema.of_numbers(width)), None)
+        opener = _PartOpener(Layout.of_numbers(request.like or Schema.of_numbers(width)), None)
     else:
         fields = _common_fields([gather(for_each(_measure, [parts[:1]]))[0][1]])
         plan = Plan(fields, Origin(named=False), request)
-        opener = _Opener(plan.layout(_census(parts, fields, plan)), fields)
+        opener = _PartOpener(plan.layout(_census(parts, fields, plan)), fields)
     return _rows(parts, array.chunks[0], opener, request, "array")
 
 
 @dataclass(frozen=True)
-class _Opener:
+class _PartOpener:
     """Opens one partition as the whole table was settled. Without `fields` it is an array of numbers."""
 
     layout: Layout
@@ -96,7 +100,7 @@ class _Opener:
 def _rows(
     parts: Sequence[Any],
     counts: Sequence[int],
-    opener: _Opener,
+    opener: _PartOpener,
     request: Request,
     form: Literal["array", "frame"] | None,
     divisions: Any = None,
@@ -118,11 +122,21 @@ def _chunks(array: Any) -> list[Any]:
     return list(array.to_delayed(optimize_graph=False).ravel())
 
 
+def _is_lazy_frame(values: Any) -> bool:
+    return hasattr(values, "to_dask_array")
+
+
 def _split(values: Any, name: str, counts: Sequence[int]) -> list[Any]:
     """Weights or targets, cut as the table is. Lazy ones stay lazy."""
     if values is None or is_key(values):
         return [None] * len(counts)
-    values = values.to_dask_array(lengths=True) if hasattr(values, "to_dask_array") else values
+    if _is_lazy_frame(values):
+        parts = for_each(as_array, zip(values.to_delayed(optimize_graph=False)))
+        shapes = gather(for_each(np.shape, zip(parts)))
+        if [shape[0] for shape in shapes] == list(counts):
+            return parts
+        pieces = [da.from_delayed(part, shape, meta=np.empty(0)) for part, shape in zip(parts, shapes, strict=True)]
+        values = da.concatenate(pieces)
     lazy = dask.is_dask_collection(values)
     values = values.copy().compute_chunk_sizes() if lazy and np.isnan(values.shape).any() else values
     values = values if lazy else as_array(values)
