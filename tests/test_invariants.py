@@ -34,6 +34,10 @@ def of_column(fit, column, *arguments, **options):
     return lambda table, **weights: fit(table[column], *arguments, **options, **weights)
 
 
+def of_positive(fit):
+    return lambda table, **weights: fit(table["hit"] + 0.5, **weights)
+
+
 def of_target(fit, target, **options):
     return lambda table, **weights: fit(numbers(table), table[target], **options, **weights)
 
@@ -104,6 +108,9 @@ CASES = {
     "normal unbiased": Case(of_column(el.fit.normal, "a", unbiased=True), shares_below),
     "truncated_normal": Case(truncated, shares_below),
     "maximum_likelihood": Case(likeliest_normal, lambda fit, table: shares_below(fit.distribution, table)),
+    "gamma": Case(of_positive(el.fit.gamma), mean),
+    "log_normal": Case(of_positive(el.fit.log_normal), mean),
+    "poisson": Case(of_column(el.fit.poisson, "hit"), mean),
     "bernoulli": Case(of_column(el.fit.bernoulli, "hit"), mean),
     "binomial": Case(of_column(el.fit.binomial, "hit", 3), mean),
     "categorical": Case(of_column(el.fit.categorical, "kind"), lambda model, _: model.entropy()),

@@ -223,3 +223,73 @@ def test_gaps_under_a_few_exact_relations_match_each_rows_own_marginal(units, rn
         if np.isfinite(expected[0]) and len(seen) < g.dim:
             given = g.given(dict(zip(seen, row[seen], strict=True)))
             np.testing.assert_allclose(filled[np.isnan(row)], given.mean(), rtol=1e-7)
+
+
+@pytest.mark.parametrize("method", ["mle", "unbiased"])
+def test_tails_of_a_fit_are_those_of_regression_and_of_leaving_one_out(method, rng):
+    X = rng.normal(size=(12, 3)) @ ROOT[:3, :3]
+    old, new = X[1:], X[0]
+    fitted = el.fit.gaussian(old, method)
+    assert fitted.tail_probability(new) == pytest.approx(
+        el.fit.gaussian(X, method).tail_probability(X, in_sample=True)[0]
+    )
+    t = (new[0] - old[:, 0].mean()) / (old[:, 0].std(ddof=1) * np.sqrt(1 + 1 / 11))
+    assert fitted.tail_probability([new[0], np.nan, np.nan]) == pytest.approx(2 * stats.t.sf(abs(t), 10))
+    design, point = np.c_[np.ones(11), old[:, :2]], np.r_[1, new[:2]]
+    coef, (squares,), *_ = np.linalg.lstsq(design, old[:, 2])
+    t = (new[2] - point @ coef) / np.sqrt(squares / 8 * (1 + point @ np.linalg.solve(design.T @ design, point)))
+    assert fitted.given({0: new[0], 1: new[1]}).tail_probability([new[2]]) == pytest.approx(2 * stats.t.sf(abs(t), 8))
+
+
+@pytest.mark.parametrize(("method", "n", "d"), [("mle", 150, 100), ("mle", 60, 150), ("shrunk", 100, 80)])
+def test_new_rows_are_flagged_at_the_stated_rate(method, n, d, rng):
+    tails = []
+    for _ in range(8):
+        X = rng.normal(size=(n + 500, 3)) @ rng.normal(size=(3, d)) + rng.normal(size=(n + 500, d))
+        X[-100:, : d // 2] = np.nan
+        fitted = el.fit.gaussian(X[:n], method)
+        assert np.isfinite(fitted.mahalanobis(X[n:])).all()
+        tails.append(fitted.tail_probability(X[n:]))
+    assert 0.03 < np.mean(np.less(tails, 0.05)) < 0.08 and 0.43 < np.mean(tails) < 0.57
+
+
+@pytest.mark.parametrize(("prior", "noise"), [(1e7, 1e-6), (1e12, 1e-2), (1e20, 1e-8)])
+def test_a_diffuse_prior_keeps_the_noise_through_maps_sums_and_conditions(prior, noise):
+    exact = 1 / (1 / prior + 1 / noise)
+    copies = el.MultivariateNormal([0], prior).affine(np.ones((3, 1)))
+    seen = (copies + el.MultivariateNormal([0, 0, 0], np.diag([0, 0, noise]))).given({2: 5})
+    assert seen.rank == 1
+    assert_allclose(seen.cov(), exact, rtol=1e-6)
+    pair = el.MultivariateNormal([0, 0], np.full((2, 2), prior)) - el.MultivariateNormal([0, 0], [0, noise])
+    assert_allclose((2 * pair).given({1: 5}).var(), 4 * exact, rtol=1e-6)
+
+
+def test_a_kalman_filter_from_a_diffuse_start_is_least_squares(rng):
+    y, belief = rng.normal(size=12), el.MultivariateNormal([0, 0], 1e14)
+    for value in y:
+        joint = belief.affine([[1, 1], [0, 1], [1, 1]]) + el.MultivariateNormal([0, 0, 0], [0, 0, 1e-2])
+        belief = joint.given({2: value})
+    design = np.c_[np.ones(12), np.arange(-11, 1)]
+    assert_allclose(belief.mean(), np.linalg.lstsq(design, y)[0], rtol=1e-6)
+    assert_allclose(belief.cov(), 1e-2 * np.linalg.inv(design.T @ design), rtol=1e-6)
+
+
+def test_rank_is_judged_at_the_precision_of_the_matrix(rng):
+    for _ in range(20):
+        root = rng.normal(size=(6, 3)).astype(np.float32)
+        single, points = el.MultivariateNormal(np.zeros(6), root @ root.T), rng.normal(size=(5, 3))
+        assert single.rank == (single + single).rank == single.marginal(range(5)).rank == 3
+        assert_allclose(single.mahalanobis(points @ root.T), np.linalg.norm(points, axis=1), rtol=1e-4)
+    assert el.MultivariateNormal([0, 0], [[1, 1 - 1e-9], [1 - 1e-9, 1]]).rank == 2
+
+
+def test_the_cdf_of_several_columns(named):
+    angles = np.arcsin(named.correlation())
+    assert named.cdf([*MU[:2], np.inf, np.nan]) == pytest.approx(1 / 4 + angles[0, 1] / (2 * np.pi), rel=1e-12)
+    orthant = 1 / 8 + (angles[0, 1] + angles[0, 2] + angles[1, 2]) / (4 * np.pi)
+    assert named.cdf({"c": MU[2:3], "a": MU[:1], "b": MU[1:2], "d": [np.nan]}) == pytest.approx([orthant], abs=2e-5)
+    assert named.probability([*MU[:3], -np.inf], np.inf) == pytest.approx(orthant, abs=2e-5)
+    assert_allclose(named.cdf([[np.inf] * 4, [-np.inf, 0, 0, 0]]), [1, 0])
+    assert el.MultivariateNormal([0, 0], 1).logcdf([-9, -9]) == pytest.approx(2 * stats.norm.logcdf(-9))
+    flat = el.MultivariateNormal([0, 0, 2], [[1, 1, 0], [1, 1, 0], [0, 0, 0]])
+    assert_allclose(flat.cdf([[0.5, 1, 2], [0.5, 1, 1.9]]), [stats.norm.cdf(0.5), 0], atol=2e-5)

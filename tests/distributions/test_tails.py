@@ -118,3 +118,28 @@ def test_extreme_scales_give_probabilities_and_no_warning(scale):
     for dist in (el.Normal(0, scale), el.StudentT(3, 0, scale), el.TruncatedNormal(0, scale, -1)):
         assert (np.diff(dist.cdf(x)) >= 0).all()
         assert dist.probability(x[:-1], x[1:]).sum() == pytest.approx(1, rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    "dist",
+    [el.Beta(0.01, 0.01), el.Gamma(0.002), el.Dirichlet([0.002] * 3), el.Dirichlet([[0.05, 0.002]] * 2)],
+    ids=repr,
+)
+def test_draws_that_round_onto_a_bound_keep_a_finite_density(dist):
+    assert np.isfinite(dist.logpdf(dist.sample(3000, rng=0))).all()
+
+
+@pytest.mark.parametrize(("size", "mu"), [(0.1, 30), (0.5, 3000), (50, 200)])
+def test_sums_over_a_long_tailed_count_reach_its_end(size, mu):
+    dist = el.NegativeBinomial(size, mu=mu)
+    assert dist.moment(2, central=True) == pytest.approx(mu + mu**2 / size, rel=1e-7)
+
+
+def test_arithmetic_on_the_positive_families():
+    assert (el.ChiSquared(2) + el.ChiSquared(3)).df == 5
+    assert (el.Gamma(2, scale=2) + el.ChiSquared(3)).shape_and_rate == (3.5, 0.5)
+    assert (3 * el.ChiSquared(4)).shape_and_rate == (2, 1 / 6)
+    assert (el.Poisson(2) + el.Poisson(3)).rate == 5
+    assert (2 * el.LogNormal(0, 3) * el.LogNormal(1, 4)).ppf(0.7) == pytest.approx(2 * el.LogNormal(1, 5).ppf(0.7))
+    with pytest.raises(el.EllipsaError, match="No family"):
+        el.Gamma(1, 1) + el.Gamma(1, 2)

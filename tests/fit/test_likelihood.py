@@ -135,3 +135,8 @@ def test_the_climb_leaves_an_edge_that_bounds_omit(whites):
     fit = el.fit.maximum_likelihood(ball, np.arange(100) < whites, start, bounds)
     assert fit.distribution.p == pytest.approx(whites / 100, abs=1e-5)
     assert fit.fit_info.converged and not fit.identified
+
+
+def test_an_interval_keeps_to_its_bounds():
+    lower, upper = fit_shares(el.Bernoulli, [1] * 19 + [0], p=0.5).interval()["p"]
+    assert (lower, upper) == (pytest.approx(0.95 - 1.959964 * math.sqrt(0.95 * 0.05 / 20), rel=1e-5), 1)

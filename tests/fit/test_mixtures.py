@@ -330,3 +330,11 @@ def test_a_wild_cell_gets_a_component_of_its_own(wild, rng):
     rows = rng.normal(size=(300, 2)) + 7 * (np.arange(300)[:, None] % 3 == 0)
     rows[1, 0] = wild
     np.testing.assert_allclose(el.fit.mixture(rows).weights * 300, [199, 100, 1], atol=0.5)
+
+
+@pytest.mark.parametrize(("k", "width", "gaps"), [(2, 6, 0), (4, 6, 0), (4, 6, 0.05), (6, 8, 0)])
+def test_groups_that_hide_behind_a_common_size_are_found(k, width, gaps, rng):
+    groups = np.arange(70 * k) % k
+    rows = rng.normal(size=(len(groups), 1)) + 0.4 * np.eye(k, width)[groups]
+    rows = with_gaps(rows + rng.normal(0, 0.06, rows.shape), gaps, rng)
+    assert adjusted_rand_score(groups, el.fit.mixture(rows, k).predict(rows)) > 0.9

@@ -17,6 +17,8 @@ _PRIOR_ROWS = 0.01
 # Whitening for starts stretches no direction more than a hundredfold, which leaves exact relations flat.
 _RIDGE = 1e-4
 _REFILLS = 4
+# The ratio of the greatest variance to the least, as for two columns correlated at 0.8.
+_ELONGATED = 9
 
 
 class Seeder:
@@ -63,6 +65,12 @@ class Seeder:
             ((squares + prior_rows * identity).T / counts).T,
         )
         return self.unstandardised(MixtureStack(np.arange(n_starts + 1) * k, shares, means, covariances))
+
+    @cached_property
+    def elongated(self) -> bool:
+        """Whether whitening would change the rows' shape enough to give other starts."""
+        variances = np.linalg.eigvalsh(self.rows.T * self.weights @ self.rows)
+        return bool(variances[-1] > _ELONGATED * variances[0])
 
     def whitened_starts(self, k: int, n_starts: int, rng: np.random.Generator) -> MixtureStack:
         """Full `starts` from whitened rows, which find groups that hide behind a factor common to the columns."""

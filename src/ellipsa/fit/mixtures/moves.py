@@ -69,9 +69,9 @@ def _split(stack: MixtureStack, index: int, seeder: Seeder, own: Booleans, rng: 
     usual = np.sqrt(np.median(variances_of(stack), axis=0)) / seeder.scales
     among = Seeder(seeder.rows[own], weights, usual)
     starts = among.starts(2, _SPLIT_STARTS, rng, diagonal)
-    halves = seeder.unstandardised(
-        starts if diagonal else joined([starts, among.whitened_starts(2, _SPLIT_STARTS, rng)])
-    )
+    if not diagonal and seeder.elongated:
+        starts = joined([starts, among.whitened_starts(2, _SPLIT_STARTS, rng)])
+    halves = seeder.unstandardised(starts)
     # A half of few rows leans on the whole component's covariance, or it would look narrow by chance.
     trust = halves.weights * len(weights) / (halves.weights * len(weights) + stack.means.shape[1] + 2)
     covariances = trust * halves.covariances.T + (1 - trust) * stack.covariances[[index]].T

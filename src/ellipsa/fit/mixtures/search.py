@@ -23,15 +23,13 @@ MOST_COMPONENTS = 32
 _PATIENCE = 3
 # As many starts as fit in this many multiplications a pass, within these bounds.
 _WORK, _FEWEST_STARTS, _MOST_STARTS = 2e7, 4, 32
-# Whitening shows groups that a common factor hides, but blurs those that are themselves the common factor.
-_WHITENED_SHARE = 1 / 2
 # Starts run in rounds of so many steps, after each of which this share of them goes on.
 _ROUNDS = ((4, 1 / 2), (10, 1 / 4), (22, 1 / 8), (61, 0))
 _SEARCH_TOLERANCE = 1e-6
 # A start drops out when this many cycles at its present pace would leave it behind the leader.
 _OPTIMISM = 20
 # Random starts place fewer components than this well enough. Moves go on while each lowers BIC by this much.
-_FEWEST_MOVED, _WORTH_A_MOVE = 4, 6
+_FEWEST_MOVED, _WORTH_A_MOVE = 5, 6
 
 
 class Candidate(NamedTuple):
@@ -92,23 +90,20 @@ class Search:
         n_rows, width = self._values.shape
         work = n_rows * k * (16 + width * (2 if is_diagonal(shape) else width))
         n_starts = 1 if k == 1 else int(np.clip(_WORK / work, _FEWEST_STARTS, _MOST_STARTS))
-        best = self._successive_halving(self._starts(k, n_starts, shape, rng), shape, compared or k >= _FEWEST_MOVED)
+        starts, fewest_moved = self._seeder.starts(k, n_starts, rng, is_diagonal(shape)), _FEWEST_MOVED
+        if k > 1 and not is_diagonal(shape) and self._seeder.elongated:
+            # Groups may hide behind a factor that the columns share, and are then harder to place too.
+            starts, fewest_moved = joined([starts, self._seeder.whitened_starts(k, n_starts // 2, rng)]), 4
+        best = self._successive_halving(starts, shape, compared or k >= fewest_moved)
         # A component of next to no rows is wasted, and the fit may then be worse than one with a component less.
         wasted = k > 2 and best.stack.weights.min() * self._seeder.weights.sum() < self.fewest_rows(shape, k)
-        for _ in range(k // 2 if k >= _FEWEST_MOVED or wasted else 0):
-            starts = split_and_merged(best.stack, self._values, self._seeder, rng)
-            rival = self._successive_halving(joined(starts), shape, compared=True) if starts else best
+        for _ in range(k // 2 if k >= fewest_moved or wasted else 0):
+            moves = split_and_merged(best.stack, self._values, self._seeder, rng)
+            rival = self._successive_halving(joined(moves), shape, compared=True) if moves else best
             if rival.criterion > best.criterion - _WORTH_A_MOVE:
                 return min(best, rival, key=lambda each: each.criterion)
             best = rival
         return best
-
-    def _starts(self, k: int, n_starts: int, shape: str, rng: np.random.Generator) -> MixtureStack:
-        if k == 1 or is_diagonal(shape) or self._values.shape[1] == 1:
-            return self._seeder.starts(k, n_starts, rng, is_diagonal(shape))
-        n_whitened = math.ceil(_WHITENED_SHARE * n_starts)
-        plain = self._seeder.starts(k, max(_FEWEST_STARTS, n_starts - n_whitened), rng)
-        return joined([plain, self._seeder.whitened_starts(k, n_whitened, rng)])
 
     def _successive_halving(self, starts: MixtureStack, shape: str, compared: bool) -> Candidate:
         n_starts, k = len(starts), int(starts.bounds[1])
