@@ -23,6 +23,7 @@ def run(job: Job, table: str, method: str, estimator: str, components: int | Non
     require_choice("--method", method, METHODS)
     job.begin([table], [output])
     rows = job.open(table)
+    job.outputs.expect(output, rows.n_rows)
     numbers = job.numbers_of(rows, "Carried through unchanged")
     fitted = whitening(numbers, method, estimator, components, rng=job.options.rng, progress=job.report)
 

@@ -137,17 +137,12 @@ class Layout:
         known = self.readings if own else ()
         return (*known, *[None] * (cells.num_columns - len(known)))
 
-    def typed(self, cells: pa.Table, lossless: bool = False) -> pa.Table:
-        """Cells from a CSV file or a workbook as numbers, dates and labels. Other tables have their types already.
-
-        With `lossless`, a column stays text if it has a unit or a time zone to lose.
-        """
+    def typed(self, cells: pa.Table) -> pa.Table:
+        """Cells from a CSV file or a workbook as numbers, dates and labels. Other tables have their types already."""
         if not self.origin.all_text:
             return cells
         columns = [
-            column
-            if reading is None or self.origin.types.get(reading.name) == "text" or (lossless and not reading.is_plain)
-            else reading.typed(column)
+            column if reading is None or self.origin.types.get(reading.name) == "text" else reading.typed(column)
             for reading, column in zip(self.readings_of(cells), cells.columns, strict=True)
         ]
         return pa.Table.from_arrays(columns, names=cells.column_names)

@@ -75,13 +75,6 @@ class Reading:
         assert self.column is not None
         return "time of day" if self.column.time_of_day else self.column.kind
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether a cell's number or date says all that its text does."""
-        if isinstance(self.spelling, DateSpelling):
-            return self.exact and not self.spelling.zoned
-        return self.exact and not (isinstance(self.spelling, NumberSpelling) and self.spelling.unit)
-
     def encode(self, cells: pa.Array | pa.ChunkedArray) -> tuple[Any, Booleans | None]:
         """The cells as numbers of any type, with NaN for missing cells, states and strays, and which are the strays."""
         assert self.column is not None
