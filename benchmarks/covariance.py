@@ -174,3 +174,19 @@ def quality_graph():
             "5%, within two standard errors",
             np.mean(shares) <= 0.05 + 2 * error,
         )
+
+
+def quality_tail_probabilities():
+    rng = np.random.default_rng(1)
+    for n, d in ((2000, 768), (300, 768), (30, 200), (10, 20)):
+        flagged = []
+        for _ in range(1 + 600 // n):
+            X = rng.normal(size=(n + 2000, 5)) @ rng.normal(size=(5, d)) + rng.normal(size=(n + 2000, d))
+            flagged.append(el.fit.gaussian(X[:n]).tail_probability(X[n:]) < 0.01)
+        rate = np.mean(flagged)
+        figure(
+            f"New Gaussian rows with a tail probability under 1%, fit to {n:,} x {d}",
+            f"{rate:.1%}",
+            "0.5% to 2%",
+            0.005 <= rate <= 0.02,
+        )

@@ -121,3 +121,17 @@ def quality_mixture_likelihoods():
     ]
     work = "Fits of `faithful` (8 models, 10 seeds) that reach the best of 100 mclust starts, to 1e-6"
     figure(work, f"{sum(reached)} of {len(reached)}", "all", all(reached))
+
+
+def quality_hidden_groups():
+    for k, width, gaps in ((2, 6, 0), (3, 8, 0), (4, 5, 0), (4, 5, 0.1), (6, 6, 0)):
+        reached = 0
+        for seed in range(100, 140):
+            rng, groups = np.random.default_rng(seed), np.arange(60 * k) % k
+            shapes = rng.normal(0, 0.45 / np.sqrt(width), (k, width))
+            rows = rng.normal(size=(len(groups), 1)) + shapes[groups] + rng.normal(0, 0.07, (len(groups), width))
+            truth = el.GaussianMixture([1 / k] * k, [el.fit.gaussian(rows[groups == each]) for each in range(k)])
+            rows[rng.random(rows.shape) < gaps] = np.nan
+            reached += el.fit.mixture(rows, k).fit_info.loglik > el.fit.mixture(rows, init=truth).fit_info.loglik - 1
+        work = f"{k} groups behind a common size, {width} columns, {gaps:.0%} missing: fits as good as from the truth"
+        figure(work, f"{reached} of 40", "32", reached >= 32)

@@ -49,6 +49,7 @@ def test_each_member_of_a_batch_gets_its_own_data():
     arms = el.Beta([1, 2], 1)
     assert_allclose(el.fit.posterior(arms, [12, 15], n=[100, 90]).mean(), [13 / 102, 17 / 93])
     assert_allclose(el.fit.posterior(arms, pd.DataFrame({"a": [1, 1, 0], "b": [0, None, 0]})).mean(), [3 / 5, 2 / 5])
+    assert_allclose(el.fit.posterior(arms, {"a": [1, 1, 0], "b": [0, 0]}).mean(), [3 / 5, 2 / 5])
     assert_allclose(el.fit.posterior(arms, [[1], [1]]).mean(), [3 / 4, 4 / 5])
     assert_allclose(el.fit.posterior(el.Normal([0, 0]), [4, np.nan], sigma=1).mean(), [2, 0])
     shares = el.fit.posterior(el.Dirichlet([[1, 1], [1, 2]], ["x", "y"]), [["x", "y"], ["x", "x"]])

@@ -82,7 +82,7 @@ class Count(Discrete):
     def _quantile(self, q: Floats, from_above: bool) -> Floats:
         target, z = forgiving_log_odds(q, from_above), Normal()._quantile(q, from_above)
         skewed = self.mean() + self.std() * z + self._skew() * (z * z - 1) / 6
-        guess = np.clip(np.ceil(skewed - 0.5), 0, self._most)
+        guess = np.clip(np.ceil(skewed - 0.5), 0, self._most) + 0.0
         before, at = (np.subtract(*self._log_tails(k)) for k in (guess - 1, guess))
         return self._searched(target, guess, (before >= target) | (at < target), whole=True)
 

@@ -110,7 +110,7 @@ class Dirichlet(Distribution):
             return generator.dirichlet(self.alpha, n)
         # In logs, since the gamma draws of a small alpha underflow.
         logs = np.log(generator.standard_gamma(self.alpha + 1, shape)) - generator.exponential(1 / self.alpha, shape)
-        return inside(Categorical.from_logits(logs).probabilities, 0.0, 1.0)
+        return inside(Categorical.from_logits(logs).probabilities, np.finfo(np.float64).smallest_normal, 1.0)
 
     @property
     def _total(self) -> Floats:

@@ -18,7 +18,7 @@ from ellipsa.distributions.numerics.gamma_functions import (
     stirling_error,
 )
 from ellipsa.distributions.student_t import StudentT
-from ellipsa.distributions.univariate import Continuous, inside
+from ellipsa.distributions.univariate import Continuous, Univariate, inside
 from ellipsa.errors import EllipsaError
 
 
@@ -63,9 +63,9 @@ class GammaFamily(Continuous):
         return super().__add__(other)
 
     def __mul__(self, factor: Any) -> Any:
-        if isinstance(factor, Continuous):
+        if isinstance(factor, Univariate):
             return super().__mul__(factor)
-        (a, rate), factor = self.shape_and_rate, parameters.positive("The factor", factor)
+        (a, rate), factor = self.shape_and_rate, parameters.positive_factor(factor)
         parameters.common_shape(parameters=self.batch_shape, factor=factor.shape)
         return Gamma(a, rate / factor)
 

@@ -61,7 +61,7 @@ class LogNormal(Continuous):
     def __mul__(self, factor: Any) -> Any:
         if isinstance(factor, Univariate) and not isinstance(factor, LogNormal):
             return super().__mul__(factor)
-        shift = factor.of_log if isinstance(factor, LogNormal) else np.log(parameters.positive("The factor", factor))
+        shift = factor.of_log if isinstance(factor, LogNormal) else np.log(parameters.positive_factor(factor))
         product = self.of_log + shift
         return LogNormal(product.mu, product.sigma)
 

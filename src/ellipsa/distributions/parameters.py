@@ -50,6 +50,11 @@ def positive(name: str, value: Any) -> Any:
     return checked(name, value, lambda x: (x > 0) & (x < np.inf), "give a finite number above 0")
 
 
+def positive_factor(value: Any) -> Any:
+    remedy = "only a positive multiple stays in this family. For a negative one or a difference, work with samples"
+    return checked("The factor", value, lambda x: (x > 0) & (x < np.inf), remedy)
+
+
 def share(name: str, value: Any) -> Any:
     return checked(name, value, lambda x: (x >= 0) & (x <= 1), "give a probability, from 0 to 1")
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ellipsa import kernels
 from ellipsa.arrays import Floats, TableLike
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
@@ -23,6 +22,7 @@ from ellipsa.fit.one_variable.counts import Counts
 from ellipsa.fit.one_variable.observations import Spread, open_column, positive_spread, spread_of
 from ellipsa.fit.one_variable.tallies import label_counts
 from ellipsa.progress import Progress, Reporter, reporting
+from ellipsa.tables.sides import as_array
 from ellipsa.values import FitInfo
 
 # The keywords that each family of prior takes.
@@ -114,20 +114,30 @@ class _Data(NamedTuple):
     def summary(self, of: Callable[[Any, Any, Any, Reporter], Any]) -> Floats:
         """The statistics `of(x, n, weights, report)` along a first axis, and then the batch's axes if x has them."""
         n = 1 if self.n is None else self.n
-        given = np.shape(self.x) if math.prod(self.batch) > 1 else ()
-        if given[1:] == (1,) or not given or given == (0,):
+        shares = self._divided(n) if math.prod(self.batch) > 1 else None
+        if shares is None:
             return np.asarray(of(self.x, n, self.weights, self.report))
+        return np.transpose([of(*own, self.weights, self.report) for own in shares]).reshape(-1, *self.batch)
+
+    def _divided(self, n: Any) -> list[tuple[Any, Any]] | None:
+        """Each prior's own x and n, or None where x is one column for them all."""
+        x = self.x
+        if isinstance(x, Mapping) and self.batch == (len(x),):
+            if np.shape(n) not in ((), self.batch):
+                raise EllipsaError("With a dict of columns, give one n for all of them, or one for each.")
+            return list(zip(x.values(), np.broadcast_to(n, self.batch), strict=True))
+        given = np.asarray(x, object).shape if isinstance(x, list | tuple) else np.shape(x)
+        if given[1:] == (1,) or given in ((), (0,)):
+            return None
         if self.batch not in (given, given[1:]):
             raise EllipsaError(
                 f"The prior is a batch of shape {self.batch}, and x has shape {given}. Give a value or a column for "
                 "each prior, or, to update them all with the same values, one column of shape (rows, 1)."
             )
-        x = np.asanyarray(kernels.to_host(self.x)).reshape(-1, math.prod(self.batch))
         if parameters.common_shape(x=given, n=np.shape(n)) != given:
             raise EllipsaError(f"n has shape {np.shape(n)}, and x {given}. Give one n for each count.")
-        columns = zip(x.T, np.broadcast_to(n, given).reshape(x.shape).T, strict=True)
-        statistics = [of(own, own_n, self.weights, self.report) for own, own_n in columns]
-        return np.transpose(statistics).reshape(-1, *self.batch)
+        x = as_array(x).reshape(-1, math.prod(self.batch))
+        return list(zip(x.T, np.broadcast_to(n, given).reshape(x.shape).T, strict=True))
 
     def spread(self) -> Spread:
         return Spread(*self.summary(lambda x, _, *rest: spread_of(x, *rest)))
