@@ -5,11 +5,12 @@ import operator
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from ellipsa import storage
 from ellipsa.arrays import ColumnKey, Integers, TableLike
 from ellipsa.display import Listing, printable, summary_html
 from ellipsa.errors import EllipsaError, require_share
@@ -30,9 +31,19 @@ from ellipsa.tables.libraries import ARROW, Library
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Schema, position_of
+from ellipsa.values import Fitted
 
 _NO_COLUMNS = Schema((), named=True)
 _LOAD = "(load)"
+
+
+class Evidence(NamedTuple):
+    """What a load was judged by."""
+
+    history: History
+    load: Load
+    statistics: dict[Key, Estimate]
+    judgement: Judgement
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,23 +55,24 @@ class Check:
     """The chance that a normal load would be as far out of line in any respect. It is 0 for a certain fault."""
     n_rows: int
     notes: tuple[str, ...]
-    _problems: Sequence[Problem]
+    found: Sequence[Problem]
+    """`problems`, as a list."""
     _library: Library = ARROW
     _model: TableModel | None = None
-    _evidence: "Evidence | None" = None
+    evidence: Evidence | None = None
 
     @functools.cached_property
     def problems(self) -> Any:
         """A frame with a line for each: `column` (null for the load as a whole), `kind`, `p_value` and `detail`."""
-        return self._library.frame(problem_table(self._problems))
+        return self._library.frame(problem_table(self.found))
 
     def updated_model(self) -> TableModel:
         """The model with this load added to its history, whether or not it passed. The old rows are not needed."""
         if self._model is None or self._model.history is None:
             raise EllipsaError("Only a model can take in a load. Check against one from ellipsa fit or el.fit.table.")
-        if self._evidence is None or any(each.kind.startswith("column") for each in self._problems):
+        if self.evidence is None or any(each.kind.startswith("column") for each in self.found):
             raise EllipsaError("A load with no rows, or with other columns, cannot be added to the model. Fit again.")
-        history, load, found, _ = self._evidence
+        history, load, found, _ = self.evidence
         day = history.median(load, history.clock)
         name = "an added load" if np.isnan(day) else f"the load of {moment(np.floor(day))}"
         return self._model._replace(history=history.with_load(load, name, found))
@@ -69,19 +81,16 @@ class Check:
         return self.passed
 
     def __repr__(self) -> str:
-        lines = [self._verdict(), *(f"  {each.detail}" for each in self._problems), *self.notes]
+        lines = [self._verdict(), *(f"  {each.detail}" for each in self.found), *self.notes]
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
-        found = Listing("", [("problem", [each.detail for each in self._problems])]) if self._problems else ""
+        found = Listing("", [("problem", [each.detail for each in self.found])]) if self.found else ""
         return summary_html(self._verdict(), found, {"rows": self.n_rows, "p-value": self.p_value}, self.notes)
 
     def _verdict(self) -> str:
-        n = len(self._problems)
+        n = len(self.found)
         return "The load passed." if self.passed else f"The load failed, with {n:,} problem{'s' * (n > 1)}."
-
-
-Evidence = tuple[History, Load, dict[Key, Estimate], Judgement]
 
 
 def check(
@@ -110,16 +119,21 @@ def check(
     ignore = [ignore] if isinstance(ignore, str | int) else ignore
     held = None if rules is None else read_rules(rules)
     with reporting(progress) as report:
-        if isinstance(against, TableModel):
+        if isinstance(against, str | os.PathLike) and storage.is_model_file(against):
+            against = storage.load(against)
+        if isinstance(against, Fitted):
+            if not isinstance(against, TableModel):
+                raise EllipsaError(f"against is a {type(against).__name__}. Give past loads, or a model of them.")
             if batch is not None or categorical:
                 raise EllipsaError("A model has settled its loads and categories. Give those options to el.fit.table.")
             return check_load(open_load(table, report), against, held, alpha, ignore, report)
+        choices: dict[str, Any] = {"ignore": ignore, "categorical": categorical, "report": report}
         if isinstance(against, list | tuple) and against and all(map(_is_table, against)):
-            against, batch = _stacked(against), _LOAD
-        past = open_rows(against, mixed=True, keep_strays=True, ignore=ignore, categorical=categorical, report=report)
-        history, notes = fit_history(past, batch, report)
+            history = stacked_history(against, **choices)
+        else:
+            history = fit_history(open_rows(against, mixed=True, keep_strays=True, **choices), batch, report)
         result = check_load(open_load(table, report), history, held, alpha, (), report)
-        return replace(result, notes=tuple(dict.fromkeys((*notes[history.is_short :], *result.notes))))
+        return replace(result, notes=result.notes or history.notes)
 
 
 def open_load(table: TableLike, report: Reporter = silent) -> Rows | None:
@@ -166,7 +180,7 @@ def check_load(
     problems += read.broken_rules(rules, rows) if rules else []
     p_value = min([float(np.nanmin(judgement.p_values)), *(each.p_value for each in problems)])
     notes = (ONLY_GROSS,) * history.is_short
-    evidence = (history, load, found, judgement)
+    evidence = Evidence(history, load, found, judgement)
     return Check(not problems, p_value, rows.n_rows, notes, problems, rows.library, model, evidence)
 
 
@@ -217,13 +231,15 @@ def _is_unnamed(table: Any) -> bool:
     return isinstance(table, np.ndarray) and not table.dtype.names
 
 
-def _stacked(tables: Sequence[TableLike]) -> pa.Table:
-    """The tables end to end, with a column that numbers them."""
+def stacked_history(tables: Sequence[TableLike], **choices: Any) -> History:
+    """The history of which each table is one load. `choices` are those of `open_rows`."""
     parts = []
     for index, rows in enumerate(filter(None, map(open_load, tables))):
         cells = rows.joined(functools.partial(cells_of, layout=rows.layout))
         parts.append(cells.append_column(_LOAD, text_array([f"load {index}"] * len(cells))))
     try:
-        return pa.concat_tables(parts, promote_options="permissive")
+        stacked = pa.concat_tables(parts, promote_options="permissive")
     except pa.ArrowException as error:
         raise EllipsaError(f"The past loads do not fit together: {error}. Give each the same types.") from None
+    history = fit_history(open_rows(stacked, mixed=True, keep_strays=True, **choices), _LOAD)
+    return history._replace(notes=history.notes[1:])

@@ -1,5 +1,6 @@
 """What must hold of a stored table model and its parts. Letters are those of the fields' own docstrings."""
 
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ellipsa.consistency import (
     shaped,
     sums_to_one,
 )
-from ellipsa.storage.kinds import Kind, Migrations
+from ellipsa.storage.kinds import Kind, Migrations, adding
 
 
 def scales(it: Any) -> None:
@@ -138,5 +139,10 @@ KINDS = {
     "TableRarities": Kind("table_model.rows.scoring.Rarities"),
     "TableScorer": Kind("table_model.rows.scoring.Scorer"),
     "ColumnDistribution": Kind("table_model.filling.marginals.ColumnDistribution", column_distribution),
+    "LoadHistory": Kind("table_model.loads.history.History", methodcaller("check")),
+    "LoadProfile": Kind("table_model.loads.profile.Profile", methodcaller("check")),
+    "LoadRelations": Kind("table_model.loads.relations.Relations", methodcaller("check")),
+    "LoadMemory": Kind("table_model.loads.memory.Memory", methodcaller("check")),
+    "LoadExtent": Kind("table_model.loads.extent.Extent"),
 }
-MIGRATIONS: Migrations = {1: {}}
+MIGRATIONS: Migrations = {1: {"TableModel": adding(history=None)}}

@@ -13,6 +13,7 @@ from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.table_model.filling.rule_search import find_rules
+from ellipsa.table_model.loads.fitting import fit_history
 from ellipsa.table_model.mixture.bending import likeliest_shapes, with_totals_blurred
 from ellipsa.table_model.mixture.columns import read_shapes
 from ellipsa.table_model.mixture.crossing import CrossFit
@@ -41,6 +42,8 @@ def table(
     categorical: Sequence[ColumnKey] = (),
     *,
     weights: Any = None,
+    batch: ColumnKey | None = None,
+    history: bool = True,
     rng: Seed = 0,
     progress: Progress = None,
 ) -> TableModel:
@@ -53,10 +56,13 @@ def table(
         ignore: Columns to leave out.
         categorical: Number columns to treat as categories.
         weights: Frequency weights, or the name of the column that holds them.
+        batch: The column whose days or values are the past loads. By default they are a folder's files, or the days.
+        history: Whether to learn how loads vary, for `ellipsa.check`. It takes one pass over all the rows.
     """
     with reporting(progress) as report:
         rows = open_rows(table, mixed=True, weights=weights, ignore=ignore, categorical=categorical, report=report)
-        return _fit(rows, _sample(rows, _MODELLING_ROWS, rng := generator(rng)), False, rng, report)[0]
+        model = _fit(rows, _sample(rows, _MODELLING_ROWS, rng := generator(rng)), False, rng, report)[0]
+        return model._replace(history=fit_history(rows, batch, report)) if history else model
 
 
 def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Reporter) -> Screener:

@@ -17,6 +17,7 @@ from ellipsa.table_model.filling.forecasts import Forecasts
 from ellipsa.table_model.filling.imputer import Imputation, Imputer
 from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.loads.history import History
 from ellipsa.table_model.mixture.density import Density
 from ellipsa.table_model.rows.scoring import Scorer, Tail
 from ellipsa.table_model.rows.screener import Screener
@@ -45,6 +46,8 @@ class TableModel(Fitted):
     """(d,): the cells given, and NaN for the others."""
     library: str
     """The library of the frames that `sample` makes."""
+    history: History | None = None
+    """How the table's loads vary, for `ellipsa.check`."""
 
     def screen(self, table: TableLike, alpha: float = 0.01, *, progress: Progress = None) -> Any:
         """Screen new rows against the rows that this model was fitted to. See `ellipsa.screen`."""

@@ -54,8 +54,8 @@ class _Gathered:
         return _Gathered(loads, self.whole + other.whole, extents)
 
 
-def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = silent) -> tuple[History, list[str]]:
-    """The history, and notes on what was taken for a load. It takes one pass, and keeps the last 120 loads."""
+def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = silent) -> History:
+    """It takes one pass, and keeps the last 120 loads."""
     report("Measuring the loads", 0, None)
     layout = rows.layout
     readings = [each for each in layout.readings if each.role not in ("ignored", "weights")]
@@ -81,7 +81,7 @@ def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = s
     fit = functools.partial(_fit, profiles, unchecked, gathered)
     whole = fit({"the reference": gathered.whole}, None, None) if batches.guessed else None
     history, doubted = _without_broken_loads(fit(_without_partial_ends(loads, batches), batches.column, whole))
-    return history, [_described(history, batches), *doubted]
+    return history._replace(notes=(_described(history, batches), *doubted))
 
 
 def _without_partial_ends(loads: dict[str, Load], batches: Batches) -> dict[str, Load]:
@@ -112,7 +112,7 @@ def _fit(
     none, columns = np.zeros((0, 0)), np.zeros((0, len(profiles)))
     history = History(
         tuple(profiles), unchecked, extents, relations, Memory({}, {}), (), (), none, none, columns,
-        columns.astype(np.int64), whole,
+        columns.astype(np.int64), whole=whole,
     )  # fmt: skip
     for index, (name, load) in enumerate(zip(names, ordered, strict=True)):
         found = history.measure(load, relations=held_out[index])

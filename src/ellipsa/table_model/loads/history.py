@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import require, shaped
 from ellipsa.table_model.loads.calendar import phases
 from ellipsa.table_model.loads.extent import Extent
@@ -22,6 +22,8 @@ from ellipsa.values import Frozen
 # How many times the usual floor a statistic is given where its variation between loads could not be learnt.
 _BLIND = 3.0
 _FULL = np.pi / 2
+# The part in the chance of a false alarm of a share that is 100% for the first time, which few normal loads come to.
+_TOTAL_PART = 0.2
 
 
 class Judgement(NamedTuple):
@@ -52,8 +54,10 @@ class History(Frozen):
     """(loads, columns): of the clock, and of the other columns that move on."""
     sums: Integers
     """(loads, columns): as in `Load.sums`."""
-    whole: "History | None" = None
-    """Where one table was split by date unasked: that table as a single load, for a new one of the same dates."""
+    notes: tuple[str, ...] = ()
+    """What was taken for a load, and which loads were not taken as normal."""
+    whole: Any = None
+    """Where one table was split by date unasked: its `History` as a single load, for a load of the same dates."""
 
     @cached_property
     def keys(self) -> list[Key]:
@@ -155,24 +159,17 @@ class History(Frozen):
     def _judged(self, past: Floats, when: Timeline, values: Floats, variances: Floats, columns: Integers) -> Judgement:
         measures = [MEASURES[self.keys[at].measure] for at in columns]
         usual, floors = self._sampling[columns], self._floors[columns]
-        # A small load is noisier than the past ones were.
-        added = floors**2 + np.maximum(np.nan_to_num(variances) - usual, 0) * self._design_effect
+        # A small load is noisier than the past ones were, which is no excuse for its being small.
+        counted = np.array([self.keys[at].measure == "rows" for at in columns])
+        effect = np.where(counted, 1, self._design_effect)
+        added = floors**2 + np.maximum(np.nan_to_num(variances) - usual, 0) * effect * ~counted
         past = np.where(np.isnan(values), np.nan, past)
-        predicted = forecast(past, when, usual * self._design_effect + floors**2, usual, added)
+        predicted = forecast(past, when, usual * effect + floors**2, usual, added)
         below, above = predicted.tails(values)
-        rises = np.array([each.rises for each in measures])
-        tails = np.where(rises, above, 2 * np.minimum(below, above))
+        tails = np.where([each.rises for each in measures], above, 2 * np.minimum(below, above))
         parts = np.array([each.weight for each in measures]) / sum(MEASURES[key.measure].weight for key in self.keys)
-        return Judgement(values, predicted.expected, np.minimum(1, tails / np.where(self._total(past, values, columns), 0.2, parts)))
-
-    def _total(self, past: Floats, values: Floats, columns: Integers) -> Booleans:
-        """Where every cell is empty, zero, unreadable or new, and most never were.
-
-        These are the commonest faults, and normal loads seldom come to the very end of a scale, so they are not
-        made to share their chance of a false alarm with all the other statistics.
-        """
-        kinds = np.array([self.keys[at].measure in ("gaps", "zeros", "strays", "new labels", "new shapes") for at in columns])
-        return kinds & (values == _FULL) & ~np.any(past == _FULL, axis=0)
+        total = np.array([each.total for each in measures]) & (values == _FULL) & ~np.any(past == _FULL, axis=0)
+        return Judgement(values, predicted.expected, np.minimum(1, tails / np.where(total, _TOTAL_PART, parts)))
 
     @cached_property
     def _sampling(self) -> Floats:
@@ -213,6 +210,7 @@ class History(Frozen):
         return Timeline(np.append((days - days[-1]) / pace, ahead), cycle)
 
     def check(self) -> None:
+        require(isinstance(self.whole, History | None), "whole has the wrong type")
         n, d, m = len(self.names), len(self.profiles), len(self.statistics)
         shaped(self, values=(n, m), variances=(n, m), medians=(n, d), sums=(n, d))
         known = all(key.measure in MEASURES and key.column in ("", *self.columns) for key in self.keys)

@@ -27,20 +27,23 @@ class Measure(NamedTuple):
     """Whether only a rise is a fault."""
     weight: float = 1.0
     """Its part in the chance of a false alarm. Every feed can lose rows, and few lose only their minus signs."""
+    total: bool = False
+    """Whether it is a common fault for this share to be 100%."""
 
 
 # In the order in which they explain a fault: a column's first that fails is the one reported.
 MEASURES = {
     "rows": Measure("rows", 0.06, share=False, weight=30),
-    "duplicates": Measure("duplicate rows", 0.03, rises=True, weight=5),
+    "duplicates": Measure("rows that have a copy", 0.04, rises=True, weight=5, total=True),
     "seen": Measure("rows seen in an earlier load", 0.03, rises=True, weight=5),
-    "strays": Measure("unreadable cells", 0.03, rises=True),
-    "gaps": Measure("empty cells", 0.03, weight=2),
+    "strays": Measure("unreadable cells", 0.03, rises=True, total=True),
+    "gaps": Measure("empty cells", 0.03, weight=2, total=True),
     "calendar": Measure("cells that contradict the date", 0.06, rises=True),
-    "zeros": Measure("zeros", 0.04),
+    "zeros": Measure("zeros", 0.04, rises=True, total=True),
     "negatives": Measure("negative values", 0.04),
-    "new labels": Measure("new labels", 0.04, rises=True, weight=2),
-    "new shapes": Measure("cells written in a new way", 0.04, rises=True),
+    "nonzeros": Measure("values other than zero", 0.15, rises=True, weight=0.5),
+    "new labels": Measure("new labels", 0.04, rises=True, weight=2, total=True),
+    "new shapes": Measure("cells written in a new way", 0.04, rises=True, total=True),
     "commonest": Measure("cells with the commonest value", 0.06, rises=True),
     "location": Measure("typical value", 0.06, share=False, weight=4),
     "far": Measure("values far outside the usual range", 0.04, rises=True),
@@ -79,9 +82,9 @@ def measure(
 ) -> dict[Key, Estimate]:
     """`allowed` lists labels that are not to count as new."""
     clock = next((each.name for each in profiles if each.role == "clock" and each.name in load.sums), None)
-    n, weights = load.weights.sum(), load.weights
+    weights = load.weights
     found: dict[Key, Estimate | None] = {Key("rows"): Estimate(np.log(load.n_rows), 1 / load.n_rows)}
-    found[Key("duplicates")] = as_share(1 - len(weights) / n, n)
+    found[Key("duplicates")] = _share(weights > 1, weights)
     if memory.sketches:
         found[Key("seen")] = _share(memory.seen(load), weights)
     for each in profiles:
@@ -144,15 +147,18 @@ def _of_numbers(profile: Profile, load: Load, clock: str | None) -> Estimates:
     if profile.kind == "number":
         if profile.role == "moving":
             return
+        if not profile.size:
+            return  # something rare has not happened yet, and may
         yield Key("zeros", name), _share(values == 0, weights)
-        yield Key("negatives", name), _share(values < 0, weights)
+        yield Key("nonzeros", name), _share(values != 0, weights)
+        # A value with the wrong sign is as large as ever, whereas a cold day only dips below zero.
+        yield Key("negatives", name), _share(values < -profile.size / 2, nonzero)
     scores = profile.scores(measured(profile, load.cells, clock))
     if (location := _mean(scores, weights, least=1.0)) is None:
         return
     yield Key("location", name), location
     if profile.continuous:
-        far = np.where(np.isnan(scores), np.nan, (scores < profile.low) | (scores > profile.high))
-        yield Key("far", name), _share(far, weights)
+        yield Key("far", name), _share(profile.far(scores, weights), weights)
         yield Key("spread", name), _log_mean(np.abs(scores - location.value) + SLIGHT, weights, least=1.0)
 
 

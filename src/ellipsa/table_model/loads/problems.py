@@ -25,6 +25,7 @@ _KINDS = {
     "strays": "retyped",
     "calendar": "relation",
     "negatives": "sign",
+    "nonzeros": "zeros",
     "new shapes": "format",
     "commonest": "repeated value",
     "far": "range",
@@ -75,9 +76,11 @@ def problems_of(
     stale = list(itertools.islice(_repeats(history, load), 1)) or list(_out_of_step(history, load))
     failing = np.flatnonzero(judgement.p_values <= alpha).tolist()
     failing.sort(key=lambda at: (list(MEASURES).index(history.keys[at].measure), judgement.p_values[at]))
-    swaps = list(_swaps(history, load, judgement, failing, alpha))
-    explained = {name for _, *names in swaps for name in names} | {each.column for each in stale}
-    problems = [*stale, *(problem for problem, *_ in swaps)]
+    unusual = [Problem(history.keys[at].column, "", float(judgement.p_values[at]), "", at) for at in failing]
+    swaps = dict(_swaps(history, load, judgement, [each for each in (*unusual, *stale) if each.column], alpha))
+    swapped = {name for pair in swaps for name in pair}
+    problems = [*(each for each in stale if each.column not in swapped), *swaps.values()]
+    explained = swapped | {each.column for each in stale}
     measures: set[str] = {"seen"} if stale else set()
     for at in failing:
         key = history.keys[at]
@@ -149,40 +152,31 @@ def _step_problem(history: History, profile: Profile, now: float) -> Problem | N
 
 
 def _swaps(
-    history: History, load: Load, judgement: Judgement, failing: list[int], alpha: float
-) -> Iterator[tuple[Problem, str, str]]:
-    """Pairs of columns that fail, and that pass once they are given each other's cells."""
-    worst = {history.keys[at].column: at for at in sorted(failing, key=lambda at: -judgement.p_values[at])}
-    worst.pop("", None)
-    suspects = sorted(worst, key=lambda name: judgement.p_values[worst[name]])[:_MOST_SWAPS_TRIED]
-    pairs = [*itertools.combinations(suspects, 2), *_unequal_pairs(history, judgement, suspects)]
+    history: History, load: Load, judgement: Judgement, suspects: list[Problem], alpha: float
+) -> Iterator[tuple[tuple[str, str], Problem]]:
+    """Pairs of columns, at least one of which fails, that pass once they are given each other's cells."""
+    worst = {str(each.column): each for each in sorted(suspects, key=lambda each: -each.p_value)}
+    names = sorted(worst, key=lambda name: worst[name].p_value)[:_MOST_SWAPS_TRIED]
+    odd = sorted({history.keys[at].column for at in np.flatnonzero(judgement.p_values < 1)} - {"", *worst})
     taken: set[str] = set()
-    for pair in pairs:
+    for pair in (*itertools.combinations(names, 2), *itertools.product(names[:2], odd[:_MOST_SWAPS_TRIED])):
         if not taken & set(pair) and _pass_when_swapped(history, load, pair, alpha):
             taken |= set(pair)
             a, b = sorted(pair, key=list(history.columns).index)
-            at = min((each for each in failing if history.keys[each].column == pair[0]), key=lambda each: history.keys[each].measure != "location")
-            yield Problem(a, "swapped", float(judgement.p_values[worst[pair[0]]]), f"{a} and {b} look swapped", at), a, b
+            shown = worst[pair[0]].statistic
+            if (location := Key("location", pair[0])) in history.keys:
+                shown = history.keys.index(location)
+            yield pair, Problem(a, "swapped", worst[pair[0]].p_value, f"{a} and {b} look swapped", shown)
 
 
-def _unequal_pairs(history: History, judgement: Judgement, suspects: list[str]) -> Iterator[tuple[str, str]]:
-    """A suspect with a column that is odd, but varies too much to fail."""
-    odd = {history.keys[at].column for at in np.flatnonzero(judgement.p_values < 1)} - {"", *suspects}
-    return itertools.product(suspects[:2], sorted(odd)[:_MOST_SWAPS_TRIED])
-
-
-def _pass_when_swapped(
-    history: History, load: Load, pair: tuple[str, str], alpha: float
-) -> bool:
-    if not all(name in load.sums for name in pair):
-        return False
+def _pass_when_swapped(history: History, load: Load, pair: tuple[str, str], alpha: float) -> bool:
     exchange = dict(zip(pair, reversed(pair), strict=True))
-    table = load.table.rename_columns([exchange.get(name, name) for name in load.table.column_names])
-    swapped = replace(load, table=table)
+    swapped = replace(load, table=load.table.rename_columns([exchange.get(name, name) for name in load.table.schema.names]))
     # The two columns alone are quick to measure, and rule out nearly every pair.
-    for trial in (replace(swapped, sums={name: load.sums[name] for name in (*pair, history.clock) if name in load.sums}), swapped):
-        again = history.measure(trial)
-        own = {key: each for key, each in again.items() if key.column in pair and (trial is swapped or key.measure != "relation")}
-        if np.any(history.judge(swapped, own).p_values <= alpha):
+    alone = replace(swapped, sums={name: each for name, each in load.sums.items() if name in (*pair, history.clock)})
+    for trial in (alone, swapped):
+        found = {key: each for key, each in history.measure(trial).items() if key.column in pair}
+        found = {key: each for key, each in found.items() if trial is swapped or key.measure != "relation"}
+        if np.any(history.judge(trial, found).p_values <= alpha):
             return False
-    return True
+    return not any(each.column in pair for each in _out_of_step(history, swapped))

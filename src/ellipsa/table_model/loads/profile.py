@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from ellipsa.arrays import Floats
+from ellipsa.arrays import Booleans, Floats
 from ellipsa.consistency import require
 from ellipsa.table_model.loads.calendar import PARTS, agreeing
 from ellipsa.table_model.loads.sample import Load, quantiles
@@ -47,9 +47,10 @@ class Profile(Frozen):
     logged: bool = False
     centre: float = 0.0
     scale: float = 1.0
-    low: float = -np.inf
-    high: float = np.inf
-    """Scores outside these two are far from all that past loads held."""
+    reach: float = np.inf
+    """A score that is further than this from its load's median is far out."""
+    size: float = 0.0
+    """The median absolute value, zeros aside. It is 0 for a column that held nothing else."""
     continuous: bool = False
     labels: tuple[str, ...] = ()
     """The common labels, or the one value that a calendar column has had so far."""
@@ -72,6 +73,10 @@ class Profile(Frozen):
         with np.errstate(over="ignore"):
             values = self.centre + self.scale * _KNEE * np.sinh(scores / _KNEE)
             return np.exp(values) if self.logged else values
+
+    def far(self, scores: Floats, weights: Floats) -> Booleans:
+        """Which scores stand apart from the rest of their load. The whole load may move with the season."""
+        return np.abs(scores - quantiles(scores, weights, 0.5)[0]) > self.reach
 
     def check(self) -> None:
         require(self.scale > 0 and np.isfinite(self.centre + self.scale), "a column's scale is not a positive number")
@@ -177,17 +182,18 @@ def with_scale(profile: Profile, pooled: Load, clock: str | None) -> Profile:
     if not len(values):
         return profile
     sizes = values[values > 0]
-    # Amounts vary by ratios. The logarithm is taken where it makes them more symmetric.
+    # Amounts vary by ratios. The logarithm is taken where it makes them clearly more symmetric, or most are 0.
     amounts = profile.kind == "number" and len(sizes) > 9 * np.sum(values < 0)
-    logged = amounts and _skew(np.log(sizes)) < _skew(sizes)
+    logged = amounts and (_skew(np.log(sizes)) < _skew(sizes) - 0.1 or 2 * len(sizes) < len(values))
     taken = np.log(sizes) if logged else values
     low, centre, high = np.quantile(taken, [0.1, 0.5, 0.9])
     # The 10% and 90% points of a normal distribution are 2.56 standard deviations apart.
     scale = max((high - low) / 2.56, np.abs(taken - centre).mean()) or abs(centre) or 1.0
     profile = profile._replace(logged=bool(logged), centre=float(centre), scale=float(scale))
-    low, high = np.nanquantile(profile.scores(values), [0.002, 0.998])
+    reach = float(np.nanquantile(np.abs(profile.scores(values)), 0.998)) + 0.5
+    size = float(np.median(np.abs(values[values != 0]))) if values.any() else 0.0
     continuous = np.unique(taken, return_counts=True)[1].max() < 0.5 * len(taken) and len(taken) > 0.5 * len(values)
-    return profile._replace(low=float(low - 1), high=float(high + 1), continuous=bool(continuous))
+    return profile._replace(reach=reach, size=size, continuous=bool(continuous))
 
 
 def measured(profile: Profile, cells: Cells, clock: str | None) -> Floats:

@@ -15,18 +15,19 @@ from ellipsa.tables.columns.dates import to_datetime
 
 # The load in which every cell is so, and the one in which some are.
 _SHARES = {
-    "duplicates": ("", "{share} of the rows are copies of another"),
+    "duplicates": ("", "{share} of the rows appear more than once"),
     "seen": ("every row was in an earlier load", "{share} of the rows were in an earlier load"),
     "findings": ("", "{share} of the rows have a likely error"),
     "gaps": ("{name} is empty", "{name} is empty in {share} of the rows"),
     "strays": ("{name} no longer holds {kind}s{such}", "{share} of {name} cannot be read as {kind}s{such}"),
     "calendar": ("", "{name} contradicts {clock} in {share} of the rows"),
     "zeros": ("{name} is always 0", "{name} is 0 in {share} of the rows"),
+    "nonzeros": ("{name} is never 0", "{name} is other than 0 in {share} of the rows"),
     "negatives": ("{name} is always negative", "{name} is negative in {share} of the rows"),
     "new labels": ("every label in {name} is new{such}", "{name} has a new label in {share} of the rows{such}"),
     "new shapes": ("{name} is written in a new way{such}", "{share} of {name} is written in a new way{such}"),
     "commonest": ("{name} is always {common}", "{name} is {common} in {share} of the rows"),
-    "far": ("", "{share} of {name} is far outside its usual range{such}"),
+    "far": ("", "{share} of {name} is far from the rest{such}"),
     "whole": ("{name} has lost its {fraction}", "{share} of {name} has no {fraction}"),
     "label": ("{name} is always {label}", "{name} is {label} in {share} of the rows"),
 }
@@ -51,6 +52,9 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
         return f"{load.n_rows:,} row{'s' * (load.n_rows > 1)}, {scaled}"
     if key.measure == "duplicates" and (copies := int(load.weights.min())) > 1:
         return f"every row appears {'twice' if copies == 2 else f'{copies} times'}"
+    if key.measure == "negatives":  # the statistic leaves out those near zero
+        values = load.cells.numbers(name)
+        now = load.weights[values < 0].sum() / load.weights[np.abs(values) > 0].sum()
     if key.measure in _SHARES:
         total, partial = _SHARES[key.measure]
         words = {"name": name, "share": percent(now), "clock": history.clock, "label": _quoted(key.label)}
@@ -103,8 +107,7 @@ def _examples(history: History, key: Key, profile: Profile, load: Load) -> dict[
     elif key.measure == "new shapes":
         odd &= ~np.isin(np.asarray(shape_hashes(profile, cells)), memory.shapes.get(name, []))
     elif key.measure == "far":
-        scores = profile.scores(measured(profile, cells, history.clock))
-        odd &= (scores < profile.low) | (scores > profile.high)
+        odd &= profile.far(profile.scores(measured(profile, cells, history.clock)), load.weights)
     texts, owners = np.unique(cells.written(name).filter(to_arrow(odd)).to_pylist(), return_inverse=True)
     common = texts[np.argsort(-np.bincount(owners, load.weights[odd]), kind="stable")[:2]].tolist()
     shown = [] if profile.personal else [each if profile.kind != "text" and key.measure in ("far", "commonest") else _quoted(each) for each in common]
