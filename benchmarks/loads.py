@@ -66,7 +66,9 @@ def faults(load, past, rng):
     pd = optional("pandas")
     history = pd.concat(past)
     filled = [name for name in history if history[name].notna().mean() > 0.9]
-    numbers = [n for n in filled if history[n].dtype.kind in "if" and history[n].nunique() > 30 and history[n].median() > 0]
+    numbers = [
+        n for n in filled if history[n].dtype.kind in "if" and history[n].nunique() > 30 and history[n].median() > 0
+    ]
     labels = [n for n in filled if history[n].dtype.kind not in "if" and 1 < history[n].nunique() < 50]
     label, some = rng.choice(labels), rng.random(len(load)) < 0.3
     yield "labels in another case", load.assign(**{label: load[label].str.swapcase()}), [label]
@@ -110,7 +112,7 @@ def score(feeds, stretches=3, show=lambda feed, fault, result: None):
     return {name: (np.mean(each), len(each)) for name, each in tally.items()}
 
 
-def quality():
+def quality_loads():
     groups = {
         "3 feeds used for tuning": lambda: {each: real_feed(*each) for each in TUNED},
         "5 feeds held out": lambda: {each: real_feed(*each) for each in HELD_OUT},
@@ -126,13 +128,8 @@ def quality():
             figure(f"{work}, {title}", f"{found[name][0]:.1%} of {found[name][1]}", target, met)
 
 
-def speed():
+def speed_check():
     pd = optional("pandas")
     past = simulated_feed(0, 60)
     model, load = el.fit.table(pd.concat(past[:PAST])), pd.concat(past).sample(100_000, replace=True, random_state=0)
     race("`check`, 100,000 x 8", lambda: el.check(load, model), {"`screen`": lambda: model.screen(load)}, 0.8)
-
-
-def run():
-    quality()
-    speed()

@@ -1,10 +1,9 @@
 """Whether a new load of a table is like the past ones."""
 
 import functools
-import operator
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,7 +154,9 @@ def check_load(
 ) -> Check:
     model, history = (past, past.history) if isinstance(past, TableModel) else (None, past)
     if history is None:
-        raise EllipsaError("This model was saved without the history that a check needs. Make it again with ellipsa fit.")
+        raise EllipsaError(
+            "This model was saved without the history that a check needs. Make it again with ellipsa fit."
+        )
     if rows is None:
         return Check(False, 0.0, 0, (), [Problem(None, "row count", 0.0, "the load has no rows")], _model=model)
     names = [reading.name for reading in rows.layout.readings]
@@ -168,9 +169,8 @@ def check_load(
     report("Checking", 0, rows.n_rows)
     readings = {name: reading for name, reading in history.readings.items() if name not in ignored}
     layout = rows.layout
-    read = functools.reduce(
-        operator.add, rows.stream(lambda block: _Read.of(block, Cells(cells_of(block, layout), readings), rules))
-    )
+    batch = history.batch
+    read = rows.reduce(lambda block: _Read.of(block, Cells(cells_of(block, layout), readings), batch, rules))
     load, history = read.load, history.suited_to(read.load)
     found = history.measure(load, {name: rules.labels(name) for name in readings} if rules else None)
     judgement = history.judge(load, found)
@@ -200,13 +200,15 @@ class _Read:
     load: Load
     counts: Integers
     """For each rule, how many rows break it."""
-    firsts: list[int | None] = field(default_factory=list)
+    firsts: list[int | None]
 
     @classmethod
-    def of(cls, block: Block, cells: Cells, rules: Rules | None) -> "_Read":
+    def of(cls, block: Block, cells: Cells, batch: Sequence[str], rules: Rules | None) -> "_Read":
         broken = [rows for _, rows in rules.broken(cells)] if rules else []
         firsts = [block.start + int(rows[0]) if len(rows) else None for rows in broken]
-        return cls(loads_in(cells, [np.arange(len(cells))])[0], np.array(list(map(len, broken)), np.int64), firsts)
+        return cls(
+            loads_in(cells, [np.arange(len(cells))], batch)[0], np.array(list(map(len, broken)), np.int64), firsts
+        )
 
     def __add__(self, other: "_Read") -> "_Read":
         firsts = [later if own is None else own for own, later in zip(self.firsts, other.firsts, strict=True)]

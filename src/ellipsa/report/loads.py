@@ -32,7 +32,9 @@ def against_history(result: Check) -> list[Section]:
         elif problem.kind in ("stale", "jump") and name is not None:
             charts.append(Chart(problem.detail, partial(_progress, evidence, name), height=_HEIGHT))
     if result.passed:
-        closest = [at for at in np.argsort(evidence.judgement.p_values)[:2].tolist() if evidence.judgement.p_values[at] < 1]
+        closest = [
+            at for at in np.argsort(evidence.judgement.p_values)[:2].tolist() if evidence.judgement.p_values[at] < 1
+        ]
         for at in dict.fromkeys([rows, *closest]):
             caption = "The size of the load." if at == rows else "A little unusual, but not enough to fail."
             charts.append(Chart(caption, partial(_statistic, evidence, at, False), height=_HEIGHT))

@@ -1,6 +1,5 @@
 """ellipsa check"""
 
-import shlex
 from pathlib import PurePath
 
 from ellipsa import storage
@@ -46,8 +45,12 @@ def run(
         history, ignore = fit_history(job.read(against, keep_strays=True), batch, job.report), []
         job.notes += history.notes
     if history is None:
-        raise EllipsaError(f"{against} was saved without the history that a check needs. Make it again with ellipsa fit.")
-    result = check_load(open_load(job.file(table), job.report), model if saved else history, held, alpha, ignore, job.report)
+        raise EllipsaError(
+            f"{against} was saved without the history that a check needs. Make it again with ellipsa fit."
+        )
+    result = check_load(
+        open_load(job.file(table), job.report), model if saved else history, held, alpha, ignore, job.report
+    )
 
     added = accept or (update and result.passed)
     if added:
@@ -77,9 +80,9 @@ def run(
             (f"{n_loads:,}", "past loads"),
         ],
         sections=[*_problems(result), *against_history(result)],
-        hint=None
-        if result.passed or accept or not saved
-        else f"If the load is right, teach the model: ellipsa check {shlex.quote(table)} --against {shlex.quote(against)} --accept",
+        hint="If the load is right after all, run this again with --accept to add it to the model."
+        if saved and not (result.passed or accept)
+        else None,
         method=(
             "The load's size, and each column's gaps, labels, typical value and relation to the others, are compared "
             "with how they have varied between past loads, allowing for trend and weekday. The p-value is the chance "

@@ -24,6 +24,7 @@ def run(job: Job, table: str, output: str, batch: str | None) -> Summary:
     moving = [each.name for each in history.profiles if each.role in ("clock", "moving")]
     findings = [f"Fitted a model of {count(n_columns, 'column')} to {count(rows.n_rows)}.", history.notes[0]]
     findings += [f"Expected to move on from load to load: {listing(moving)}."] * bool(moving)
+    verb = "screen" if history.is_short else "check"
     return Summary(
         title=f"A model of {PurePath(table).name}",
         findings=findings,
@@ -33,7 +34,7 @@ def run(job: Job, table: str, output: str, batch: str | None) -> Summary:
             *[(f"{len(history.names):,}", "past loads")] * (len(history.names) > 1),
         ],
         sections=[charts.model_beside_table(model, rows, model.schema.names)],
-        hint=f"Use it as in: ellipsa {'screen' if history.is_short else 'check'} NEW.csv --against {shlex.quote(output)}",
+        hint=f"Use it as in: ellipsa {verb} NEW.csv --against {shlex.quote(output)}",
         method=(
             "The model has learnt which values go together in the table, and how its loads vary. It can check a new "
             "load, judge new rows, fill their gaps and draw rows like them, without the table."

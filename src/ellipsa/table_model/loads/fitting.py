@@ -65,11 +65,15 @@ def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = s
     own = {each.name: each.reading for each in profiles}
     batches = batches_of(rows, profiles, Cells(table, own), batch)
 
+    aside = [each.name for each in profiles if each.name == batches.column and each.kind != "date"]
+    profiles = [each._replace(optional=each.name in aside) for each in profiles]
+
     def gather(block: Block) -> _Gathered:
         cells = Cells(cells_of(block, layout), own)
         keys, owners = batches.owners(cells, block.start)
         held = sorted(np.unique(owners[owners >= 0]).tolist(), key=keys.__getitem__)[-MOST_LOADS:]
-        *loads, whole = loads_in(cells, [*(np.flatnonzero(owners == at) for at in held), np.arange(len(cells))])
+        groups = [*(np.flatnonzero(owners == at) for at in held), np.arange(len(cells))]
+        *loads, whole = loads_in(cells, groups, aside)
         extents = {each.name: Extent.of(each, cells) for each in profiles}
         return _Gathered({keys[at]: load for at, load in zip(held, loads, strict=True)}, whole, extents)
 
@@ -105,8 +109,8 @@ def _fit(
     ordered = [loads[name] for name in names]
     pooled = gathered.whole if len(loads) < MOST_LOADS else functools.reduce(operator.add, ordered)
     profiles = [with_role(each, ordered, pooled, clock) for each in profiles]
-    profiles = [_as_batch(each) if each.name == batch else each for each in profiles]
-    profiles = [with_scale(each, pooled, clock) for each in profiles]
+    profiles = [each._replace(role="free") if each.optional and each.role == "steady" else each for each in profiles]
+    profiles = [with_scale(each, ordered, pooled, clock) for each in profiles]
     extents = {name: each._replace(unique=_is_unique(name, ordered)) for name, each in gathered.extents.items()}
     relations, held_out = fit_relations(profiles, ordered)
     none, columns = np.zeros((0, 0)), np.zeros((0, len(profiles)))
@@ -121,12 +125,6 @@ def _fit(
             found = {key: each for key, each in found.items() if not key.measure.startswith("new")}
         history = history.with_load(load, name, found)
     return history
-
-
-def _as_batch(profile: Profile) -> Profile:
-    if profile.kind == "date":
-        return profile
-    return profile._replace(optional=True, role="free" if profile.role == "steady" else profile.role)
 
 
 def _is_unique(name: str, loads: Sequence[Load]) -> bool:

@@ -76,6 +76,10 @@ class History(Frozen):
         return next((each.name for each in self.profiles if each.role == "clock"), None)
 
     @property
+    def batch(self) -> list[str]:
+        return [each.name for each in self.profiles if each.optional]
+
+    @property
     def is_short(self) -> bool:
         return len(self.names) < FEWEST_LOADS
 
@@ -166,7 +170,7 @@ class History(Frozen):
         past = np.where(np.isnan(values), np.nan, past)
         predicted = forecast(past, when, usual * effect + floors**2, usual, added)
         below, above = predicted.tails(values)
-        tails = np.where([each.rises for each in measures], above, 2 * np.minimum(below, above))
+        tails = np.choose([each.side + 1 for each in measures], [below, 2 * np.minimum(below, above), above])
         parts = np.array([each.weight for each in measures]) / sum(MEASURES[key.measure].weight for key in self.keys)
         total = np.array([each.total for each in measures]) & (values == _FULL) & ~np.any(past == _FULL, axis=0)
         return Judgement(values, predicted.expected, np.minimum(1, tails / np.where(total, _TOTAL_PART, parts)))

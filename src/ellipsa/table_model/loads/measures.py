@@ -23,8 +23,8 @@ class Measure(NamedTuple):
     times as large to be a fault: from none to 2% of the cells for 0.03, or from half to three quarters for 0.06."""
     share: bool = True
     """A share p is kept as arcsin(sqrt(p)), whose sampling variance does not depend on p."""
-    rises: bool = False
-    """Whether only a rise is a fault."""
+    side: int = 0
+    """1 if only a rise is a fault, and -1 if only a fall is."""
     weight: float = 1.0
     """Its part in the chance of a false alarm. Every feed can lose rows, and few lose only their minus signs."""
     total: bool = False
@@ -34,27 +34,29 @@ class Measure(NamedTuple):
 # In the order in which they explain a fault: a column's first that fails is the one reported.
 MEASURES = {
     "rows": Measure("rows", 0.06, share=False, weight=30),
-    "duplicates": Measure("rows that have a copy", 0.04, rises=True, weight=5, total=True),
-    "seen": Measure("rows seen in an earlier load", 0.03, rises=True, weight=5),
-    "strays": Measure("unreadable cells", 0.03, rises=True, total=True),
-    "gaps": Measure("empty cells", 0.03, weight=2, total=True),
-    "calendar": Measure("cells that contradict the date", 0.06, rises=True),
-    "zeros": Measure("zeros", 0.04, rises=True, total=True),
+    "duplicates": Measure("rows that have a copy", 0.04, side=1, weight=5, total=True),
+    "seen": Measure("rows seen in an earlier load", 0.03, side=1, weight=5),
+    "strays": Measure("unreadable cells", 0.03, side=1, total=True),
+    "gaps": Measure("empty cells", 0.03, side=1, weight=2, total=True),
+    "calendar": Measure("cells that contradict the date", 0.06, side=1),
+    "zeros": Measure("zeros", 0.04, side=1, total=True),
     "negatives": Measure("negative values", 0.04),
-    "nonzeros": Measure("values other than zero", 0.15, rises=True, weight=0.5),
-    "new labels": Measure("new labels", 0.04, rises=True, weight=2, total=True),
-    "new shapes": Measure("cells written in a new way", 0.04, rises=True, total=True),
-    "commonest": Measure("cells with the commonest value", 0.06, rises=True),
-    "location": Measure("typical value", 0.06, share=False, weight=4),
-    "far": Measure("values far outside the usual range", 0.04, rises=True),
+    "nonzeros": Measure("values other than zero", 0.15, side=1, weight=0.5),
+    "new labels": Measure("new labels", 0.04, side=1, weight=2, total=True),
+    "new shapes": Measure("cells written in a new way", 0.04, side=1, total=True),
+    "old labels": Measure("labels seen in an earlier load", 0.1, side=1),
+    "commonest": Measure("cells with the commonest value", 0.06, side=1),
+    "far": Measure("values far from the rest", 0.04, side=1),
+    "location": Measure("typical value", 0.06, share=False, weight=10),
+    "habits": Measure("cells with one of the usual values", 0.08, side=-1, weight=5),
     "spread": Measure("spread", 0.1, share=False),
     "whole": Measure("whole numbers", 0.06),
-    "length": Measure("length", 0.03, share=False),
+    "length": Measure("length", 0.03, share=False, side=-1),
     "label": Measure("share", 0.06, weight=0.5),
     "span": Measure("time covered", 0.08, share=False),
     "hour": Measure("time of day", 0.02, share=False),
-    "relation": Measure("misfit to the other columns", 0.12, share=False, rises=True, weight=2),
-    "findings": Measure("rows with a likely error", 0.05, rises=True),
+    "relation": Measure("misfit to the other columns", 0.12, share=False, side=1, weight=2),
+    "findings": Measure("rows with a likely error", 0.05, side=1),
 }
 # In standard deviations of the column. Spreads and misfits are logged after adding this, since zero is a usual one.
 SLIGHT = 0.05
@@ -119,7 +121,10 @@ def _of_column(profile: Profile, load: Load, memory: Memory, clock: str | None, 
         return
     hashes = cells.hashes(name)
     if name in memory.labels:
-        yield Key("new labels", name), _share(~np.isin(hashes, memory.labels[name]) & unlisted, filled)
+        old = np.isin(hashes, memory.labels[name])
+        yield Key("new labels", name), _share(~old & unlisted, filled)
+        if len(memory.labels[name]) > _FEW_LABELS:
+            yield Key("old labels", name), _share(old, filled)
     elif len(np.unique(hashes)) <= _FEW_LABELS:
         yield Key("new labels", name), _good_turing(hashes, filled)
     yield Key("commonest", name), _commonest(hashes, filled)
@@ -153,6 +158,8 @@ def _of_numbers(profile: Profile, load: Load, clock: str | None) -> Estimates:
         yield Key("nonzeros", name), _share(values != 0, weights)
         # A value with the wrong sign is as large as ever, whereas a cold day only dips below zero.
         yield Key("negatives", name), _share(values < -profile.size / 2, nonzero)
+        if profile.habits:
+            yield Key("habits", name), _share(np.isin(values, profile.habits), nonzero)
     scores = profile.scores(measured(profile, load.cells, clock))
     if (location := _mean(scores, weights, least=1.0)) is None:
         return

@@ -27,8 +27,10 @@ _KINDS = {
     "negatives": "sign",
     "nonzeros": "zeros",
     "new shapes": "format",
+    "old labels": "repeated value",
     "commonest": "repeated value",
     "far": "range",
+    "habits": "location",
     "whole": "rounding",
     "length": "format",
     "label": "label mix",
@@ -70,9 +72,7 @@ def retyped_columns(history: History, load: Load) -> Iterator[Problem]:
             yield Problem(name, "retyped", 0.0, f"{name} is stored as {now}, and used to be {before}")
 
 
-def problems_of(
-    history: History, load: Load, judgement: Judgement, alpha: float
-) -> list[Problem]:
+def problems_of(history: History, load: Load, judgement: Judgement, alpha: float) -> list[Problem]:
     stale = list(itertools.islice(_repeats(history, load), 1)) or list(_out_of_step(history, load))
     failing = np.flatnonzero(judgement.p_values <= alpha).tolist()
     failing.sort(key=lambda at: (list(MEASURES).index(history.keys[at].measure), judgement.p_values[at]))
@@ -92,7 +92,7 @@ def problems_of(
         problems.append(Problem(key.column or None, kind, p_value, sentence(history, at, judgement, load), at))
         explained |= {key.column} - {""}
         measures.add(key.measure)
-    if "duplicates" in measures and load.weights.min() > 1:
+    if "duplicates" in measures and load.weights.min() > 1:  # which explains their number
         problems = [each for each in problems if each.kind != "row count"]
     return problems
 
@@ -101,7 +101,9 @@ def _follows(key: Key, reported: set[str], column_failed: bool) -> bool:
     """Whether a failing statistic is only to be expected, given what is reported already."""
     if key.measure in ("relation", "findings", "calendar"):
         return column_failed or key.measure in reported
-    return key.measure in reported if key.measure == "seen" else key.measure in ("span", "hour") and "rows" in reported
+    if key.measure in ("span", "hour"):
+        return bool(reported & {"rows", "seen"})
+    return key.measure in ("seen", "old labels") and "seen" in reported
 
 
 def _repeats(history: History, load: Load) -> Iterator[Problem]:
@@ -109,7 +111,7 @@ def _repeats(history: History, load: Load) -> Iterator[Problem]:
     dated = any(each.kind == "date" for each in history.profiles)
     if len(history.names) == 1 and not dated:
         return  # a table of reference may well be the same each time
-    everything = [at for at, name in enumerate(history.columns) if name in load.sums]
+    everything = [at for at, name in enumerate(history.columns) if name in load.sums and name not in history.batch]
     steady = [at for at in everything if history.profiles[at].role == "steady"]
     # Chance gives a few rows of a few labels the same cells twice, but not many different rows.
     varied = any(len(np.unique(load.cells.hashes(history.profiles[at].name))) >= 10 for at in steady)
@@ -171,7 +173,9 @@ def _swaps(
 
 def _pass_when_swapped(history: History, load: Load, pair: tuple[str, str], alpha: float) -> bool:
     exchange = dict(zip(pair, reversed(pair), strict=True))
-    swapped = replace(load, table=load.table.rename_columns([exchange.get(name, name) for name in load.table.schema.names]))
+    swapped = replace(
+        load, table=load.table.rename_columns([exchange.get(name, name) for name in load.table.schema.names])
+    )
     # The two columns alone are quick to measure, and rule out nearly every pair.
     alone = replace(swapped, sums={name: each for name, each in load.sums.items() if name in (*pair, history.clock)})
     for trial in (alone, swapped):

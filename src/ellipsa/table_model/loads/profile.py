@@ -27,6 +27,7 @@ FEWEST_LOADS = 5
 _KNEE = 3.0
 _CALENDAR_NAME = re.compile(r"(?i)(.*[ _.-])?(day|week|month|quarter)([ _.-]?(of.*|no|num|number|name))?")
 _MOST_COMMON_LABELS = 8
+_NEIGHBOURS = 5
 
 
 class Profile(Frozen):
@@ -52,6 +53,8 @@ class Profile(Frozen):
     size: float = 0.0
     """The median absolute value, zeros aside. It is 0 for a column that held nothing else."""
     continuous: bool = False
+    habits: tuple[float, ...] = ()
+    """Values that are far commoner than their neighbours, such as list prices and dozens."""
     labels: tuple[str, ...] = ()
     """The common labels, or the one value that a calendar column has had so far."""
 
@@ -132,13 +135,16 @@ def with_role(profile: Profile, loads: Sequence[Load], pooled: Load, clock: str 
             return profile._replace(**role if clock else {"role": "free"})
         if _CALENDAR_NAME.fullmatch(name):
             return profile._replace(role="free")
-    if profile.kind == "text":
+    # An identifier that is made of digits may be a counter.
+    if profile.personal or (
+        profile.kind == "text" and np.isnan(_head(cells, name).numbers(name, "number")).mean() > 0.1
+    ):
         return profile
     by_load, values = quartiles(loads, name), cells.numbers(name)
     whole = not np.any(values % 1 > 0)
     if profile.kind == "date" and advancing(by_load):
         return profile._replace(role="moving")
-    if len(loads) < FEWEST_LOADS:
+    if len(loads) < FEWEST_LOADS and profile.kind != "text":
         # Whether it moves on cannot be seen yet.
         return profile._replace(role="free") if profile.kind == "date" or _may_count(cells, name) else profile
     # A measurement may climb for a season, but not in whole numbers or at an even pace.
@@ -146,8 +152,13 @@ def with_role(profile: Profile, loads: Sequence[Load], pooled: Load, clock: str 
     return profile._replace(role="moving") if counts else profile
 
 
+def _head(cells: Cells, *names: str) -> Cells:
+    """A sample is in the order of its hashes, so its head is a smaller one."""
+    return Cells(cells.table.select(names).slice(0, 300), cells.readings)
+
+
 def _part_of(cells: Cells, name: str, date: str) -> str | None:
-    head = Cells(cells.table.select([name, date]).slice(0, 300), cells.readings)
+    head = _head(cells, name, date)
     known = present(head.text(name)) & ~np.isnan(days := head.numbers(date))
     if not known.any():
         return None
@@ -172,7 +183,7 @@ def _correlation(x: Floats, y: Any) -> float:
     return float(np.corrcoef(x[known], y[known])[0, 1]) if known.any() and np.ptp(x[known]) * np.ptp(y[known]) else 0.0
 
 
-def with_scale(profile: Profile, pooled: Load, clock: str | None) -> Profile:
+def with_scale(profile: Profile, loads: Sequence[Load], pooled: Load, clock: str | None) -> Profile:
     """A column's common labels, or the scale of its numbers."""
     if profile.kind == "text":
         common = profile.role == "steady" and not profile.personal
@@ -193,7 +204,8 @@ def with_scale(profile: Profile, pooled: Load, clock: str | None) -> Profile:
     reach = float(np.nanquantile(np.abs(profile.scores(values)), 0.998)) + 0.5
     size = float(np.median(np.abs(values[values != 0]))) if values.any() else 0.0
     continuous = np.unique(taken, return_counts=True)[1].max() < 0.5 * len(taken) and len(taken) > 0.5 * len(values)
-    return profile._replace(reach=reach, size=size, continuous=bool(continuous))
+    habits = _habits(profile.name, loads, values) if (profile.kind, profile.role) == ("number", "steady") else ()
+    return profile._replace(reach=reach, size=size, continuous=bool(continuous), habits=habits)
 
 
 def measured(profile: Profile, cells: Cells, clock: str | None) -> Floats:
@@ -202,6 +214,17 @@ def measured(profile: Profile, cells: Cells, clock: str | None) -> Floats:
     if profile.role == "moving" and profile.kind == "date":
         return values - (cells.numbers(clock) if clock in cells.table.schema.names and clock else np.nan)
     return values
+
+
+def _habits(name: str, loads: Sequence[Load], pooled: Floats) -> tuple[float, ...]:
+    """Those that most loads hold, if they make up a quarter of the cells. A change of unit leaves few of them."""
+    values, counts = np.unique(pooled[pooled != 0], return_counts=True)
+    if len(values) <= 2 * _NEIGHBOURS or len(loads) < FEWEST_LOADS:
+        return ()
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(counts, _NEIGHBOURS, "reflect"), 2 * _NEIGHBOURS + 1)
+    peaks = np.flatnonzero((counts > 3 * np.median(around, axis=1)) & (counts > 0.005 * counts.sum()))
+    peaks = peaks[np.mean([np.isin(values[peaks], load.cells.numbers(name)) for load in loads], axis=0) > 0.5]
+    return tuple(values[peaks].tolist()) if 4 * counts[peaks].sum() > counts.sum() else ()
 
 
 def _skew(values: Floats) -> float:

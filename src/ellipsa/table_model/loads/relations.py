@@ -6,6 +6,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import finite, require
+from ellipsa.linalg.shrinkage import ridged
 from ellipsa.table_model.loads.profile import Profile, indicators
 from ellipsa.table_model.loads.sample import Load
 from ellipsa.values import Frozen
@@ -64,7 +65,7 @@ def fit_relations(profiles: Sequence[Profile], loads: Sequence[Load]) -> tuple[R
     means = totals[0] / np.maximum(totals[1], 1)
     scatters = [(centred := np.nan_to_num(_features(used, load) - means)).T @ centred for load in loads]
     scatter = np.sum(scatters, axis=0)
-    ridge = np.diag(np.where(np.diag(scatter) > 0, _RIDGE * np.diag(scatter), 1))
+    ridge = ridged(scatter, _RIDGE) - scatter
     coefficients = _coefficients(scatter + ridge, names)
     left = np.einsum("ij,ij->j", coefficients, scatter @ coefficients)
     # With few rows for each feature, anything seems explained.

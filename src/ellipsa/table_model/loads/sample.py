@@ -4,7 +4,7 @@ Such a sample does not depend on the order of the rows, holds every copy of a ro
 from two loads that share them.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -49,11 +49,12 @@ class Load:
         return _sampled(self.n_rows + other.n_rows, sums, table, np.arange(len(keys)), keys, weights, self.readings)
 
 
-def loads_in(cells: Cells, groups: Iterable[Integers]) -> list[Load]:
-    """A load for each group of rows. Its columns are those that have a reading."""
+def loads_in(cells: Cells, groups: Iterable[Integers], batch: Collection[str]) -> list[Load]:
+    """A load for each group of rows, of the columns that have a reading. A `batch` column is no part of a row."""
     names = [name for name in cells.readings if name in cells.table.schema.names]
     hashes = {name: cells.hashes(name) for name in sorted(names)}
-    keys, table = joint_hashes(hashes.values(), len(cells)), cells.table.select(names)
+    keys = joint_hashes((each for name, each in hashes.items() if name not in batch), len(cells))
+    table = cells.table.select(names)
     loads = []
     for rows in groups:
         sums = {name: int(column[rows].sum()) % 2**62 for name, column in hashes.items()}

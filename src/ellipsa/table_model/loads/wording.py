@@ -26,8 +26,10 @@ _SHARES = {
     "negatives": ("{name} is always negative", "{name} is negative in {share} of the rows"),
     "new labels": ("every label in {name} is new{such}", "{name} has a new label in {share} of the rows{such}"),
     "new shapes": ("{name} is written in a new way{such}", "{share} of {name} is written in a new way{such}"),
+    "old labels": ("every {name} was in an earlier load", "{share} of {name} was in an earlier load"),
     "commonest": ("{name} is always {common}", "{name} is {common} in {share} of the rows"),
     "far": ("", "{share} of {name} is far from the rest{such}"),
+    "habits": ("", "{name} has one of its usual values in {share} of the rows"),
     "whole": ("{name} has lost its {fraction}", "{share} of {name} has no {fraction}"),
     "label": ("{name} is always {label}", "{name} is {label} in {share} of the rows"),
 }
@@ -52,6 +54,10 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
         return f"{load.n_rows:,} row{'s' * (load.n_rows > 1)}, {scaled}"
     if key.measure == "duplicates" and (copies := int(load.weights.min())) > 1:
         return f"every row appears {'twice' if copies == 2 else f'{copies} times'}"
+    if key.measure == "habits":
+        location = history.keys.index(Key("location", name))
+        if judgement.p_values[location] < 1:  # too little to fail by itself, but it says more
+            return sentence(history, location, judgement, load)
     if key.measure == "negatives":  # the statistic leaves out those near zero
         values = load.cells.numbers(name)
         now = load.weights[values < 0].sum() / load.weights[np.abs(values) > 0].sum()
@@ -110,7 +116,13 @@ def _examples(history: History, key: Key, profile: Profile, load: Load) -> dict[
         odd &= profile.far(profile.scores(measured(profile, cells, history.clock)), load.weights)
     texts, owners = np.unique(cells.written(name).filter(to_arrow(odd)).to_pylist(), return_inverse=True)
     common = texts[np.argsort(-np.bincount(owners, load.weights[odd]), kind="stable")[:2]].tolist()
-    shown = [] if profile.personal else [each if profile.kind != "text" and key.measure in ("far", "commonest") else _quoted(each) for each in common]
+    shown = (
+        []
+        if profile.personal
+        else [
+            each if profile.kind != "text" and key.measure in ("far", "commonest") else _quoted(each) for each in common
+        ]
+    )
     return {
         "kind": profile.kind,
         "such": f" (such as {' and '.join(shown)})" if shown else "",
@@ -137,7 +149,11 @@ def figure(value: float) -> str:
 
 
 def duration(days: float) -> str:
-    unit, size = next(each for each in (("day", 1), ("hour", 24), ("minute", 1440), ("second", 86_400)) if abs(days) * each[1] >= 2 or each[1] > 1440 or days % 1 == 0)
+    unit, size = next(
+        each
+        for each in (("day", 1), ("hour", 24), ("minute", 1440), ("second", 86_400))
+        if abs(days) * each[1] >= 2 or each[1] > 1440 or days % 1 == 0
+    )
     return f"{days * size:z,.0f} {unit}{'s' * (round(days * size) != 1)}"
 
 

@@ -13,7 +13,7 @@ from ellipsa.table_model.rules.cells import comparable
 from ellipsa.table_model.rules.conditions import constant_of, parse_condition, require_pattern
 from ellipsa.table_model.rules.rule import Holds, Lookup, Matches, OfKind, OneOf, Place, Required, Rule, Unique, Within
 from ellipsa.table_model.rules.ruleset import HASHED, Rules, hashed
-from ellipsa.table_model.rules.source import Source
+from ellipsa.table_model.rules.source import RulesText
 from ellipsa.tables.arrow import text_array
 from ellipsa.tables.atomic import atomic_file
 from ellipsa.tables.file import PathLike
@@ -37,7 +37,7 @@ _LAST_MOMENT = 1 - 1e-3 / 86_400
 
 def read_rules(path: "PathLike | Rules") -> Rules:
     """The rules in a TOML file. `Rules` pass through."""
-    return path if isinstance(path, Rules) else _Reader(Source.read(path)).rules()
+    return path if isinstance(path, Rules) else _RuleReader(RulesText.read(path)).rules()
 
 
 def accept(path: PathLike, cells: Iterable[tuple[str, Any]], personal: Collection[str] = ()) -> None:
@@ -54,7 +54,7 @@ def with_accepted(path: PathLike, cells: Iterable[tuple[str, Any]], personal: Co
     """The text that `accept` writes."""
     import tomlkit
 
-    known = read_rules(path) if os.path.exists(os.path.expanduser(path)) else Rules((), {}, Source(str(path), ""))
+    known = read_rules(path) if os.path.exists(os.path.expanduser(path)) else Rules((), {}, RulesText(str(path), ""))
     listed = {(name, value) for name, values in known.accepted.items() for value in values}
     document = tomlkit.parse(known.source.text)
     for name, cell in cells:
@@ -66,8 +66,8 @@ def with_accepted(path: PathLike, cells: Iterable[tuple[str, Any]], personal: Co
     return document.as_string()
 
 
-class _Reader:
-    def __init__(self, source: Source) -> None:
+class _RuleReader:
+    def __init__(self, source: RulesText) -> None:
         self.source = source
 
     def rules(self) -> Rules:

@@ -12,7 +12,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Booleans, Integers
 from ellipsa.table_model.rules.cells import Cells, among, comparable, text_hash, text_hashes
 from ellipsa.table_model.rules.rule import OneOf, Rule, Unique
-from ellipsa.table_model.rules.source import Source
+from ellipsa.table_model.rules.source import RulesText
 from ellipsa.tables.arrow import holds, plain, text_array, to_arrow, to_numpy
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.rows import Block, Rows
@@ -31,7 +31,7 @@ class Rules:
     rules: tuple[Rule, ...]
     accepted: Mapping[str, tuple[str, ...]]
     """For a column, the values that are right however they look."""
-    source: Source
+    source: RulesText
 
     def prepared(self, rows: Rows, lost: Collection[str] = ()) -> "Rules":
         """The rules for this table, less those on `lost` columns. A unique column takes a pass over the rows."""

@@ -14,12 +14,12 @@ from ellipsa.tables.file import PathLike
 
 
 @dataclass(frozen=True)
-class Source:
+class RulesText:
     path: str
     text: str
 
     @classmethod
-    def read(cls, path: PathLike) -> "Source":
+    def read(cls, path: PathLike) -> "RulesText":
         if not isinstance(path, str | os.PathLike):
             raise EllipsaError(f"rules is a {type(path).__name__}; give the path of a file such as 'rules.toml'.")
         name = os.path.expanduser(path)
