@@ -60,8 +60,7 @@ def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = s
     layout = rows.layout
     readings = [each for each in layout.readings if each.role not in ("ignored", "weights")]
     table = cells_of(rows.sample(_SAMPLED_ROWS, np.random.default_rng(0)), layout)
-    sample = Cells(table, {each.name: each for each in readings})
-    profiles = [first_profile(each, sample, not layout.origin.all_text) for each in readings]
+    profiles = [first_profile(each, None if layout.origin.all_text else table[each.name].type) for each in readings]
     own = {each.name: each.reading for each in profiles}
     batches = batches_of(rows, profiles, Cells(table, own), batch)
 

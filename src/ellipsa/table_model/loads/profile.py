@@ -13,10 +13,8 @@ from ellipsa.arrays import Booleans, Floats
 from ellipsa.consistency import require
 from ellipsa.table_model.loads.calendar import PARTS, agreeing
 from ellipsa.table_model.loads.sample import Load, quantiles
-from ellipsa.table_model.rules.cells import Cells, among, present
+from ellipsa.table_model.rules.cells import Cells, among, present, spelling_type
 from ellipsa.tables.arrow import is_date, is_text, to_numpy, value_type
-from ellipsa.tables.columns.dates import DateSpelling
-from ellipsa.tables.columns.numbers import NumberSpelling
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.schema import Column
 from ellipsa.values import Frozen
@@ -31,8 +29,8 @@ _NEIGHBOURS = 5
 
 
 class Profile(Frozen):
-    name: str
-    kind: Literal["number", "date", "text"]
+    column: Column
+    """Without its levels."""
     stored_as: str = ""
     """Its type in a format that has types: numbers, dates, text, or true and false."""
     spelling: dict[str, Any] | None = None
@@ -58,12 +56,20 @@ class Profile(Frozen):
     labels: tuple[str, ...] = ()
     """The common labels, or the one value that a calendar column has had so far."""
 
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def kind(self) -> str:
+        return "text" if self.column.kind == "category" else self.column.kind
+
     @cached_property
     def reading(self) -> Reading:
         if self.kind == "text":
             return Reading(self.name, "category", Column(self.name, "category", self.labels), na=self.na)
-        spelling = self.spelling and (DateSpelling if self.kind == "date" else NumberSpelling)(**self.spelling)
-        return Reading(self.name, self.kind, Column(self.name, self.kind), spelling or None, self.na)
+        spelling = spelling_type(self.column)(**self.spelling) if self.spelling else None
+        return Reading(self.name, self.column.kind, self.column, spelling, self.na)
 
     def scores(self, values: Floats) -> Floats:
         """Values on a standard scale. A column that is logged has none for zero, and ignores signs."""
@@ -87,17 +93,13 @@ class Profile(Frozen):
         require(self.reading, "")
 
 
-def first_profile(reading: Reading, cells: Cells, typed: bool) -> Profile:
-    """How a column is read, from a sample of its cells. One that is mostly neither numbers nor dates is text."""
-    name, personal = reading.name, bool(getattr(reading, "personal", False))
-    profile = Profile(name, "text", stored_as(cells.table[name].type) * typed, na=reading.na, personal=personal)
-    if personal or cells.kind(name) == "text":
-        return profile
-    plain = type(reading.spelling) in (NumberSpelling, DateSpelling)
-    spelling = dataclasses.asdict(reading.spelling) if plain and reading.spelling else None
-    numeric = profile._replace(kind=cells.kind(name), spelling=spelling)
-    own = Cells(cells.table, {name: numeric.reading})
-    return numeric if 2 * np.sum(~np.isnan(own.numbers(name))) >= np.sum(~own.gaps(name)) else profile
+def first_profile(reading: Reading, kind: pa.DataType | None) -> Profile:
+    """How a column is read. `kind` is its type, in a format that has types."""
+    column, spelling = reading.column, reading.spelling
+    if column is None or column.kind == "category" or reading.personal:
+        column, spelling = Column(reading.name, "category"), None
+    state = dataclasses.asdict(spelling) if isinstance(spelling, spelling_type(column)) else None
+    return Profile(column, "" if kind is None else stored_as(kind), state, reading.na, reading.personal)
 
 
 def stored_as(kind: pa.DataType) -> str:

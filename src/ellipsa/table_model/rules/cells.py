@@ -12,8 +12,10 @@ from ellipsa.tables.arrow import holds, is_date, is_text, plain, text_array, to_
 from ellipsa.tables.columns.dates import DateSpelling
 from ellipsa.tables.columns.labels import MISSING_LABELS, MISSING_NUMBERS
 from ellipsa.tables.columns.numbers import NumberSpelling
-from ellipsa.tables.columns.reading import Reading
+from ellipsa.tables.columns.reading import Reading, Spelling
+from ellipsa.tables.columns.times import TimeSpelling
 from ellipsa.tables.schema import Column
+from ellipsa.tables.states import state_codes
 
 
 class Cells:
@@ -50,7 +52,7 @@ class Cells:
     def _text(self, name: str, labels: Collection[str]) -> pa.Array:
         distinct = self.written(name).dictionary_encode()
         reading = self.readings.get(name) or Reading(name, "ignored")
-        levels = map(str, reading.column.levels if reading.column else ())
+        levels = (level for level in (reading.column.levels if reading.column else ()) if isinstance(level, str))
         words = {*(MISSING_LABELS if self.kind(name) == "text" else MISSING_NUMBERS), *map(str.lower, reading.na)}
         words -= {label.lower() for label in (*labels, *levels)}
         texts = comparable(distinct.dictionary)
@@ -69,24 +71,32 @@ class Cells:
             return np.where(np.isnan(numbers), self.numbers(name, "date"), numbers)
         cells = plain(self.table[name])
         reading = self.readings[name] if kind == self.kind(name) else Reading(name, "ignored")
-        typed = is_date(cells.type) if kind == "date" else _is_quantity(cells.type)
-        spelling = None if typed else reading.spelling or (DateSpelling() if kind == "date" else NumberSpelling())
-        column = Column(name, "date" if kind == "date" else "number")
-        reading = Reading(name, column.kind, column, spelling, reading.na)
+        column = reading.column or Column(name, "date" if kind == "date" else "number")
+        compact = column.compact and not is_date(cells.type)
+        typed = is_date(cells.type) if kind == "date" and not compact else _is_quantity(cells.type)
+        spelling = None if typed else reading.spelling or spelling_type(column)()
+        reading = Reading(name, column.kind, column, spelling, reading.na, compact=compact)
         values = np.asarray(reading.encode(cells if typed else self.written(name))[0], np.float64)
         return np.where(np.isinf(values), np.nan, values)
 
     def gaps(self, name: str) -> Booleans:
+        """Where a cell is missing, or holds one of its column's states, such as 9999-12-31."""
         if self.kind(name) == "text":
             return ~present(self.text(name))
-        gaps = np.isnan(self.numbers(name))
+        gaps = np.isnan(values := self.numbers(name))
         if gaps.any():
             gaps[gaps] = ~present(Cells(self.table.select([name]).filter(to_arrow(gaps)), self.readings).text(name))
+            gaps |= state_codes(values) >= 0
         return gaps
 
     def hashes(self, name: str) -> Integers:
         """The same for the same value, in any file and on any machine."""
         return text_hashes(self.text(name)) if self.kind(name) == "text" else number_hashes(self.numbers(name))
+
+
+def spelling_type(column: Column) -> type[Spelling]:
+    dated = column.kind == "date" and not column.compact
+    return DateSpelling if dated else TimeSpelling if column.time_of_day else NumberSpelling
 
 
 def _is_quantity(kind: pa.DataType) -> bool:

@@ -49,7 +49,7 @@ class OfKind(Rule):
         broken = np.isnan(cells.numbers(self.names[0], "date" if self.kind == "date" else "number"))
         if self.kind == "integer":
             broken |= cells.numbers(self.names[0], "number") % 1 > 0
-        return broken & present(cells.text(self.names[0])) if broken.any() else broken
+        return broken & ~cells.gaps(self.names[0])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import ellipsa as el
+from benchmarks.loads import simulated_feed
+from ellipsa.analyses.checking import check_load, open_load, stacked_history
+from ellipsa.progress import silent
+from ellipsa.table_model.loads import variation
+
+# About 400 orders on a weekday, with quiet weekends and growth.
+FEED = simulated_feed(21, 28)
+PAST, LOAD = FEED[:20], FEED[22]
+
+
+@pytest.fixture(scope="module")
+def history():
+    return stacked_history(PAST)
+
+
+def checked(load, history, alpha=0.01):
+    return check_load(open_load(load), history, None, alpha, (), silent)
+
+
+def test_the_following_loads_pass(history):
+    assert [checked(load, history).found for load in FEED[20:]] == [[]] * 8
+
+
+def shifted(load, days):
+    return load.assign(placed=(pd.to_datetime(load.placed) + pd.Timedelta(days=days)).astype(str))
+
+
+FAULTS = {
+    "price is about 100 times its usual size": lambda t: t.assign(price=t.price * 100),
+    "age is about 1/10 of its usual size": lambda t: t.assign(age=t.age / 10),
+    "price and total look swapped": lambda t: t.assign(price=t.total, total=t.price),
+    "product and channel look swapped": lambda t: t.assign(product=t.channel, channel=t["product"]),
+    "every row appears twice": lambda t: pd.concat([t, t]),
+    "11 rows, usually": lambda t: t.sample(11, random_state=0),
+    "the load has no rows": lambda t: t.head(0),
+    "age is empty": lambda t: t.assign(age=np.nan),
+    "total is always 0": lambda t: t.assign(total=0.0),
+    'every label in channel is new (such as "WEB"': lambda t: t.assign(channel=t.channel.str.upper()),
+    "channel is missing": lambda t: t.drop(columns="channel"),
+    "note is a new column": lambda t: t.assign(note="x"),
+    "was it renamed": lambda t: t.rename(columns={"age": "years"}),
+    "price is stored as text": lambda t: t.assign(price=t.price.astype(str)),
+    "the load is the same as load 19": lambda t: PAST[-1].iloc[::-1],
+    "apart from its dates and counters": lambda t: shifted(PAST[-1], 7).assign(order_id=lambda u: u.order_id + 9000),
+    "placed has not moved on": lambda t: shifted(t, -7),
+    "placed has jumped ahead": lambda t: shifted(t, 364),
+    "order_id has not moved on": lambda t: t.assign(order_id=t.order_id - t.order_id.min() + 1000),
+    "of the rows were in an earlier load": lambda t: pd.concat([t, PAST[-3].iloc[::4]]),
+    "no longer goes with": lambda t: t.assign(total=t.total.to_numpy()[::-1]),
+    "placed covers": lambda t: t.assign(placed=t.placed.str[:11] + "13:" + t.placed.str[14:]),
+}
+
+
+@pytest.mark.parametrize("words", FAULTS)
+def test_a_fault_is_named_in_plain_words(history, words):
+    result = checked(FAULTS[words](LOAD), history)
+    assert not result.passed and result.p_value <= 0.01
+    assert words in result.found[0].detail, result
+
+
+def test_the_size_of_a_load_depends_on_its_weekday():
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2024-01-01", periods=28)
+
+    def load(day, n):
+        return pd.DataFrame({"day": day, "x": rng.normal(size=n)})
+
+    history = stacked_history([load(day, rng.poisson(60 if day.day_of_week > 4 else 600)) for day in days[:21]])
+    verdicts = [checked(load(day, n), history).passed for day in days[[22, 26]] for n in (600, 60)]
+    assert verdicts == [True, False, False, True]
+
+
+def test_units_and_order_change_nothing(history):
+    def changed(load):
+        return load.assign(price=load.price * 1024, total=load.total / 64).iloc[::-1, ::-1]
+
+    load = LOAD.assign(price=LOAD.price * 1.5)
+    other = checked(changed(load), stacked_history(list(map(changed, PAST[::-1]))))
+    assert other.p_value == pytest.approx(checked(load, history).p_value, rel=1e-6)
+
+
+def test_calendar_columns_move_on_into_a_new_month():
+    def dressed(load):
+        day = pd.to_datetime(load.placed).dt
+        return load.assign(y=day.year, m=day.month, d=day.day, name=day.month_name())
+
+    assert FEED[19].placed.iloc[0][:7] < FEED[-1].placed.iloc[0][:7]
+    history = stacked_history(list(map(dressed, PAST)))
+    assert checked(dressed(FEED[-1]), history).found == []
+    assert "d contradicts placed" in checked(dressed(FEED[-1]).assign(d=15), history).found[0].detail
+
+
+def test_one_broken_load_in_the_history_does_not_become_normal():
+    history = stacked_history([load.assign(age=np.nan) if at == 9 else load for at, load in enumerate(PAST)])
+    assert "load 9 is unlike the other loads in age" in history.notes[0]
+    assert not checked(LOAD.assign(age=np.nan), history).passed
+
+
+def test_one_table_is_split_by_its_dates():
+    reference = pd.concat(PAST)
+    assert "Each day of placed" in el.check(LOAD, reference).notes[0]
+    assert el.check(LOAD, reference).passed and el.check(pd.concat(FEED[20:27]), reference).passed
+    assert list(el.check(LOAD.assign(price=LOAD.price * 3), reference).problems.column) == ["price"]
+    # A second sample of the same dates is not a stale load.
+    assert el.check(reference.iloc[::3], reference.drop(index=range(0, 9000, 3), errors="ignore")).notes
+
+
+def test_without_a_history_only_gross_faults_fail():
+    first, second = (load.drop(columns="placed") for load in (PAST[0], PAST[1]))
+    result = el.check(second, first)
+    assert result.passed and "only gross faults" in result.notes[0]
+    assert el.check(first, first).passed
+    for broken in (second.assign(age=second.age * 100), second.assign(channel=None), second.head(3)):
+        assert not el.check(broken, first).passed
+
+
+def test_arrays_are_checked_too():
+    past, load = np.random.default_rng(0).normal(size=(2, 500, 3))
+    assert el.check(load, past).passed
+    assert el.check(load * [1, 50, 1], past).problems["column"].to_pylist() == ["x1"]
+
+
+def test_a_long_load_is_the_same_whatever_its_blocks_and_order(history):
+    long = pd.concat(simulated_feed(0, 40), ignore_index=True)
+    one, other = (checked(each, history).evidence.load for each in (long, long.iloc[::-1]))
+    assert len(one.keys) < one.n_rows == len(long)
+    assert one.sums == other.sums and one.table.equals(other.table)
+
+
+def test_a_forecast_with_no_structure_is_the_textbook_one(monkeypatch):
+    monkeypatch.setattr(variation, "_STRUCTURES", np.zeros((1, 3)))
+    monkeypatch.setattr(variation, "_LOG_PRIOR", np.zeros(1))
+    past, zero = np.random.default_rng(0).normal(5, 2, (10, 1)), np.zeros(1)
+    found = variation.forecast(past, variation.Timeline(np.arange(11.0), np.full(11, np.nan)), zero + 4, zero, zero)
+    variance = (3 * 4 + 9 * past.var(ddof=1)) / 12
+    assert found.tails(zero + 11)[1] == pytest.approx(stats.t(12, past.mean(), np.sqrt(1.1 * variance)).sf(11))

@@ -1,0 +1,106 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ellipsa as el
+from ellipsa.cli import main
+
+DAYS = pd.date_range("2024-02-20", periods=16)
+
+
+def day(index):
+    """A small load, with its dates written day first."""
+    rng = np.random.default_rng(index)
+    n = rng.poisson(60)
+    price, units = rng.lognormal(3, 0.4, n).round(2), rng.integers(1, 9, n)
+    shop = rng.choice(["Leeds", "York", "Bath"], n)
+    columns = {
+        "day": f"{DAYS[index]:%d/%m/%Y}",
+        "email": [f"person{each}@example.org" for each in rng.integers(0, 40, n)],
+        "shop": shop,
+        "region": np.where(shop == "Bath", "south", "north"),
+        "price": price,
+        "units": units,
+        "total": (price * units).round(2),
+    }
+    return pd.DataFrame(columns)
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("feed")
+    (folder / "past").mkdir()
+    for index in range(12):
+        day(index).to_csv(folder / f"past/{index}.csv", index=False)
+    assert main(["fit", str(folder / "past"), "-o", str(folder / "m.ellipsa"), "--quiet"]) == 0
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def model(fitted, in_empty_folder):
+    Path("m.ellipsa").write_bytes((fitted / "m.ellipsa").read_bytes())
+    day(12).to_csv("new.csv", index=False)
+    day(12).assign(price=lambda t: t.price * 100).to_csv("bad.csv", index=False)
+
+
+def test_a_normal_load_passes_though_its_one_date_is_ambiguous(ellipsa, fitted):
+    assert "03/03/2024" in Path("new.csv").read_text()
+    day(13).to_csv("next.csv", index=False)
+    for against in ("m.ellipsa", fitted / "past"):
+        found = ellipsa("check", "next.csv", "--against", against, "--json").json
+        assert (found["passed"], found["problems"], found["n_loads"]) == (True, [], 12)
+    assert el.check("next.csv", "m.ellipsa").p_value == found["p_value"]
+
+
+def test_a_broken_load_fails_in_every_output(ellipsa):
+    outputs = ("--junit", "r.xml", "--report", "r.html", "-o", "r.csv")
+    words = "price is about 100 times its usual size"
+    assert words in ellipsa("check", "bad.csv", "--against", "m.ellipsa", *outputs, status=1).out
+    cases = {case.get("name"): case.find("failure") for case in ElementTree.parse("r.xml").iter("testcase")}
+    assert len(cases) == 8 and [name for name in cases if cases[name] is not None] == ["column price"]
+    assert words in cases["column price"].get("message")
+    assert words in Path("r.html").read_text() and "data:image/svg" in Path("r.html").read_text()
+    assert list(pd.read_csv("r.csv")) == ["column", "kind", "p_value", "detail"]
+
+
+def test_an_empty_load_fails_and_a_missing_one_is_bad_input(ellipsa, refusal):
+    day(12).head(0).to_csv("empty.csv", index=False)
+    assert "no rows" in ellipsa("check", "empty.csv", "--against", "m.ellipsa", status=1).out
+    assert "no file" in refusal("check", "absent.csv", "--against", "m.ellipsa")
+    assert "saved model" in refusal("check", "new.csv", "--against", "bad.csv", "--update")
+
+
+def test_only_a_load_that_passes_is_added_unless_it_is_accepted(ellipsa):
+    before = Path("m.ellipsa").read_bytes()
+    ellipsa("check", "bad.csv", "--against", "m.ellipsa", "--update", status=1)
+    assert Path("m.ellipsa").read_bytes() == before
+    assert ellipsa("check", "new.csv", "--against", "m.ellipsa", "--update", "--json").json["added"]
+    assert "same as the load of 2024-03-03" in ellipsa("check", "new.csv", "--against", "m.ellipsa", status=1).out
+
+    for index, options, status in ((13, (), 1), (13, ("--accept",), 0), (14, (), 0)):
+        day(index).replace({"shop": {"York": "Hull"}}).to_csv("next.csv", index=False)
+        ellipsa("check", "next.csv", "--against", "m.ellipsa", *options, status=status)
+
+
+def test_a_batch_column_is_not_needed_in_the_new_load(ellipsa):
+    pd.concat(day(index).assign(run=f"r{index}") for index in range(12)).to_csv("all.csv", index=False)
+    assert ellipsa("check", "new.csv", "--against", "all.csv", "--batch", "run", "--json").json["n_loads"] == 12
+
+
+def test_ignored_columns_are_not_checked(ellipsa):
+    ellipsa("check", "bad.csv", "--against", "m.ellipsa", "--ignore", "price")
+
+
+def test_rules_fail_a_load_and_allow_a_label(ellipsa):
+    day(12).replace({"shop": {"York": "Hull"}}).to_csv("next.csv", index=False)
+    Path("r.toml").write_text("[columns.units]\nmax = 7\nmostly = 0.5\n[accepted]\nshop = ['Hull']\n")
+    found = ellipsa("check", "next.csv", "--against", "m.ellipsa", "--rules", "r.toml", "--json", status=1).json
+    assert [each["kind"] for each in found["problems"]] == ["label mix"]
+
+    Path("r.toml").write_text("[columns.units]\nmax = 7\n")
+    out = ellipsa("check", "new.csv", "--against", "m.ellipsa", "--rules", "r.toml", status=1).out
+    broken = np.flatnonzero(day(12).units > 7)
+    assert f"{len(broken)} rows, the first at line {broken[0] + 2}, break a rule: units must be at most 7" in out
