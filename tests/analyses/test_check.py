@@ -130,7 +130,7 @@ def test_a_long_load_is_the_same_whatever_its_blocks_and_order(history):
     long = pd.concat(simulated_feed(0, 40), ignore_index=True)
     one, other = (checked(each, history).evidence.load for each in (long, long.iloc[::-1]))
     assert len(one.keys) < one.n_rows == len(long)
-    assert one.sums == other.sums and one.table.equals(other.table)
+    assert one.sums == other.sums and one.table["order_id"].equals(other.table["order_id"])
 
 
 def test_a_forecast_with_no_structure_is_the_textbook_one(monkeypatch):

@@ -12,7 +12,7 @@ from ellipsa.table_model import fitting
 from ellipsa.tables.schema import listing
 
 
-def run(job: Job, table: str, output: str, batch: str | None) -> Summary:
+def run(job: Job, table: str, output: str, batch: str | None = None) -> Summary:
     job.begin([table], model=output)
     rows = job.open(table, keep_strays=True)
     model = fitting.table(rows, batch=batch, rng=job.options.rng, progress=job.report)
