@@ -24,7 +24,7 @@ class Extent(Frozen):
     labels: dict[str, int] | None = None
     """How often each occurs, if they are few and name no people."""
     unique: bool = False
-    """Whether no value was seen twice in a load."""
+    """Whether no value was seen twice in a sample of the rows."""
 
     @classmethod
     def of(cls, profile: Profile, cells: Cells) -> "Extent":

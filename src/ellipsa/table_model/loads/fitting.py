@@ -110,7 +110,7 @@ def _fit(
     profiles = [with_role(each, ordered, pooled, clock) for each in profiles]
     profiles = [each._replace(role="free") if each.optional and each.role == "steady" else each for each in profiles]
     profiles = [with_scale(each, ordered, pooled, clock) for each in profiles]
-    extents = {name: each._replace(unique=_is_unique(name, ordered)) for name, each in gathered.extents.items()}
+    extents = {name: each._replace(unique=_is_unique(name, gathered.whole)) for name, each in gathered.extents.items()}
     relations, held_out = fit_relations(profiles, ordered)
     none, columns = np.zeros((0, 0)), np.zeros((0, len(profiles)))
     history = History(
@@ -126,12 +126,9 @@ def _fit(
     return history
 
 
-def _is_unique(name: str, loads: Sequence[Load]) -> bool:
-    def distinct(load: Load) -> bool:
-        filled = ~load.cells.gaps(name)
-        return bool(len(np.unique(load.cells.hashes(name)[filled])) == load.weights[filled].sum())
-
-    return all(map(distinct, loads))
+def _is_unique(name: str, load: Load) -> bool:
+    filled = ~load.cells.gaps(name)
+    return bool(len(np.unique(load.cells.hashes(name)[filled])) == load.weights[filled].sum())
 
 
 def _clock(profiles: Sequence[Profile], loads: dict[str, Load], batch: str | None) -> tuple[str | None, list[str]]:

@@ -37,7 +37,11 @@ _LAST_MOMENT = 1 - 1e-3 / 86_400
 
 def read_rules(path: "PathLike | Rules") -> Rules:
     """The rules in a TOML file. `Rules` pass through."""
-    return path if isinstance(path, Rules) else _RuleReader(RulesText.read(path)).rules()
+    return path if isinstance(path, Rules) else parse_rules(RulesText.read(path))
+
+
+def parse_rules(text: RulesText) -> Rules:
+    return _RuleReader(text).rules()
 
 
 def accept(path: PathLike, cells: Iterable[tuple[str, Any]], personal: Collection[str] = ()) -> None:
