@@ -14,7 +14,7 @@ def box_probabilities(lower: Floats, upper: Floats, mu: Floats, covariance: Cova
     lower, upper = np.fmax(lower, -np.inf) - mu, np.fmin(upper, np.inf) - mu
     sds, correlation = np.sqrt(covariance.variances()), standardised(covariance.dense())
     possible = np.where(sds > 0, lower < upper, (lower < 0) & (upper >= 0)).all(axis=1)
-    result = possible.astype(np.float64)
+    result = np.where(possible, 1.0, 0.0)
     for row in np.flatnonzero(possible):
         bound = np.flatnonzero((sds > 0) & (np.isfinite(lower[row]) | np.isfinite(upper[row])))
         a, b, within = lower[row, bound] / sds[bound], upper[row, bound] / sds[bound], correlation[np.ix_(bound, bound)]

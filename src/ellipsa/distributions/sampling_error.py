@@ -55,7 +55,7 @@ class SamplingError(Frozen):
         precision = covariance.precision() * np.outer(sds, sds)
         tails = np.ones(len(squares))
         for rows, columns in observed_patterns(values):
-            if width := np.count_nonzero(sds[columns]):
+            if width := int(np.count_nonzero(sds[columns])):
                 first, second, scale = self._matching_f(_of_margin(precision, columns, sds > 0), width)
                 tails[rows] = fdtrc(first, second, self._of_scatter(squares[rows]) * self.freedom / scale)
         return np.where(np.isinf(squares), 0.0, tails)

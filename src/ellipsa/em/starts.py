@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,7 @@ class Seeder:
         # A gap at its column's mean would lie far off the common factor, so it moves to its mean given its row.
         for refills_left in reversed(range(1 if self._observed.all() else 1 + _REFILLS)):
             squares = rows.T * (self.weights / self.weights.sum()) @ rows
-            lower = np.linalg.cholesky(ridged(squares, _RIDGE))
+            lower: Any = np.linalg.cholesky(ridged(squares, _RIDGE))
             whitener = np.linalg.inv(lower)
             if refills_left:
                 gaussian = Components(np.zeros(1), np.zeros((1, width)), whitener[None])

@@ -8,7 +8,6 @@ import numpy as np
 
 from ellipsa.arrays import Floats, TableLike
 from ellipsa.distributions import parameters
-from ellipsa.distributions.base import Distribution
 from ellipsa.distributions.beta import Beta
 from ellipsa.distributions.dirichlet import Dirichlet
 from ellipsa.distributions.gamma import Gamma, GammaFamily, GammaRatePosterior, PrecisionPosterior
@@ -38,7 +37,7 @@ _KEYWORDS: dict[type, tuple[str, ...]] = {
 
 
 def posterior(
-    prior: Distribution,
+    prior: Beta | Dirichlet | GammaFamily | Normal | LogNormal | NormalInverseGamma | MultivariateNormal,
     x: TableLike,
     *,
     sigma: Any = None,
@@ -155,7 +154,7 @@ def _update_gamma(prior: GammaFamily, data: _Data, mu: Any, shape: Any) -> tuple
         squares = scatter + count * (mean - parameters.finite("mu", mu)) ** 2
         return count, PrecisionPosterior(a + count / 2, rate + squares / 2, mu)
     if shape is not None:
-        count, mean, _ = data.summary(lambda x, _, *rest: spread_of(x, *rest, bounds=(0, np.inf)))
+        count, mean, _ = data.summary(lambda x, _, weights, report: spread_of(x, weights, report, (0, np.inf)))
         return count, GammaRatePosterior(a + count * parameters.positive("shape", shape), rate + count * mean, shape)
     count, events, exposure = data.summary(lambda *given: Counts(*given, of_trials=False).totals())
     return count, Gamma(a + events, rate + exposure)

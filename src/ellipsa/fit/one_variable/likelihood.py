@@ -35,7 +35,7 @@ class LikelihoodFit(Fitted):
     identified: bool
     """False where other values of the parameters fit the data equally well, or no top was found."""
     distribution: Distribution
-    bounds: dict[str, tuple[float, ...]]
+    bounds: dict[str, tuple[float, float]]
     """(lower, upper) for each parameter."""
 
     def interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
@@ -43,7 +43,7 @@ class LikelihoodFit(Fitted):
         require_share("level", level)
         z = np.array(Normal().interval(level))
         return {
-            name: tuple(np.clip(value + z * self.se[name], *self.bounds[name]).tolist())
+            name: tuple((value + z * self.se[name]).clip(*self.bounds[name]).tolist())
             for name, value in self.estimate.items()
         }
 
