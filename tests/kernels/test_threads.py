@@ -137,3 +137,17 @@ def test_a_kernel_runs_where_no_cache_folder_can_be_made(run_kernel, tmp_path):
     blocked.touch()  # a file in the folder's place stops root too, where permissions would not
     assert run_kernel(2, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == "20.0\n"
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_truncated_cache_is_compiled_again(run_kernel, tmp_path, suffix):
+    run_kernel(2.0)
+    (cached,) = tmp_path.rglob(f"*.{suffix}")
+    cached.write_bytes(cached.read_bytes()[:40])
+    assert float(run_kernel(2.0)) == 20
+    assert cached.stat().st_size > 40
+
+
+def test_processors_with_other_features_share_no_cache_file(run_kernel, tmp_path):
+    assert run_kernel(2.0) == run_kernel(2.0, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
+    assert len(list(tmp_path.rglob("*.nbi"))) == 2

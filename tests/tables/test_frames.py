@@ -11,6 +11,7 @@ import pytest
 
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.coding import decode_rows, decode_value, describe_value, encode_value
+from ellipsa.tables.editing import replace_cells
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.schema import Column, Schema
 
@@ -264,3 +265,59 @@ def test_many_text_labels_beside_a_table(form):
     rows = open_rows(np.zeros(1500), target=form(labels), target_kind="category")
     assert rows.target.levels == ("a", "bb", "나")
     assert rows.collect().target.tolist() == [2, 1, 0] * 500
+
+
+def filled_with_zeros(frame):
+    return open_rows(frame, mixed=True).filled(lambda block: np.zeros_like(block.values))
+
+
+def test_sparse_columns_and_attributes_come_back():
+    frame = pd.DataFrame({"x": pd.arrays.SparseArray([1.5, np.nan, 2.5]), "n": pd.arrays.SparseArray([0, 0, 3])})
+    frame.attrs["unit"] = "kg"
+    pd.testing.assert_frame_equal(out := filled_with_zeros(frame), frame.assign(x=pd.arrays.SparseArray([1.5, 0, 2.5])))
+    assert out.attrs == frame.attrs
+
+
+def test_polars_types_that_arrow_lacks():
+    things = [range(1), range(2), range(3)]
+    frame = pl.DataFrame(
+        {
+            "thing": pl.Series(things, dtype=pl.Object),
+            "wide": pl.Series([1, None, 3], dtype=pl.Int128),
+            "huge": pl.Series([2**100, 2**100 + 1, 2**100], dtype=pl.Int128),
+            "grade": pl.Series(["hi", None, "lo"], dtype=pl.Enum(["lo", "mid", "hi"])),
+        }
+    )
+    out = filled_with_zeros(frame)
+    assert out.schema == frame.schema
+    assert out.to_dict(as_series=False) == frame.to_dict(as_series=False) | {
+        "wide": [1, 0, 3],
+        "grade": ["hi", "lo", "lo"],
+    }
+
+
+def test_an_arrow_table_keeps_its_views_and_metadata():
+    table = pa.table({"x": [1.5, None], "raw": pa.array([b"a", b"\xff"], pa.binary_view())}, metadata={"by": "me"})
+    assert filled_with_zeros(table).schema.equals(table.schema, check_metadata=True)
+
+
+def test_a_replaced_cell_takes_the_type_of_its_column():
+    frame = pd.DataFrame(
+        {
+            "n": [1, 2],
+            "gone": [1, 2],
+            "grade": pd.Categorical(["hi", "lo"], ["lo", "mid", "hi"], ordered=True),
+            "day": pd.to_datetime(["2020-01-01", "2020-01-02"], utc=True),
+            "note": ["a", "b"],
+        }
+    )
+    rows = open_rows(frame, mixed=True)
+    cells = rows.collect().cells()
+    for name, text in {"n": str(2**62 + 1), "gone": None, "grade": "mid", "day": "2021-03-04", "note": None}.items():
+        cells = replace_cells(cells, name, [1], [text])
+    out = rows.library.restore(cells)
+    assert (out.n[1], out.grade[1], out.day[1]) == (2**62 + 1, "mid", pd.Timestamp("2021-03-04", tz="UTC"))
+    assert out.iloc[1].isna().tolist() == [False, True, False, False, True]
+    assert out.drop(columns="gone").dtypes.equals(frame.drop(columns="gone").dtypes)
+    with pytest.raises(EllipsaError, match=r"'1\.5' is not one"):
+        replace_cells(cells, "n", [0], ["1.5"])

@@ -17,19 +17,11 @@ from ellipsa.tables.opening import open_rows
 TEXT = 'code,mass,day,note\n007,1.50,2020-01-31,"a, ""b""\nc"\n012,NA,2020-02-01,\n013,-2e3,, d \n'
 
 
-def copy(source, target, change=lambda layout, block: block.cells()):
-    rows = open_rows(source, mixed=True, keep_strays=True)
-    with table_writer(target, layout=rows.layout) as writer:
-        for cells in rows.stream(lambda block: change(rows.layout, block)):
-            writer.write(cells)
-    return writer
-
-
 def sheet_of(path):
     return list(openpyxl.load_workbook(path).active.iter_rows())
 
 
-def test_cells_are_written_as_they_were(save, tmp_path):
+def test_cells_are_written_as_they_were(save, tmp_path, copy):
     assert copy(save(TEXT), tmp_path / "out.csv").n_rows == 3
     assert (tmp_path / "out.csv").read_text() == TEXT
     copy(save(TEXT), tmp_path / "out.csv.gz")
@@ -37,7 +29,7 @@ def test_cells_are_written_as_they_were(save, tmp_path):
 
 
 @pytest.mark.parametrize("extension", EXTENSIONS)
-def test_every_format_reads_back_the_same(extension, save, tmp_path, streamed):
+def test_every_format_reads_back_the_same(extension, save, tmp_path, streamed, copy):
     source = save(TEXT + TEXT.partition("\n")[2] * 40)
     copy(source, target := tmp_path / f"out{extension}")
     before, after = (open_rows(path, mixed=True) for path in (source, target))
@@ -45,7 +37,7 @@ def test_every_format_reads_back_the_same(extension, save, tmp_path, streamed):
     np.testing.assert_array_equal(after.collect().values, before.collect().values)
 
 
-def test_typed_formats_get_numbers_and_dates_but_keep_codes(save, tmp_path):
+def test_typed_formats_get_numbers_and_dates_but_keep_codes(save, tmp_path, copy):
     copy(save(TEXT), tmp_path / "out.parquet")
     assert list(pq.read_table(tmp_path / "out.parquet").to_pylist()[0].values())[:3] == [
         "007",
@@ -61,12 +53,12 @@ def test_typed_formats_get_numbers_and_dates_but_keep_codes(save, tmp_path):
 
 
 @pytest.mark.parametrize("extension", [".parquet", ".xlsx"])
-def test_a_stray_word_survives_a_typed_format(extension, save, tmp_path):
+def test_a_stray_word_survives_a_typed_format(extension, save, tmp_path, copy):
     copy(save("a,b\n1,1\noops,2\n3,3\n"), target := tmp_path / f"out{extension}")
     assert open_rows(target, keep_strays=True).collect().strays.texts == ["oops"]
 
 
-def test_added_and_filled_numbers_are_spelled_like_the_file(save, tmp_path):
+def test_added_and_filled_numbers_are_spelled_like_the_file(save, tmp_path, copy):
     text = "price;n;day;kind\n1,50 €;3;25.12.2020;Ä\n;;;\n;NA;?;-\n2,25 €;4;01.02.2021;b\n"
 
     def fill(layout, block):
@@ -177,7 +169,7 @@ def test_a_full_disk_is_a_clear_error(extension, tmp_path, rng):
     assert not list(tmp_path.iterdir())
 
 
-def test_an_input_is_never_overwritten(save, tmp_path):
+def test_an_input_is_never_overwritten(save, tmp_path, copy):
     source = save(TEXT)
     (tmp_path / "soft.csv").symlink_to(source)
     os.link(source, tmp_path / "hard.csv")
@@ -189,7 +181,7 @@ def test_an_input_is_never_overwritten(save, tmp_path):
     assert source.read_text() == TEXT
 
 
-def test_a_replaced_file_keeps_its_permissions_and_links(save, tmp_path):
+def test_a_replaced_file_keeps_its_permissions_and_links(save, tmp_path, copy):
     (earlier := save("earlier", "private.csv")).chmod(0o600)
     (tmp_path / "link.csv").symlink_to(earlier)
     copy(save(TEXT), tmp_path / "link.csv")

@@ -114,7 +114,7 @@ def _changes(original: Any, cells: Any) -> Any:
     import pyarrow.compute as pc
 
     from ellipsa.tables.arrow import holds, plain
-    from ellipsa.tables.frames import column_cells
+    from ellipsa.tables.series import column_cells
 
     before, after = plain(column_cells(original)), plain(cells)
     if after.equals(before) or pa.types.is_nested(after.type):

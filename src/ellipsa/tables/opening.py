@@ -99,7 +99,7 @@ def _open_array(table: Any, request: Request) -> Rows:
 
         return open_array_cells(source, values, mask, request)
     rows = ArrayRows.beside(values, like or Schema.of_numbers(width), read_sides(request, len(values)))
-    rows.mask, rows.library = mask, Library(source=source)
+    rows.mask, rows.library, rows.keep_strays = mask, Library(source=source), request.keep_strays
     return rows
 
 

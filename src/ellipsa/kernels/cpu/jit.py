@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar, cast
 
 import numba
-from numba import types
+from llvmlite import binding
+from numba import config, types
+from numba.core.errors import NumbaError
 
 from ellipsa.arrays import Floats, Integers
 
@@ -29,6 +31,8 @@ Out1: TypeAlias = Annotated[Floats, types.Array(types.float64, 1, "C")]
 Out2: TypeAlias = Annotated[Floats, types.Array(types.float64, 2, "C")]
 Out3: TypeAlias = Annotated[Floats, types.Array(types.float64, 3, "C")]
 OutIndex1: TypeAlias = Annotated[Integers, types.Array(types.int64, 1, "C")]
+
+CPU_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 # Full fastmath would delete the NaN checks that mark missing cells.
@@ -75,13 +79,27 @@ def _compile(function: Any) -> Any:
         for parameter in inspect.signature(function).parameters.values()
     )
     # Numba names its cache file after the function, and by itself notices edits to that function's file alone.
-    function.__qualname__ += "_" + _source_digest(function.__module__)
+    # Machines that share a folder must not share an index either, or one may load the code that another wrote.
+    digest = hashlib.sha256(f"{_source_digest(function.__module__)} {CPU_FEATURES}".encode())
+    function.__qualname__ += "_" + digest.hexdigest()[:12]
     try:
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no cache folder is writable
+        dispatcher = _compile_cached(function, signature)
+    except (RuntimeError, OSError):  # no cache folder is writable, or its disk is full
         dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher.compile(signature)
+        dispatcher.compile(signature)
     dispatcher.disable_compile()
+    return dispatcher
+
+
+def _compile_cached(function: Any, signature: tuple[Any, ...]) -> Any:
+    dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    try:
+        dispatcher.compile(signature)
+    except NumbaError:
+        raise
+    except Exception:  # a damaged file makes pickle raise almost anything
+        dispatcher.recompile()  # empties the cache's index
+        dispatcher.compile(signature)
     return dispatcher
 
 

@@ -9,15 +9,16 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from ellipsa.kernels.cpu.jit import CPU_FEATURES
+
 Vector: TypeAlias = Any
 
-_features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-LANES = 8 if "+avx512f" in _features else 4
+LANES = 8 if "+avx512f" in CPU_FEATURES else 4
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(64), LANES)

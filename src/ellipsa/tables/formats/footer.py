@@ -77,7 +77,9 @@ class _Numbers:
         """For the sum and the mean of the rows above `start`, if the cell agrees: how often a data cell would."""
         above, value = self._above(start), self.values[row]
         total, count = before[0] + above.sum(), before[1] + len(above)
-        step, own_step = (10.0 ** -count_decimals(each, self.mark) for each in (self.bare[:start], self.bare[row:][:1]))
+        step, own_step = (
+            10.0 ** -count_decimals(each, self.mark).max() for each in (self.bare[:start], self.bare[row:][:1])
+        )
         # The cells may be shown rounded, and a long sum loses digits.
         slack = own_step / 2 + abs(value) * 1e-9
         targets = {"sum": (total, slack + (step < 1) * step * math.sqrt(count)), "mean": (total / count, slack)}

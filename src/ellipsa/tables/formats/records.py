@@ -89,7 +89,7 @@ def _mark_in_text(name: str, batches: Iterable[pa.Table], file: File) -> str:
     """The decimal mark of the numbers that were typed as text. True numbers beside them are spelled to match."""
     tally, example = Counter[str](), ""
     for cells in (plain(batch[name]) for batch in batches if name in batch.column_names):
-        found = survey(cells.field("text").filter(to_arrow(to_numpy(cells.field("type")) == TEXT)))
+        found = survey(cells.field("text").filter(to_arrow(to_numpy(cells.field("type")) == TEXT))).read()
         tally, example = tally + found.tally, example or found.examples.get(",?", "")
     if tally[",?"] and not (tally["."] or tally[","]):
         raise EllipsaError(

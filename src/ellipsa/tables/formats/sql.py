@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ellipsa.errors import EllipsaError
 from ellipsa.progress import Reporter
+from ellipsa.tables.arrow import is_date
 from ellipsa.tables.database import Database
 from ellipsa.tables.file import EmptyTableError, File
 from ellipsa.tables.formats.records import BATCH_CELLS, BATCHES_AT_ONCE, open_records
@@ -51,7 +53,7 @@ def _sqlite_batches(cursor: sqlite3.Cursor, file: File, report: Reporter) -> Ite
 
 
 def open_postgres(given: File, report: Reporter) -> Source:
-    file, spool = _for_messages(given), Spool()
+    file, spool, endless = _for_messages(given), Spool(), set[int]()
     try:
         from adbc_driver_postgresql import StatementOptions, dbapi
     except ImportError:
@@ -69,9 +71,13 @@ def open_postgres(given: File, report: Reporter) -> Source:
             stored = cursor.adbc_execute_schema(f"SELECT * FROM {query}")
             require_distinct(stored.names, f"The result from {file.path}", "Name them apart with AS")
             cursor.adbc_statement.set_options(**{StatementOptions.BATCH_SIZE_HINT_BYTES.value: str(_BATCH_BYTES)})
-            cursor.execute(f"SELECT {', '.join(map(_selected, stored))} FROM {query}")
+            # Arrow has no infinite dates, so these come apart, as text.
+            dated = [field.name for field in stored if is_date(field.type)]
+            apart = [f"CASE WHEN NOT isfinite({name}) THEN {name}::text END" for name in map(_quoted, dated)]
+            cursor.execute(f"SELECT {', '.join([*map(_selected, stored), *apart])} FROM {query}")
             for batch in cursor.fetch_record_batch():
-                spool.append(check_cell_sizes(pa.Table.from_arrays(batch.columns, stored.names), file.path))
+                spool.append(check_cell_sizes(pa.Table.from_arrays(batch.columns, stored.names + dated), file.path))
+                endless |= {at for at in range(len(stored), batch.num_columns) if batch[at].null_count < len(batch)}
                 report("Fetching", sum(spool.counts), None)
     except (dbapi.Error, pa.ArrowException, OSError) as error:
         raise _failure(file, str(error), passwords(given.path)) from None
@@ -79,9 +85,17 @@ def open_postgres(given: File, report: Reporter) -> Source:
         raise EmptyTableError(f"{file.path} gives no rows. Give a table with at least one row.")
     types = {field.name: "number" if _postgres_type(field) == "numeric" else "text" for field in stored}
     marks = {name: "." for name, kind in types.items() if kind == "number"}
-    loaders = [partial(spool.batch, index) for index in range(len(spool.counts))]
+
+    def load(index: int) -> pa.Table:
+        cells = spool.batch(index)
+        for position in endless:
+            own = stored.names.index(name := cells.column_names[position])
+            cells = cells.set_column(own, name, pc.coalesce(cells[position], cells[own].cast(pa.string())))
+        return cells.select(range(len(stored)))
+
+    loaders = [partial(load, index) for index in range(len(spool.counts))]
     origin = Origin(file=file, all_text=True, types=types, marks=marks)
-    return Source(spool.batch(0).schema, origin, loaders.__iter__, BATCHES_AT_ONCE, spool.n_bytes, counts=spool.counts)
+    return Source(load(0).schema, origin, loaders.__iter__, BATCHES_AT_ONCE, spool.n_bytes, counts=spool.counts)
 
 
 def _selected(field: pa.Field) -> str:
@@ -89,7 +103,7 @@ def _selected(field: pa.Field) -> str:
     name, kind = _quoted(field.name), _postgres_type(field)
     if kind == "money":
         return f"{name}::numeric::text"
-    if pa.types.is_date(field.type) or pa.types.is_timestamp(field.type):
+    if is_date(field.type):
         return f"CASE WHEN isfinite({name}) THEN {name} END"
     nested = pa.types.is_nested(field.type) or pa.types.is_interval(field.type)
     return f"{name}::text" if kind or nested or isinstance(field.type, pa.BaseExtensionType) else name
