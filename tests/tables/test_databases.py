@@ -17,7 +17,7 @@ from ellipsa.tables.formats import sql
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.urls import without_password
 
-PASSWORD = "s3c/r@t?x"
+PASSWORD = "hush_a/hush_b@hush_c?x"
 
 
 @pytest.fixture
@@ -158,7 +158,7 @@ def test_postgres_is_read_once_and_in_batches(server, streamed, monkeypatch):
 def test_postgres_is_only_read(server, options, message):
     with pytest.raises(el.EllipsaError, match=message) as caught:
         open_rows(el.Database(server, **options))
-    assert "s3c" not in str(caught.value)
+    assert "hush_" not in str(caught.value)
     assert open_rows(el.Database(server, table="orders")).n_rows == 3000
 
 
@@ -167,7 +167,7 @@ def test_no_message_report_or_model_has_the_password(server, tmp_path, monkeypat
     query = ["--query", "SELECT * FROM orders LIMIT 80", "--quiet"]
     assert main(["fit", server, "-o", "m.ellipsa", "--report", "fit.html", "--json", *query]) == 0
     assert main(["screen", server, f"--against={server}", "-o", "o.csv", "--report", "screen.html", *query]) == 0
-    assert main(["screen", server.replace("s3c", "s3cond"), *query]) == 2
+    assert main(["screen", server.replace("hush_a", "hush_wrong"), *query]) == 2
     assert main(["screen", server, server]) == 2
     assert main([server]) == 2
     assert main(["screen", server.replace("postgresql", "mysql")]) == 2
@@ -175,8 +175,4 @@ def test_no_message_report_or_model_has_the_password(server, tmp_path, monkeypat
     assert "password authentication failed" in err
     with zipfile.ZipFile("m.ellipsa") as model:
         kept = [*map(model.read, model.namelist()), *(path.read_bytes() for path in tmp_path.glob("*.html"))]
-    assert not any(
-        b"s3c" in text or b"t?x" in text
-        for text in [out.encode(), err.encode(), *kept]
-        if text.isascii() or b"<html" in text
-    )
+    assert not any(b"hush_" in text for text in [out.encode(), err.encode(), *kept])

@@ -39,7 +39,7 @@ load = openpyxl.load_workbook
 
 
 def test_merged_cells_show_their_value(workbook, cells_of):
-    rows = [["Sales"], ["region", "2024"], [None, "a", "b"], ["north", 1, 2], [None, 3], ["Abroad"], ["south", 5, 9]]
+    rows = [["Sales"], ["region", "units"], [None, "a", "b"], ["north", 1, 2], [None, 3], ["Abroad"], ["south", 5, 9]]
     path = workbook(rows, ["A1:C1", "A2:A3", "B2:C2", "A4:A5", "B5:C5", "A6:C6"])
     assert cells_of(path) == {"region": ["north", "north", "south"], "a": ["1", "3", "5"], "b": ["2", "3", "9"]}
     assert open_rows(path, mixed=True).layout.origin.where(2) == "sheet row 7"

@@ -136,7 +136,7 @@ class Job:
     def fit(self, rows: Rows) -> "TableModel":
         from ellipsa.table_model.fitting import table
 
-        return table(rows, rng=self.options.rng, progress=self.report)
+        return table(rows, history=False, rng=self.options.rng, progress=self.report)
 
     def stream(self, rows: Rows, compute: Callable[[Block], Result], stage: str) -> Iterator[Result]:
         """`rows.stream`, with progress."""

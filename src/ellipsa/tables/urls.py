@@ -6,7 +6,8 @@ from urllib.parse import quote, unquote
 _URL = re.compile(r"[A-Za-z][\w+.:-]+://")
 # People paste passwords that hold @ or / unescaped, so one runs to the last @, unless that is in a query parameter.
 _PASSWORD = re.compile(
-    r"(?P<user>://[^:/?]*:)(?!\d*(?:/[^@]*)?\?\w+=)(?P<first>.*)(?=@)|(?P<key>[?&;](?:\w*password|pwd)=)(?P<second>[^&]*)",
+    r"(?P<user>://[^:/?]*:)(?!\d*(?:/[^@]*)?\?\w+=)(?P<first>[^@]*(?:@(?:(?![?&]\w+=)[^@])*)*)(?=@)"
+    r"|(?P<key>[?&;](?:\w*password|pwd)=)(?P<second>[^&]*)",
     re.IGNORECASE | re.DOTALL,
 )
 

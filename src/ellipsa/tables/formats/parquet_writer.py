@@ -3,11 +3,12 @@
 import contextlib
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.threads import ordered_map
-from ellipsa.tables.arrow import is_text, plain
+from ellipsa.tables.arrow import is_text, plain, to_numpy
 from ellipsa.tables.columns.labels import means_missing
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.reading import Reading
@@ -30,6 +31,7 @@ class ParquetWriter(TableWriter):
         # A file has one type for a column, which only the last row settles, so rows of text wait.
         self._waiting = Spool()
         self._types: dict[int, tuple[Reading, pa.DataType]] | None = None
+        self._long: set[str] = set()  # columns with whole numbers that a float would round
 
     def _write_rows(self, batch: Batch) -> None:
         if self._types is None:
@@ -57,7 +59,10 @@ class ParquetWriter(TableWriter):
             return None
         if typed.null_count > text.null_count and not means_missing(text.filter(typed.is_null()), reading.na).all():
             return None
-        return max(kind, typed.type, key=lambda each: _NARROW_FIRST.index(each) if each in _NARROW_FIRST else 1)
+        if pa.types.is_integer(typed.type) and np.abs(to_numpy(typed, 0).astype(float)).max() >= 2**53:
+            self._long.add(reading.name)
+        kind = max(kind, typed.type, key=lambda each: _NARROW_FIRST.index(each) if each in _NARROW_FIRST else 1)
+        return None if pa.types.is_floating(kind) and reading.name in self._long else kind
 
     def _typed(self, cells: pa.Table) -> pa.Table:
         columns = cells.columns

@@ -1,5 +1,6 @@
 """Text from a table as numbers, dates and booleans for a format that has types, wherever that loses nothing."""
 
+import contextlib
 from decimal import Decimal
 
 import numpy as np
@@ -38,6 +39,9 @@ def retyped(text: pa.Array, reading: Reading | None, origin: Origin, checked: bo
     if stored == "date" or isinstance(reading.spelling, DateSpelling):
         return _dates(text, reading)
     if stored == "number":
+        if pc.all(pc.match_substring_regex(text, r"^-?\d+$")).as_py():
+            with contextlib.suppress(pa.ArrowInvalid):  # beyond 64 bits
+                return text.cast(pa.int64())
         return _numbers(
             text, NumberSpelling(origin.marks[reading.name]).read(text), origin.marks[reading.name], checked
         )

@@ -24,6 +24,7 @@ from ellipsa.tables.schema import listing
 from ellipsa.tables.urls import passwords, with_password_escaped
 
 _BATCH_BYTES = 2**22
+_TYPE_NAME = b"ADBC:postgresql:typname"
 _POSTGRES_TABLES = """
     SELECT table_schema::text, table_name::text, table_schema = ANY (current_schemas(false))
     FROM information_schema.tables WHERE table_schema NOT IN ('pg_catalog', 'information_schema')
@@ -70,6 +71,7 @@ def open_postgres(given: File, report: Reporter) -> Source:
             query = f"(\n{_query(given, tables)}\n) AS given"
             stored = cursor.adbc_execute_schema(f"SELECT * FROM {query}")
             require_distinct(stored.names, f"The result from {file.path}", "Name them apart with AS")
+            stored = _with_money(cursor, stored, query)
             cursor.adbc_statement.set_options(**{StatementOptions.BATCH_SIZE_HINT_BYTES.value: str(_BATCH_BYTES)})
             # Arrow has no infinite dates, so these come apart, as text.
             dated = [field.name for field in stored if is_date(field.type)]
@@ -83,7 +85,7 @@ def open_postgres(given: File, report: Reporter) -> Source:
         raise _failure(file, str(error), passwords(given.path)) from None
     if not sum(spool.counts):
         raise EmptyTableError(f"{file.path} gives no rows. Give a table with at least one row.")
-    types = {field.name: "number" if _postgres_type(field) == "numeric" else "text" for field in stored}
+    types = {field.name: "number" if _postgres_type(field) in ("numeric", "money") else "text" for field in stored}
     marks = {name: "." for name, kind in types.items() if kind == "number"}
 
     def load(index: int) -> pa.Table:
@@ -98,6 +100,14 @@ def open_postgres(given: File, report: Reporter) -> Source:
     return Source(load(0).schema, origin, loaders.__iter__, BATCHES_AT_ONCE, spool.n_bytes, counts=spool.counts)
 
 
+def _with_money(cursor: Any, stored: pa.Schema, query: str) -> pa.Schema:
+    """The driver gives money as plain integers, in cents. With a limit of 0 the server names types and runs nothing."""
+    types = ", ".join(f"pg_typeof(nil.{_quoted(name)})::text" for name in stored.names)
+    cursor.execute(f"SELECT {types} FROM (SELECT * FROM {query} LIMIT 0) AS nil RIGHT JOIN (SELECT) AS one ON true")
+    pairs = zip(stored, cursor.fetchall()[0], strict=True)
+    return pa.schema([field.with_metadata({_TYPE_NAME: kind}) if kind == "money" else field for field, kind in pairs])
+
+
 def _selected(field: pa.Field) -> str:
     """The driver gives the types that Arrow lacks as raw bytes, so the server spells these."""
     name, kind = _quoted(field.name), _postgres_type(field)
@@ -110,7 +120,7 @@ def _selected(field: pa.Field) -> str:
 
 
 def _postgres_type(field: pa.Field) -> str:
-    return (field.metadata or {}).get(b"ADBC:postgresql:typname", b"").decode()
+    return (field.metadata or {}).get(_TYPE_NAME, b"").decode()
 
 
 def _query(given: File, tables: dict[str, str]) -> str:
