@@ -94,6 +94,8 @@ class Plan:
         return "classes" if kind == "category" or listed else "target"
 
     def _match(self, like: Schema, free: list[int]) -> list[int | None]:
+        if not like.columns:
+            return []  # only the cells are wanted
         names = self.names
         if not (like.named and self.origin.named):
             if len(free) == len(like.columns):
