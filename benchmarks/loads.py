@@ -41,7 +41,10 @@ def simulated_feed(seed, n_loads=PAST + NEXT):
     size, weekend, growth = rng.choice([80, 400, 2000]), rng.choice([0.15, 0.5, 1]), rng.choice([0, 0.01, 0.03])
     prices, level, first, loads = rng.lognormal(3, 0.8, 300), 0.0, 1000, []
     for index, day in enumerate(pd.date_range("2024-01-15", periods=n_loads) + pd.Timedelta(days=seed)):
-        n = rng.poisson(size * (weekend if day.day_of_week > 4 else 1) * np.exp(growth * index + rng.normal(0, 0.1))) + 5
+        n = (
+            rng.poisson(size * (weekend if day.day_of_week > 4 else 1) * np.exp(growth * index + rng.normal(0, 0.1)))
+            + 5
+        )
         level += rng.normal(0, 0.02)
         product, quantity = rng.integers(0, min(300, 200 + 3 * index), n), 1 + rng.poisson(2, n)
         price = np.round(prices[product] * np.exp(level), 2)

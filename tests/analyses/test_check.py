@@ -108,7 +108,8 @@ def test_one_table_is_split_by_its_dates():
     assert el.check(LOAD, reference).passed and el.check(pd.concat(FEED[20:27]), reference).passed
     assert list(el.check(LOAD.assign(price=LOAD.price * 3), reference).problems.column) == ["price"]
     # A second sample of the same dates is not a stale load.
-    assert el.check(reference.iloc[::3], reference.drop(index=range(0, 9000, 3), errors="ignore")).notes
+    again = el.check(reference.iloc[::2], reference.iloc[1::2])
+    assert again.passed and "the same dates" in again.notes[0]
 
 
 def test_without_a_history_only_gross_faults_fail():

@@ -14,7 +14,7 @@ from ellipsa.arrays import ColumnKey, Integers, TableLike
 from ellipsa.display import Listing, printable, summary_html
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.progress import Progress, Reporter, reporting, silent
-from ellipsa.table_model.loads.fitting import ONLY_GROSS, fit_history
+from ellipsa.table_model.loads.fitting import fit_history
 from ellipsa.table_model.loads.history import History, Judgement
 from ellipsa.table_model.loads.measures import Estimate, Key
 from ellipsa.table_model.loads.problems import Problem, changed_columns, problems_of, retyped_columns
@@ -179,7 +179,7 @@ def check_load(
     problems += [*retyped, *(each for each in unusual if all(each.column != other.column for other in retyped))]
     problems += read.broken_rules(rules, rows) if rules else []
     p_value = min([float(np.nanmin(judgement.p_values)), *(each.p_value for each in problems)])
-    notes = (ONLY_GROSS,) * history.is_short
+    notes = history.notes[:1] * history.is_short
     evidence = Evidence(history, load, found, judgement)
     return Check(not problems, p_value, rows.n_rows, notes, problems, rows.library, model, evidence)
 
@@ -244,4 +244,4 @@ def stacked_history(tables: Sequence[TableLike], **choices: Any) -> History:
     except pa.ArrowException as error:
         raise EllipsaError(f"The past loads do not fit together: {error}. Give each the same types.") from None
     history = fit_history(open_rows(stacked, mixed=True, keep_strays=True, **choices), _LOAD)
-    return history._replace(notes=history.notes[1:])
+    return history if history.is_short else history._replace(notes=history.notes[1:])

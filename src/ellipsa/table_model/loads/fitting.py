@@ -30,7 +30,7 @@ from ellipsa.table_model.rules.cells import Cells
 from ellipsa.table_model.rules.ruleset import cells_of
 from ellipsa.tables.rows import Block, Rows
 
-ONLY_GROSS = (
+_ONLY_GROSS = (
     f"With fewer than {FEWEST_LOADS} past loads to learn from, a check sees only gross faults. Fit to a folder with a "
     "file for each load, or name the column that tells them apart with --batch."
 )
@@ -55,7 +55,7 @@ class _Gathered:
 
 
 def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = silent) -> History:
-    """It takes one pass, and keeps the last 120 loads."""
+    """It takes one pass, and keeps the last 60 loads."""
     report("Measuring the loads", 0, None)
     layout = rows.layout
     readings = [each for each in layout.readings if each.role not in ("ignored", "weights")]
@@ -82,7 +82,10 @@ def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = s
         raise EllipsaError(f"Column {batches.column} is empty, so it cannot tell the loads apart.")
     unchecked = tuple(each.name for each in layout.readings if each.name not in own)
     fit = functools.partial(_fit, profiles, unchecked, gathered)
-    whole = fit({"the reference": gathered.whole}, None, None) if batches.guessed else None
+    whole = None
+    if batches.guessed:
+        note = f"The load spans the same dates of {batches.column} as the reference, so only gross faults are seen."
+        whole = fit({"the reference": gathered.whole}, None, None)._replace(notes=(note,))
     history, doubted = _without_broken_loads(fit(_without_partial_ends(loads, batches), batches.column, whole))
     return history._replace(notes=(_described(history, batches), *doubted))
 
@@ -164,6 +167,6 @@ def _without_broken_loads(history: History) -> tuple[History, list[str]]:
 def _described(history: History, batches: Batches) -> str:
     n = len(history.names)
     if history.is_short:
-        return ONLY_GROSS
+        return _ONLY_GROSS
     unit = f"{batches.period or 'value'} of {batches.column}" if batches.column else "file"
     return f"Each {unit} is taken as one past load: {n}, from {history.names[0]} to {history.names[-1]}."

@@ -21,9 +21,8 @@ from ellipsa.values import Frozen
 
 # How many times the usual floor a statistic is given where its variation between loads could not be learnt.
 _BLIND = 3.0
-_FULL = np.pi / 2
-# The part in the chance of a false alarm of a share that is 100% for the first time, which few normal loads come to.
-_TOTAL_PART = 0.2
+# The part in the chance of a false alarm of a share that is at its extreme for the first time. Few normal loads are.
+_EXTREME_PART = 0.2
 
 
 class Judgement(NamedTuple):
@@ -36,7 +35,7 @@ class Judgement(NamedTuple):
 
 
 class History(Frozen):
-    """Up to 120 past loads, without their rows."""
+    """Up to 60 past loads, without their rows."""
 
     profiles: tuple[Profile, ...]
     unchecked: tuple[str, ...]
@@ -172,8 +171,8 @@ class History(Frozen):
         below, above = predicted.tails(values)
         tails = np.choose([each.side + 1 for each in measures], [below, 2 * np.minimum(below, above), above])
         parts = np.array([each.weight for each in measures]) / sum(MEASURES[key.measure].weight for key in self.keys)
-        total = np.array([each.total for each in measures]) & (values == _FULL) & ~np.any(past == _FULL, axis=0)
-        return Judgement(values, predicted.expected, np.minimum(1, tails / np.where(total, _TOTAL_PART, parts)))
+        extreme = (values == [each.extreme for each in measures]) & ~np.any(past == values, axis=0)
+        return Judgement(values, predicted.expected, np.minimum(1, tails / np.where(extreme, _EXTREME_PART, parts)))
 
     @cached_property
     def _sampling(self) -> Floats:

@@ -15,6 +15,8 @@ from ellipsa.table_model.loads.sample import Load, quantiles
 from ellipsa.table_model.rules.cells import among
 from ellipsa.tables.arrow import to_numpy
 
+_ALL = np.pi / 2
+
 
 class Measure(NamedTuple):
     title: str
@@ -27,23 +29,23 @@ class Measure(NamedTuple):
     """1 if only a rise is a fault, and -1 if only a fall is."""
     weight: float = 1.0
     """Its part in the chance of a false alarm. Every feed can lose rows, and few lose only their minus signs."""
-    total: bool = False
-    """Whether it is a common fault for this share to be 100%."""
+    extreme: float = np.nan
+    """The end of its scale that common faults drive it to, as an empty column does."""
 
 
 # In the order in which they explain a fault: a column's first that fails is the one reported.
 MEASURES = {
     "rows": Measure("rows", 0.06, share=False, weight=30),
-    "duplicates": Measure("rows that have a copy", 0.04, side=1, weight=5, total=True),
+    "duplicates": Measure("rows that have a copy", 0.04, side=1, weight=5, extreme=_ALL),
     "seen": Measure("rows seen in an earlier load", 0.03, side=1, weight=5),
-    "strays": Measure("unreadable cells", 0.03, side=1, total=True),
-    "gaps": Measure("empty cells", 0.03, side=1, weight=2, total=True),
+    "strays": Measure("unreadable cells", 0.03, side=1, extreme=_ALL),
+    "gaps": Measure("empty cells", 0.03, side=1, weight=2, extreme=_ALL),
     "calendar": Measure("cells that contradict the date", 0.06, side=1),
-    "zeros": Measure("zeros", 0.04, side=1, total=True),
+    "zeros": Measure("zeros", 0.04, side=1, extreme=_ALL),
     "negatives": Measure("negative values", 0.04),
     "nonzeros": Measure("values other than zero", 0.15, side=1, weight=0.5),
-    "new labels": Measure("new labels", 0.04, side=1, weight=2, total=True),
-    "new shapes": Measure("cells written in a new way", 0.04, side=1, total=True),
+    "new labels": Measure("new labels", 0.04, side=1, weight=2, extreme=_ALL),
+    "new shapes": Measure("cells written in a new way", 0.04, side=1, extreme=_ALL),
     "old labels": Measure("labels seen in an earlier load", 0.1, side=1),
     "commonest": Measure("cells with the commonest value", 0.06, side=1),
     "far": Measure("values far from the rest", 0.04, side=1),
@@ -52,7 +54,7 @@ MEASURES = {
     "spread": Measure("spread", 0.1, share=False),
     "whole": Measure("whole numbers", 0.06),
     "length": Measure("length", 0.03, share=False, side=-1),
-    "label": Measure("share", 0.06, weight=0.5),
+    "label": Measure("share", 0.06, weight=0.5, extreme=0),
     "span": Measure("time covered", 0.08, share=False),
     "hour": Measure("time of day", 0.02, share=False),
     "relation": Measure("misfit to the other columns", 0.12, share=False, side=1, weight=2),
@@ -111,7 +113,7 @@ def _of_column(profile: Profile, load: Load, memory: Memory, clock: str | None, 
     if profile.role in ("calendar", "free") or not filled.any():
         return
     unlisted = ~among(cells.text(name), allowed) if allowed else True
-    if (shapes := shape_hashes(profile, cells)) is not None:
+    if (shapes := shape_hashes(cells, name)) is not None:
         if name in memory.shapes:
             yield Key("new shapes", name), _share(~np.isin(shapes, memory.shapes[name]) & unlisted, filled)
         elif not memory.sketches:

@@ -10,11 +10,11 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import require
 from ellipsa.table_model.loads.profile import Profile
 from ellipsa.table_model.loads.sample import Load
-from ellipsa.table_model.rules.cells import Cells, text_hashes
+from ellipsa.table_model.rules.cells import Cells, remembered, text_hashes
 from ellipsa.tables.arrow import is_text, value_type
 from ellipsa.values import Frozen
 
-MOST_LOADS = 120
+MOST_LOADS = 60
 _MOST_LABELS = 2**15
 _SKETCHED_ROWS = 256
 _RUNS = (("[A-Z]+", "A"), ("[a-z]+", "a"), ("[0-9]+", "9"), (r"[^\x00-\x7f]+", "é"))
@@ -33,7 +33,7 @@ class Memory(Frozen):
         for each in profiles:
             if each.name in load.sums and each.kind == "text":
                 labels[each.name] = _recent(load.cells.hashes(each.name), labels.get(each.name))
-            if each.name in load.sums and (found := shape_hashes(each, load.cells)) is not None:
+            if each.name in load.sums and (found := shape_hashes(load.cells, each.name)) is not None:
                 shapes[each.name] = _recent(found, shapes.get(each.name))
         return Memory(labels, shapes, (*self.sketches, load.keys[:_SKETCHED_ROWS].copy())[-MOST_LOADS:])
 
@@ -47,11 +47,12 @@ class Memory(Frozen):
         require(all(each.ndim == 1 for each in arrays), "the hashes of past loads are not lists")
 
 
-def shape_hashes(profile: Profile, cells: Cells) -> Integers | None:
+@remembered
+def shape_hashes(cells: Cells, name: str) -> Integers | None:
     """Of texts and written dates, with each run of letters or digits as one sign: AB-123 is A-9."""
-    if profile.kind == "number" or not is_text(value_type(cells.table[profile.name].type)):
+    if cells.kind(name) == "number" or not is_text(value_type(cells.table[name].type)):
         return None
-    distinct = cells.text(profile.name).dictionary_encode()
+    distinct = cells.text(name).dictionary_encode()
     shapes: pa.Array = distinct.dictionary
     for run, sign in _RUNS:
         shapes = pc.replace_substring_regex(shapes, run, sign)

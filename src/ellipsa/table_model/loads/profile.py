@@ -13,7 +13,7 @@ from ellipsa.arrays import Booleans, Floats
 from ellipsa.consistency import require
 from ellipsa.table_model.loads.calendar import PARTS, agreeing
 from ellipsa.table_model.loads.sample import Load, quantiles
-from ellipsa.table_model.rules.cells import Cells, among, present, spelling_type
+from ellipsa.table_model.rules.cells import Cells, label_hashes, present, spelling_type
 from ellipsa.tables.arrow import is_date, is_text, to_numpy, value_type
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.schema import Column
@@ -245,6 +245,5 @@ def _common_labels(pooled: Load, name: str) -> tuple[str, ...]:
 
 def indicators(profile: Profile, cells: Cells) -> Floats:
     """(labels, n): 1 where a row has that common label, 0 where it has another, and NaN for a gap."""
-    text = cells.text(profile.name)
-    found = np.array([among(text, [label]) for label in profile.labels], np.float64).reshape(-1, len(cells))
-    return np.where(present(text), found, np.nan)
+    hashes = cells.hashes(profile.name)
+    return np.where(hashes == 0, np.nan, label_hashes(profile.labels)[:, None] == hashes)

@@ -111,7 +111,7 @@ def _examples(history: History, key: Key, profile: Profile, load: Load) -> dict[
     elif key.measure == "new labels":
         odd &= ~np.isin(cells.hashes(name), memory.labels.get(name, []))
     elif key.measure == "new shapes":
-        odd &= ~np.isin(np.asarray(shape_hashes(profile, cells)), memory.shapes.get(name, []))
+        odd &= ~np.isin(np.asarray(shape_hashes(cells, name)), memory.shapes.get(name, []))
     elif key.measure == "far":
         odd &= profile.far(profile.scores(measured(profile, cells, history.clock)), load.weights)
     texts, owners = np.unique(cells.written(name).filter(to_arrow(odd)).to_pylist(), return_inverse=True)

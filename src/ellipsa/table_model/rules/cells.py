@@ -1,7 +1,9 @@
 """The cells of a table by column name, as text, numbers or hashes, whatever types they came in."""
 
+import functools
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +19,27 @@ from ellipsa.tables.columns.times import TimeSpelling
 from ellipsa.tables.schema import Column
 from ellipsa.tables.states import state_codes
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def remembered(function: Function) -> Function:
+    """For a function of some `Cells`, whose results last as long as they do."""
+
+    @functools.wraps(function)
+    def call(cells: "Cells", *arguments: Any) -> Any:
+        if (key := (function, *arguments)) not in cells.known:
+            cells.known[key] = function(cells, *arguments)
+        return cells.known[key]
+
+    return cast(Function, call)
+
 
 class Cells:
     """A table, with the readings that are known of its columns."""
 
     def __init__(self, table: pa.Table, readings: Mapping[str, Reading]) -> None:
         self.table, self.readings = table, readings
-        self._texts: dict[tuple[str, ...], pa.Array] = {}
-        self._numbers: dict[tuple[str, str], Floats] = {}
+        self.known: dict[Any, Any] = {}
 
     def __len__(self) -> int:
         return len(self.table)
@@ -43,13 +58,9 @@ class Cells:
         except pa.ArrowException:  # lists, records and bytes
             return text_array([None if cell is None else str(cell) for cell in cells.to_pylist()])
 
-    def text(self, name: str, labels: Collection[str] = ()) -> pa.Array:
+    @remembered
+    def text(self, name: str, labels: tuple[str, ...] = ()) -> pa.Array:
         """The cells as `comparable` text, with null for a gap. None of `labels` means a gap."""
-        if (key := (name, *labels)) not in self._texts:
-            self._texts[key] = self._text(name, labels)
-        return self._texts[key]
-
-    def _text(self, name: str, labels: Collection[str]) -> pa.Array:
         distinct = self.written(name).dictionary_encode()
         reading = self.readings.get(name) or Reading(name, "ignored")
         levels = (level for level in (reading.column.levels if reading.column else ()) if isinstance(level, str))
@@ -59,13 +70,10 @@ class Cells:
         gaps = among(pc.utf8_lower(pc.utf8_trim_whitespace(texts)), words)
         return texts.take(to_arrow(np.arange(len(texts)), gaps)).take(distinct.indices)
 
+    @remembered
     def numbers(self, name: str, kind: str | None = None) -> Floats:
         """The cells as numbers or days, with NaN for a gap and for a cell of another kind."""
-        if (key := (name, kind or self.kind(name))) not in self._numbers:
-            self._numbers[key] = self._read(*key)
-        return self._numbers[key]
-
-    def _read(self, name: str, kind: str) -> Floats:
+        kind = kind or self.kind(name)
         if kind == "text":
             numbers = self.numbers(name, "number")
             return np.where(np.isnan(numbers), self.numbers(name, "date"), numbers)
@@ -79,6 +87,7 @@ class Cells:
         values = np.asarray(reading.encode(cells if typed else self.written(name))[0], np.float64)
         return np.where(np.isinf(values), np.nan, values)
 
+    @remembered
     def gaps(self, name: str) -> Booleans:
         """Where a cell is missing, or holds one of its column's states, such as 9999-12-31."""
         if self.kind(name) == "text":
@@ -89,6 +98,7 @@ class Cells:
             gaps |= state_codes(values) >= 0
         return gaps
 
+    @remembered
     def hashes(self, name: str) -> Integers:
         """The same for the same value, in any file and on any machine."""
         return text_hashes(self.text(name)) if self.kind(name) == "text" else number_hashes(self.numbers(name))
@@ -126,10 +136,14 @@ def text_hash(text: str) -> bytes:
     return hashlib.blake2b(text.encode(), digest_size=8).digest()
 
 
+def label_hashes(labels: Iterable[str]) -> Integers:
+    return np.frombuffer(b"".join(map(text_hash, labels)), "<i8")
+
+
 def text_hashes(text: pa.Array) -> Integers:
     """Zero for null."""
     distinct = text.dictionary_encode()
-    hashes = np.frombuffer(b"".join([*map(text_hash, distinct.dictionary.to_pylist()), bytes(8)]), "<i8")
+    hashes = np.append(label_hashes(distinct.dictionary.to_pylist()), 0)
     return hashes[to_numpy(distinct.indices, -1)]
 
 

@@ -144,7 +144,7 @@ class _Evaluator:
 
     def _same_text(self, column: ast.expr, other: ast.expr) -> Floats:
         if isinstance(other, ast.Constant):
-            label = comparable(text_array([str(other.value)])).to_pylist()
+            label = tuple(comparable(text_array([str(other.value)])).to_pylist())
             text = self.cells.text(self._name(column), label)
             return np.where(present(text), among(text, label), _OPEN)
         same = pc.equal(text := self._text(column), self._text(other).cast(text.type))

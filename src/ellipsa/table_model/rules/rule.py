@@ -102,7 +102,7 @@ class Lookup(Rule):
         return differs
 
     def suggestions(self, cells: Cells) -> pa.Array:
-        keys = cells.text(self.names[1], self.values)
+        keys = cells.text(self.names[1], tuple(self.values))
         found = pc.index_in(keys, text_array(list(self.values)).cast(keys.type))
         return text_array(list(self.values.values())).take(found)
 
