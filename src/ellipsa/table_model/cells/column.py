@@ -1,0 +1,41 @@
+"""One column of a model of cells: its own distribution, and the predictors that refine it."""
+
+from typing import Any, Self
+
+from ellipsa.consistency import require, typed
+from ellipsa.table_model.cells.contexts import EncodedRows
+from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.cells.predictors import PREDICTORS
+from ellipsa.table_model.cells.predictors.base import Conditional, Predictor
+from ellipsa.table_model.cells.texts import Texts
+
+_NAMES = {kind: name for name, kind in PREDICTORS.items()}
+
+
+class ColumnModel(Part):
+    name: str
+    style: str
+    """"number", "date", "time" (of day) or "text"."""
+    marginal: Numbers | Texts
+    predictors: tuple[Predictor, ...] = ()
+
+    @property
+    def inputs(self) -> set[int]:
+        return {at for predictor in self.predictors for at in predictor.inputs}
+
+    def given(self, column: int, rows: EncodedRows) -> Conditional:
+        """Its distribution in each of the rows, whose `column` it is."""
+        return Conditional(column, self.marginal, rows, self.predictors)
+
+    def state(self) -> dict[str, Any]:
+        predictors = tuple((_NAMES[type(each)], each.state()) for each in self.predictors)
+        return {"name": self.name, "style": self.style, "marginal": self.marginal.state(), "predictors": predictors}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        typed(state, name=str, style=str)
+        require(state["style"] in ("number", "date", "time", "text"), "a column is of no known style")
+        marginal = (Texts if state["style"] == "text" else Numbers).from_state(state["marginal"])
+        predictors = tuple(PREDICTORS[name].from_state(each) for name, each in state["predictors"])
+        return cls(state["name"], state["style"], marginal, predictors)

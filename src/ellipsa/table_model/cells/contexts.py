@@ -1,0 +1,99 @@
+"""Encoded rows, and the groups that they fall into by one or two of their cells."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.kernels.cpu.hashing import Index, factorize
+from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.cells.values import BLANK, UNSURE, Values
+
+if TYPE_CHECKING:
+    from ellipsa.table_model.cells.words import Words
+
+# Bins of normal scores from -3 to 3: fine enough to follow a curve, and still full in a few hundred rows.
+N_BINS, _BIN_WIDTH = 15, 0.4
+
+
+@dataclass(frozen=True)
+class EncodedRows:
+    written: tuple[Values, ...]
+    """For each column, a value per row."""
+    own: Booleans
+    """Whether each row is in the model's counts, and so has to be taken out of them."""
+    words: dict[int, "Words"]
+    """The texts of each column that has any."""
+    neighbours: dict[int, Floats] = field(default_factory=dict)
+    """For each column of a series, what the rows before and after in time say: see `Series.neighbours`."""
+
+    def __len__(self) -> int:
+        return len(self.own)
+
+    def subset(self, rows: Integers | slice, columns: set[int]) -> "EncodedRows":
+        """Some rows, of which only some columns will be looked at."""
+        return EncodedRows(
+            tuple(values.subset(rows) if at in columns else values for at, values in enumerate(self.written)),
+            self.own[rows],
+            {at: words._replace(positions=words.positions[rows]) for at, words in self.words.items() if at in columns},
+            {at: around[:, rows] for at, around in self.neighbours.items() if at in columns},
+        )
+
+    def without(self, hidden: Integers, order: tuple[int, ...]) -> "EncodedRows":
+        """With the cell in column `hidden[i]` of row i unknown. `order` has the columns that place a row in time."""
+        written = list(self.written)
+        for column in np.unique(hidden).tolist():
+            values, here = written[column], hidden == column
+            numbers, scores = np.where(here, np.nan, values.numbers), np.where(here, np.nan, values.scores)
+            written[column] = values._replace(
+                codes=np.where(here, UNSURE, values.codes), numbers=numbers, scores=scores
+            )
+        lost = np.isin(hidden, order)
+        neighbours = {at: np.where(lost, np.nan, around) for at, around in self.neighbours.items()}
+        return replace(self, written=tuple(written), neighbours=neighbours)
+
+    def levels(self, column: int, binned: bool) -> Integers:
+        """Each row's value, or bin of values, counted from 1. A blank is level 0, and what is not known is negative."""
+        values = self.written[column]
+        if not binned:
+            return values.codes + 1
+        bins = np.clip(values.scores / _BIN_WIDTH + (N_BINS / 2 + 1), 1, N_BINS)
+        return np.where(np.isnan(bins), (values.codes == BLANK) - 1, bins).astype(np.int64)
+
+
+class Grouping(Part):
+    """Rows grouped by their levels in one or two columns."""
+
+    columns: tuple[int, ...]
+    binned: tuple[bool, ...]
+    keys: Integers
+
+    SAVED: ClassVar = {"columns": tuple[int, ...], "binned": tuple[bool, ...], "keys": (Integers, "g")}
+
+    @classmethod
+    def of(cls, rows: EncodedRows, *contexts: tuple[int, bool]) -> tuple["Grouping", Integers]:
+        """The grouping by these columns, each binned or not, and the group of each row."""
+        columns, binned = zip(*contexts, strict=True)
+        keys = _keys(rows, columns, binned)
+        distinct, groups = factorize(np.append(-1, keys))
+        return cls(columns, binned, distinct[1:]), groups[1:] - 1
+
+    def groups(self, rows: EncodedRows) -> Integers:
+        """-1 where a row's levels are not known, or no fitted row had them."""
+        return self._index.find(_keys(rows, self.columns, self.binned))
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self.keys)
+
+
+def paired(first: Integers, second: Integers) -> Integers:
+    """One key for two codes, or -1 where either is negative."""
+    return np.where((first | second) < 0, -1, (first << 31) | second)
+
+
+def _keys(rows: EncodedRows, columns: tuple[int, ...], binned: tuple[bool, ...]) -> Integers:
+    first, *others = (rows.levels(*context) for context in zip(columns, binned, strict=True))
+    return paired(first, others[0]) if others else np.maximum(first, -1)

@@ -1,0 +1,148 @@
+"""The table of findings: a line for each suspect cell, and for each row that is a copy."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ellipsa.arrays import Floats
+from ellipsa.table_model.cells import reasons
+from ellipsa.table_model.cells.duplicates import Copies
+from ellipsa.table_model.cells.fitting import Examined
+from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.cells.predictors.base import Wording
+from ellipsa.table_model.cells.reading import Page
+from ellipsa.table_model.cells.slips import SLIPS
+from ellipsa.tables.arrow import text_array, to_arrow
+
+LEAST_PROBABILITY = 0.01
+# A suggestion is shown where it has this share of the probability that the cell is wrong.
+_STANDS_OUT = 0.3
+
+SCHEMA = pa.schema(
+    {
+        "row": pa.int64(),
+        "column": pa.string(),
+        "value": pa.string(),
+        "probability": pa.float64(),
+        "suggestion": pa.string(),
+        "suggestion_probability": pa.float64(),
+        "kind": pa.string(),
+        "reason": pa.string(),
+        "log_odds": pa.float64(),
+        "suggested_number": pa.float64(),
+        "evidence": pa.string(),
+        "given": pa.list_(pa.string()),
+    }
+)
+PUBLIC = tuple(SCHEMA.names[:8])
+_KINDS = list(dict.fromkeys(slip.kind for slip in SLIPS))
+_OF_KIND = np.array([[slip.kind == kind for kind in _KINDS] for slip in SLIPS], float)
+
+
+def cell_findings(examined: Examined, odds: Floats, shares: Floats) -> list[dict[str, Any]]:
+    """`odds` and `shares` are those of `Suspects.odds`."""
+    model, page, rows, order, suspects = examined
+    spell, names, ratios = model.speller(page), model.names, suspects.ratios
+
+    def shown(column: int, values: Floats) -> list[str]:
+        texts = spell(column, values)
+        return list(map(reasons.quoted, texts)) if model.columns[column].style == "text" else texts
+
+    rates, probabilities = model.rates[suspects.columns], odds / (1 + odds)
+    pointed = ratios.of_suggestion * rates
+    rights = pointed.sum(axis=1) / np.maximum((ratios.of_slips * rates).sum(axis=1), np.finfo(float).tiny)
+    # The slip that is named is the one that leads to the suggestion, where there is one.
+    kinds = (np.where(rights[:, None] >= _STANDS_OUT, pointed, shares) @ _OF_KIND).argmax(axis=1)
+    lines = []
+    reported = probabilities >= LEAST_PROBABILITY
+    for column in np.unique(suspects.columns[reported]).tolist():
+        own, mine = model.columns[column], np.flatnonzero(reported & (suspects.columns == column))
+        at, is_text = suspects.rows[mine], own.style == "text"
+        offered = (rights[mine] >= _STANDS_OUT) & (not getattr(own.marginal, "hashed", False))
+        suggested = np.where(offered, ratios.suggestions[mine], np.nan)
+        suggestions = np.full(len(mine), None, object)
+        suggestions[offered] = spell(column, suggested[offered])
+        part = rows.subset(at, {column, *own.inputs})
+        grounds = reasons.evidence(own, column, part, ratios.witnesses[mine], suggested, Wording(names, shown))
+        worded = np.isnan(part.written[column].numbers).tolist()
+        for i, (suspect, value) in enumerate(zip(mine.tolist(), page.as_written(column, order[at]), strict=True)):
+            suggestion, kind, (evidence, given, clause) = suggestions[i], _KINDS[kinds[suspect]], grounds[i]
+            if suggestion == value:
+                suggestion = None
+            meant = reasons.quoted(suggestion) if is_text and suggestion is not None else suggestion
+            lines.append(
+                {
+                    "row": page.block.start + order[at[i]],
+                    "column": own.name,
+                    "value": value,
+                    "probability": probabilities[suspect],
+                    "suggestion": suggestion,
+                    "suggestion_probability": np.nan
+                    if suggestion is None
+                    else probabilities[suspect] * min(rights[suspect], 1),
+                    "kind": kind,
+                    "reason": reasons.sentence(
+                        own.name, reasons.quoted(value) if worded[i] else value, meant, kind, clause
+                    ),
+                    "log_odds": np.log(odds[suspect]),
+                    "suggested_number": np.nan if is_text or suggestion is None else suggested[i],
+                    "evidence": evidence,
+                    "given": [names[each] for each in given],
+                }
+            )
+    return lines
+
+
+def copy_findings(model: CellModel, page: Page, copies: Copies) -> list[dict[str, Any]]:
+    """A reason counts back to the earlier row, which is the same whether rows are numbered from 0 or from 1."""
+    habits, lines = model.habits, []
+    for column, probability in zip([-1, *habits.identifiers.tolist()], [habits.rows, *habits.ids], strict=True):
+        mine = copies.columns == column
+        if probability < LEAST_PROBABILITY or not mine.any():
+            continue
+        rows, name = copies.rows[mine], None if column < 0 else model.columns[column].name
+        values = [None] * len(rows) if column < 0 else page.as_written(column, rows - page.block.start)
+        for row, value, distance in zip(rows.tolist(), values, (rows - copies.originals[mine]).tolist(), strict=True):
+            earlier = "the row above" if distance == 1 else f"the row {distance:,} above"
+            lines.append(
+                {
+                    "row": row,
+                    "column": name,
+                    "value": value,
+                    "probability": probability,
+                    "kind": "duplicate row" if value is None else "duplicate ID",
+                    "reason": f"The row is a copy of {earlier}"
+                    if value is None
+                    else f"{name} is {reasons.quoted(value)}, as in {earlier}: other values come once",
+                    "log_odds": np.log(probability / (1 - probability)),
+                    "evidence": "duplicate",
+                    "given": [],
+                }
+            )
+    return lines
+
+
+def as_table(lines: list[dict[str, Any]]) -> pa.Table:
+    """In the order of the rows."""
+    lines = sorted(lines, key=lambda line: (line["row"], -line["log_odds"]))
+    columns = []
+    for field in SCHEMA:
+        if field.type == pa.string():
+            columns.append(text_array([line.get(field.name) for line in lines]))
+        elif pa.types.is_list(field.type):
+            starts = np.cumsum([0, *(len(line[field.name]) for line in lines)]).astype(np.int32)
+            columns.append(
+                pa.ListArray.from_arrays(
+                    to_arrow(starts), text_array([each for line in lines for each in line[field.name]])
+                )
+            )
+        else:
+            columns.append(
+                to_arrow(
+                    np.array(
+                        [line.get(field.name, np.nan) for line in lines], np.int64 if field.name == "row" else float
+                    )
+                )
+            )
+    return pa.Table.from_arrays(columns, schema=SCHEMA)

@@ -1,0 +1,122 @@
+"""Fitting a model of cells to the rows of one block."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa import kernels
+from ellipsa.arrays import Floats, Integers
+from ellipsa.kernels.threads import one_blas_thread, ordered_map
+from ellipsa.progress import Reporter, silent
+from ellipsa.table_model.cells.column import ColumnModel
+from ellipsa.table_model.cells.contexts import EncodedRows
+from ellipsa.table_model.cells.doubts import fit_marginals
+from ellipsa.table_model.cells.duplicates import fit_habits
+from ellipsa.table_model.cells.encoding import encode
+from ellipsa.table_model.cells.examining import Suspects, rough_odds
+from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.predictors import FITS
+from ellipsa.table_model.cells.predictors.base import Search, Target
+from ellipsa.table_model.cells.predictors.series import fit_series
+from ellipsa.table_model.cells.rates import learnt_rates
+from ellipsa.table_model.cells.reading import Field, Page, Raw, fields_of
+from ellipsa.table_model.cells.sample import take_sample
+from ellipsa.table_model.cells.slips import SLIPS
+from ellipsa.table_model.cells.values import BLANK
+from ellipsa.table_model.sampling import choose_by_content
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.columns.split_dates import find_split_dates
+from ellipsa.tables.rows import Block, Rows
+
+_RATE_ROUNDS = 6
+# A column with fewer cells than this has no habits to judge a cell by.
+_FEWEST_CELLS = 5
+
+
+class Examined(NamedTuple):
+    """The rows of a block, with what a model makes of them."""
+
+    model: CellModel
+    page: Page
+    rows: EncodedRows
+    order: Integers
+    """The position in the block of each of `rows`."""
+    suspects: Suspects
+
+
+def fit_cells(rows: Rows, report: Reporter = silent) -> CellModel:
+    """From all the rows, or from a sample of a long table."""
+    return fit_block(take_sample(rows, report).block, rows.layout, report).model
+
+
+def fit_block(block: Block, layout: Layout, report: Reporter = silent) -> Examined:
+    named = fields_of(layout)
+    page = Page(block, list(named.values()))
+    with one_blas_thread():
+        read = [raw for raw in ordered_map(page.raw, range(len(named))) if raw is not None]
+        judged = [at for at, raw in enumerate(read) if _n_filled(raw) >= _FEWEST_CELLS] or [0]
+        names, fields = [list(named)[at] for at in judged], [list(named.values())[at] for at in judged]
+        raws = [read[at] for at in judged]
+        order = choose_by_content(np.column_stack([_sortable(raw) for raw in raws]), len(block.values))
+        raws = [raw.take(order) for raw in raws]
+        styles = [field.style if _n_filled(raw) else "text" for field, raw in zip(fields, raws, strict=True)]
+        marginals, words, typist, rates = fit_marginals(raws, styles, [field.reading.personal for field in fields])
+        rows = encode(marginals, raws, np.ones(len(order), bool), words)
+        series = fit_series(rows, marginals, _clocks(layout, block, fields, marginals))
+        rows = replace(rows, neighbours=series.neighbours(rows))
+        columns = tuple(map(ColumnModel, names, styles, marginals))
+        model = CellModel(columns, series, typist, fit_habits(raws, fields), tuple(slip.kind for slip in SLIPS), rates)
+        page = Page(block, fields)
+        model, odds = _with_predictors(model, page, rows, report)
+        suspects = model.examiner(page).suspects(rows, odds.__getitem__)
+    return Examined(with_rates(model, rows, suspects), page, rows, order, suspects)
+
+
+def with_rates(model: CellModel, rows: EncodedRows, suspects: Suspects) -> CellModel:
+    """With the rates of slips that these rows show."""
+    styles, rates = [column.style for column in model.columns], model.rates
+    n_cells = np.array([np.count_nonzero(values.codes != BLANK) for values in rows.written], float)
+    for _ in range(_RATE_ROUNDS):
+        odds, shares = suspects.odds(rates)
+        errors = np.zeros_like(rates)
+        np.add.at(errors, suspects.columns, shares * (odds / (1 + odds))[:, None])
+        rates = learnt_rates(styles, errors, n_cells)
+    return replace(model, rates=rates)
+
+
+def _with_predictors(
+    model: CellModel, page: Page, rows: EncodedRows, report: Reporter
+) -> tuple[CellModel, list[Floats]]:
+    """Also each column's rough odds, which the fit has at hand."""
+    search, examiner = Search(rows, [column.marginal for column in model.columns]), model.examiner(page)
+
+    def fit(at: int) -> tuple[ColumnModel, Floats]:
+        slipped = examiner.rough_chances(at, rows)
+        target = Target(at, search, model.series.inputs, slipped, float(model.rates[at].sum()))
+        for each in FITS if len(target.picks) else ():
+            each(target)
+        column = replace(model.columns[at], predictors=tuple(predictor for predictor, _ in target.steps))
+        return column, rough_odds(slipped, target.chances(target.written))
+
+    fitted = []
+    for each in ordered_map(fit, range(len(model.columns))):
+        fitted.append(each)
+        report("Learning the columns", len(fitted), len(model.columns))
+    return replace(model, columns=tuple(column for column, _ in fitted)), [odds for _, odds in fitted]
+
+
+def _clocks(layout: Layout, block: Block, fields: list[Field], marginals: list) -> list[tuple[int, ...]]:
+    at = {field.position: at for at, field in enumerate(fields) if isinstance(marginals[at], Numbers)}
+    dates = [(column,) for column in at.values() if fields[column].style == "date"]
+    split = find_split_dates(layout.schema, np.asarray(kernels.to_host(block.values[:1000])))
+    return dates + [tuple(at[part] for part in date.positions) for date in split if set(date.positions) <= at.keys()]
+
+
+def _n_filled(raw: Raw) -> int:
+    return int(np.count_nonzero(raw.positions >= 0 if raw.numbers is None else ~np.isnan(raw.numbers)))
+
+
+def _sortable(raw: Raw) -> Floats:
+    return np.where(raw.positions < 0, np.nan, raw.positions) if raw.numbers is None else raw.numbers

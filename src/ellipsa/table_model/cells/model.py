@@ -1,0 +1,80 @@
+"""A model of a table's cells: what each should hold given the rest of its row, and how often each slip happens."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from ellipsa.arrays import Booleans, Floats
+from ellipsa.consistency import require
+from ellipsa.table_model.cells.column import ColumnModel
+from ellipsa.table_model.cells.contexts import EncodedRows
+from ellipsa.table_model.cells.duplicates import Habits
+from ellipsa.table_model.cells.encoding import encode
+from ellipsa.table_model.cells.examining import Examiner
+from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.cells.predictors.series import Series
+from ellipsa.table_model.cells.reading import Page, fields_of
+from ellipsa.table_model.cells.slips import SLIPS
+from ellipsa.table_model.cells.slips.typist import Typist
+from ellipsa.table_model.cells.texts import Texts
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.rows import Block
+
+
+class CellModel(Part):
+    columns: tuple[ColumnModel, ...]
+    series: Series
+    typist: Typist
+    habits: Habits
+    slips: tuple[str, ...]
+    """The kind of slip that each column of `rates` is for."""
+    rates: Floats
+    """(columns, slips): the share of cells that each slip spoils."""
+
+    SAVED: ClassVar = {
+        "columns": tuple[ColumnModel, ...],
+        "series": Series,
+        "typist": Typist,
+        "habits": Habits,
+        "slips": tuple[str, ...],
+        "rates": (Floats, "cs"),
+    }
+
+    def check(self) -> None:
+        require(self.slips == tuple(slip.kind for slip in SLIPS), "its slips are not those of its format")
+        require(self.rates.shape == (len(self.columns), len(SLIPS)), "the rates of slips are misshapen")
+        used = [*self.series.inputs, *self.series.columns, *self.habits.identifiers.tolist()]
+        used += [at for column in self.columns for at in column.inputs]
+        require(all(0 <= at < len(self.columns) for at in used), "a predictor looks at a column that is not there")
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def page(self, block: Block, layout: Layout) -> Page:
+        fields = fields_of(layout)
+        return Page(block, [fields.get(name) for name in self.names])
+
+    def encode(self, page: Page, own: Booleans | None = None) -> EncodedRows:
+        """`own` marks the rows that were fitted. `columns[j].given(j, rows)` then predicts column j in each row."""
+        own = np.zeros(len(page.block.values), bool) if own is None else own
+        raws = [page.raw(at) for at in range(len(self.columns))]
+        rows = encode([column.marginal for column in self.columns], raws, own)
+        return replace(rows, neighbours=self.series.neighbours(rows))
+
+    def speller(self, page: Page) -> Callable[[int, Floats], list[str]]:
+        return partial(self._spelt, page)
+
+    def examiner(self, page: Page) -> Examiner:
+        return Examiner(self.columns, self.series.inputs, self.typist, self.rates, self.speller(page))
+
+    def _spelt(self, page: Page, column: int, values: Floats) -> list[str]:
+        marginal = self.columns[column].marginal
+        if not isinstance(marginal, Texts):
+            return page.spelt(column, values)
+        if marginal.hashed:
+            return ["another value"] * len(values)
+        return page.spelt(column, [marginal.texts[code] for code in values.astype(np.int64).tolist()])

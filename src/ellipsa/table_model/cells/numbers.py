@@ -1,0 +1,280 @@
+"""The distribution of one column of numbers: its repeated values, backed off to a smooth density for new ones."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import ndtri
+
+from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.consistency import require
+from ellipsa.kernels.cpu.copulas import coarsest_grids, interpolated_scores
+from ellipsa.kernels.cpu.hashing import Index
+from ellipsa.table_model.cells import tails
+from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.cells.values import BLANK, UNSEEN, UNSURE, Guesses, Values
+from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, discount, worth_keeping
+
+# The share of the values on each side that the tail's own model takes over: enough to hold most errors.
+_TAIL = 0.05
+# An empty stretch this wide, as a share of the range between the tails, is a gap between two populations.
+_GAP = 0.15
+_MOST_PIECES = 40
+# Powers of ten below a column's size that count as written digits. Any finer is taken for a computed number.
+_DIGITS = 11
+_CLOCK = np.array([1e-3, 1, 60, 3600, 86_400]) / 86_400
+# Negative numbers are a column's habit from this share on. Below it, zero is more and more likely a bound.
+_SIGNED = 0.01
+
+
+class Numbers(Part):
+    """Its distribution function maps numbers to normal scores, which run straight between knots."""
+
+    atoms: Floats
+    """The vocabulary, ascending."""
+    counts: Floats
+    """0 for an atom that is probably a slip."""
+    support: Floats
+    """For such an atom, the factor by which its recurring makes it likelier than a new value."""
+    spans: Floats
+    """(atoms, 3): the low end, middle and high end of each atom's scores."""
+    knots: Floats
+    ends: Floats
+    """(pieces, 2): the scores at which each piece between two knots starts and stops."""
+    others: Floats
+    """The share of each piece's density that is left without one of its values."""
+    grids: Floats
+    widths: Floats
+    """The stretch of the density that a number owns, by the coarsest of the `grids` on which it lies."""
+    step: float
+    """The finest grid in common use."""
+    n: float
+    discount: float
+    centre: float
+    spread: float
+    negative: float
+    """The factor on the chance of a new number below zero."""
+
+    SAVED: ClassVar = {
+        **dict.fromkeys(("atoms", "counts", "support"), (Floats, "a")),
+        "spans": (Floats, "a3"),
+        "knots": (Floats, "k"),
+        "ends": (Floats, "p2"),
+        "others": (Floats, "p"),
+        **dict.fromkeys(("grids", "widths"), (Floats, "g")),
+        **dict.fromkeys(("step", "n", "discount", "centre", "spread", "negative"), float),
+    }
+
+    def check(self) -> None:
+        require(len(self.knots) == len(self.ends) + 1 > 1 and len(self.grids), "a column's knots do not match")
+
+    def values(self, rows: Integers, numbers: Floats, own: Booleans | bool = False) -> Values:
+        """These numbers as values. One that is `own` was among those fitted."""
+        codes = self._index.find(number_keys(numbers)) if len(self.atoms) else np.full(len(numbers), -1)
+        known = codes >= 0
+        if known.all():
+            chances, scores = self._atom_chances[codes, np.asarray(own, np.int64)], self.spans[codes]
+            return Values(rows, self._trusted[codes], chances, numbers, scores[:, 1], scores[:, 0], scores[:, 2])
+        scores, chances, pieces = self._smooth(numbers)
+        chances *= np.where(own, self.others[pieces], 1)
+        low = high = scores
+        if known.any():
+            at = codes[known]
+            low, high = scores.copy(), scores.copy()
+            low[known], scores[known], high[known] = self.spans[at].T
+            chances[known] = self._atom_chances[at, np.broadcast_to(own, len(codes))[known].astype(np.int64)]
+            codes[known] = self._trusted[at]
+        codes[~known] = np.where(np.isnan(numbers[~known]), BLANK, UNSEEN)
+        return Values(rows, codes, chances, numbers, scores, low, high)
+
+    def guessed(self, guesses: Guesses) -> Values:
+        return self.values(*guesses)
+
+    def vocabulary(self, codes: Integers) -> Floats:
+        """Codes in the form of `Guesses`."""
+        return self.atoms[codes]
+
+    def at_scores(self, scores: Floats) -> Floats:
+        """The quantiles at these normal scores, on the column's grid."""
+        return self.snapped(np.interp(scores, self.ends.ravel(), np.repeat(self.knots, 2)[1:-1]))
+
+    def snapped(self, numbers: Floats) -> Floats:
+        return snapped(numbers, self.step)
+
+    def written_steps(self, numbers: Floats) -> Floats:
+        """The place of each number's last digit: the column's own, unless the number has more."""
+        return np.minimum(self.grids[coarsest_grids(numbers, self.grids)], self.step)
+
+    def arbitrary(self, numbers: Floats) -> Floats:
+        """The chance of each number as something put in that has little to do with the column."""
+        grids = coarsest_grids(numbers, self.grids)
+        widths = np.maximum(self.widths, np.minimum(self.grids, self.step) / 10)[grids]
+        return tails.broad_density(abs(numbers - self.centre) / (4 * self.spread)) * widths / (8 * self.spread)
+
+    def _smooth(self, numbers: Floats) -> tuple[Floats, Floats, Integers]:
+        scores, densities, pieces = interpolated_scores(numbers, self.knots, self.ends)
+        densities *= self.widths[coarsest_grids(numbers, self.grids)]
+        if self.negative < 1:
+            densities[numbers < 0] *= self.negative
+        return scores, densities, pieces
+
+    @cached_property
+    def as_new(self) -> Floats:
+        """The chance of each atom, had it not been seen."""
+        _, chances, pieces = self._smooth(self.atoms)
+        return chances * np.where(self.counts == 1, self.others[pieces], 1)
+
+    @cached_property
+    def _atom_chances(self) -> Floats:
+        """(atoms, 2): for a row that was not fitted, and for one that was."""
+        repeats = np.maximum(self.counts[:, None] - self.discount - np.arange(2), 0) / self.n
+        return np.minimum(repeats + (self.as_new * self.support)[:, None], 1)
+
+    @cached_property
+    def _trusted(self) -> Integers:
+        return np.where(self.counts > 0, np.arange(len(self.counts)), UNSURE)
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(number_keys(self.atoms))
+
+
+def number_keys(numbers: Floats) -> Integers:
+    """Equal for numbers that differ by a few roundings, as 0.3 and 0.1 + 0.2 do."""
+    return ((numbers + 0.0).view(np.int64) + 32) >> 6
+
+
+def snapped(numbers: Floats, steps: Floats | float) -> Floats:
+    """The nearest multiples. Dividing by a whole number gives the float that a decimal's text would be read as."""
+    per_unit = np.rint(1 / np.minimum(steps, 1))
+    return np.where(steps < 1, np.rint(numbers * per_unit) / per_unit, np.rint(numbers / steps) * steps) + 0.0
+
+
+def tally(numbers: Floats) -> tuple[Floats, Floats]:
+    """The distinct numbers, ascending, and their counts."""
+    ordered = np.sort(numbers[~np.isnan(numbers)])
+    keys = number_keys(ordered)
+    firsts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+    return ordered[firsts], np.diff(firsts, append=len(ordered)).astype(float)
+
+
+def fit_numbers(
+    distinct: Floats,
+    counts: Floats,
+    dated: bool,
+    error_rate: float,
+    support: Floats | None = None,
+    like: Numbers | None = None,
+) -> Numbers:
+    """From the distinct numbers and their counts. A count of 0 marks a slip, which has its `support`.
+
+    `like` lends its grids and spread, to differences from its own numbers.
+    """
+    kept = worth_keeping(counts) | (counts == 0)
+    atoms, atom_counts = distinct[kept], counts[kept]
+    support = np.ones(len(atoms)) if support is None else support[kept]
+    distinct, counts = distinct[counts > 0], counts[counts > 0]
+    n, weights = float(counts.sum()), np.sqrt(counts)
+    running = np.cumsum(weights)
+
+    def quantiles(shares: Floats | list[float]) -> Floats:
+        return distinct[np.minimum(running.searchsorted(np.asarray(shares) * running[-1]), len(distinct) - 1)]
+
+    # Even a short column keeps its last value out of the bulk, so that one error cannot vouch for itself.
+    tail = min(max(_TAIL, 1.5 / running[-1]), 0.3)
+    first, inner_first, centre, inner_last, last = quantiles([tail, tail + 0.15, 0.5, 0.85 - tail, 1 - tail]).tolist()
+    usual = like.spread if like else (abs(centre) or float(np.ptp(distinct)) or 1.0)
+    spread = (last - first) / 3 or (1.0 if dated and not like else usual / 4)
+    grids = like.grids if like else _CLOCK if dated else _decimal_grids(max(abs(first), abs(last), spread))
+    widths, step = _widths(distinct, weights, grids)
+    spread = max(spread, float(np.spacing(abs(centre))) * 2**12)
+
+    knots, masses = _bulk(distinct, counts, quantiles, first, last, spread)
+    others = 1 - np.minimum(1 / masses, 1 - UNSEEN_COUNT / len(masses) / masses)
+    for side, edge, inner in ((-1, knots[0], inner_first), (1, knots[-1], inner_last)):
+        beyond = side * (distinct - edge) > 0
+        scale = max(abs(edge - inner) / 1.4, spread / 8)
+        shares, weight = tails.fit_tail(abs(distinct[beyond] - edge) / scale, weights[beyond], 1 + error_rate * n / 4)
+        far, new = edge + side * scale * tails.STEPS[1:], (weight + UNSEEN_COUNT) * shares
+        knots, masses, others = (
+            np.concatenate([inside, outside] if side > 0 else [outside[::-1], inside])
+            for inside, outside in ((knots, far), (masses, new), (others, np.ones(len(new))))
+        )
+
+    cut = discount(counts)
+    knots, ends, others, spans = _scores(knots, masses, others, atoms, np.where(atom_counts > 1, atom_counts - cut, 0))
+    negative = 1.0 if dated or like or first < 0 else min(1.0, 0.01 + (counts[distinct < 0].sum() / n / _SIGNED) ** 2)
+    return Numbers(
+        atoms,
+        atom_counts,
+        support,
+        spans,
+        knots,
+        ends,
+        others,
+        grids,
+        widths,
+        step,
+        n,
+        cut,
+        centre,
+        spread,
+        float(negative),
+    )
+
+
+def _decimal_grids(size: float) -> Floats:
+    return 10.0 ** (math.floor(math.log10(size)) + np.arange(-_DIGITS, 1))
+
+
+def _widths(distinct: Floats, weights: Floats, grids: Floats) -> tuple[Floats, float]:
+    """People round: a round number stands for more of the density, by as much as such numbers are common."""
+    shares = np.bincount(coarsest_grids(distinct, grids), weights, len(grids))
+    shares /= shares.sum()
+    step = float(grids[np.argmax(np.cumsum(shares) > _TAIL)])
+    widths = (shares + UNSEEN_COUNT / len(grids) / weights.sum()) * grids
+    return np.where(grids > step, np.maximum.accumulate(widths), widths), step
+
+
+def _bulk(
+    distinct: Floats, counts: Floats, quantiles: Callable[[Floats], Floats], first: float, last: float, spread: float
+) -> tuple[Floats, Floats]:
+    """Knots between the tails, and how many new values each piece would get: as many as it has lone ones (Good-Turing)."""
+    inside = slice(distinct.searchsorted(first), distinct.searchsorted(last, "right"))
+    distinct, counts = distinct[inside], counts[inside]
+    n_pieces = min(_MOST_PIECES, int(math.sqrt(len(distinct)) / 1.5) + 1)
+    gaps = np.diff(distinct)
+    wide = np.flatnonzero(gaps > max(_GAP, 8 / len(distinct)) * (last - first))
+    rims = np.concatenate([distinct[wide] + gaps[wide] / 10, distinct[wide + 1] - gaps[wide] / 10])
+    cuts = quantiles(np.linspace(_TAIL, 1 - _TAIL, n_pieces + 1)[1:-1])
+    margin = spread / 64
+    knots = np.unique(np.concatenate([[first - margin, last + margin], cuts[(cuts > first) & (cuts < last)], rims]))
+    masses = np.bincount(knots.searchsorted(distinct, "right") - 1, 2.0 ** (1 - np.minimum(counts, 60)), len(knots) - 1)
+    return knots, masses + UNSEEN_COUNT / len(masses)
+
+
+def _scores(
+    knots: Floats, masses: Floats, others: Floats, atoms: Floats, atom_masses: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Knots that include the repeated atoms, the scores of their pieces, `others` for those, and the atoms' spans."""
+    repeated = (atom_masses > 0) & (atoms > knots[0]) & (atoms < knots[-1])
+    merged = np.unique(np.concatenate([knots, atoms[repeated]]))
+    pieces = knots.searchsorted(merged[:-1], "right") - 1
+    steps = np.zeros((len(pieces), 2))
+    at = merged.searchsorted(atoms[repeated])
+    steps[at, 0], steps[:, 1] = atom_masses[repeated], masses[pieces] * np.diff(merged) / np.diff(knots)[pieces]
+    steps = np.append(steps.ravel(), steps[-1, 1])
+    steps[0] = steps[1]
+    # Each half is summed from its own end, where the far tail would be lost beside 1.
+    below, above = np.cumsum(steps)[:-1] / steps.sum(), np.cumsum(steps[::-1])[-2::-1] / steps.sum()
+
+    def score(below: Floats, above: Floats) -> Floats:
+        return ndtri(np.maximum(np.minimum(below, above), np.finfo(float).tiny)) * np.where(below < above, 1, -1)
+
+    ends = score(below, above).reshape(-1, 2)
+    spans = np.repeat(interpolated_scores(atoms, merged, ends)[0][:, None], 3, axis=1)
+    middles = score((below[2 * at - 1] + below[2 * at]) / 2, (above[2 * at - 1] + above[2 * at]) / 2)
+    spans[repeated] = np.column_stack([ends[at - 1, 1], middles, ends[at, 0]])
+    return merged, ends, others[pieces], spans

@@ -1,0 +1,183 @@
+"""The values that other rows with the same key hold, backed off to earlier predictors (a Pitman-Yor process)."""
+
+import itertools
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.consistency import indices
+from ellipsa.kernels.cpu.hashing import Index, factorize
+from ellipsa.table_model.cells.contexts import Grouping, paired
+from ellipsa.table_model.cells.predictors.base import Conditional, Predictor, Target, Wording, listed
+from ellipsa.table_model.cells.values import BLANK, UNSEEN, Guesses, Values
+
+# Concentration, discount and weight: from a lookup with no exception to a faint liking for values seen before.
+_SETTINGS = np.array(
+    [
+        *((level, level, 1) for level in (0.0003, 0.002, 0.01, 0.04)),
+        *itertools.product((0.03, 0.3, 3), (0.15, 0.4, 0.75), (1,)),
+        *itertools.product((1, 10), (0.3, 0.75), (0.5, 0.15)),
+        (30, 0.5, 1),
+    ]
+)
+_MOST_KEYS = 4
+
+
+class Known(NamedTuple):
+    groups: Integers
+    own: Integers
+    sizes: Floats
+    """Of each row's group, without the row."""
+    kinds: Floats
+
+
+class Keys(Predictor):
+    grouping: Grouping
+    pairs: Integers
+    """Each group and code that came together."""
+    counts: Floats
+    sizes: Floats
+    kinds: Floats
+    """How many distinct values each group has."""
+    commonest: Integers
+    """(groups, 2): codes, or -1."""
+    reach: Floats
+    """(codes, 2): how many groups hold each value, and how many rows."""
+    concentration: float
+    discount: float
+    weight: float
+
+    EVIDENCE = "key"
+    SAVED: ClassVar = {
+        "grouping": Grouping,
+        "pairs": (Integers, "p"),
+        "counts": (Floats, "p"),
+        **dict.fromkeys(("sizes", "kinds"), (Floats, "g")),
+        "commonest": (Integers, "g2"),
+        "reach": (Floats, "v2"),
+        **dict.fromkeys(("concentration", "discount", "weight"), float),
+    }
+
+    def check(self) -> None:
+        indices({"groups": np.arange(len(self.grouping.keys))}, "groups", len(self.sizes) - 1)
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return self.grouping.columns
+
+    def prepare(self, earlier: Conditional) -> Known:
+        return self.known(self.grouping.groups(earlier.rows), earlier.counted)
+
+    def known(self, groups: Integers, own: Integers) -> Known:
+        counted = (own != BLANK) & (groups >= 0)
+        alone = counted & (self.together(groups, own) < 2)
+        return Known(groups, own, self.sizes[groups] - counted, self.kinds[groups] - alone)
+
+    def update(self, known: Known, values: Values, chances: Floats) -> Floats:
+        return _backed_off(
+            *self.evidence(known, values, chances), chances, self.concentration, self.discount, self.weight
+        )
+
+    def evidence(self, known: Known, values: Values, chances: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The other rows of its group that hold each value, all those rows, their distinct values, and the value's
+        chance as one that is new to the group.
+
+        That chance follows the number of groups that hold the value, not the number of rows (Kneser and Ney, 1995).
+        """
+        rows, sizes = values.rows, known.sizes[values.rows]
+        own = (known.own[rows] == values.codes) & (known.groups[rows] >= 0)
+        same = self.together(known.groups[rows], values.codes) - own
+        n_groups, n_rows = self.reach.take(np.maximum(values.codes, -1), axis=0, mode="wrap").T
+        spread = np.maximum(n_groups - (own & (same < 1)), 1) / np.maximum(n_rows - own, 1) * self._rows_a_pair
+        return (
+            same,
+            sizes,
+            known.kinds[rows],
+            chances + (sizes > 0) * (spread - 1) * np.minimum(chances, values.chances),
+        )
+
+    @cached_property
+    def _rows_a_pair(self) -> float:
+        return float(self.sizes.sum() / max(self.kinds.sum(), 1))
+
+    def together(self, groups: Integers, codes: Integers) -> Floats:
+        return np.append(self.counts, 0)[self._index.find(paired(groups, codes))]
+
+    def guesses(self, known: Known, earlier: Conditional) -> list[Guesses]:
+        commonest = self.commonest[known.groups]
+        rows, places = np.nonzero(commonest >= 0)
+        return [Guesses(rows, earlier.marginal.vocabulary(commonest[rows, places]))]
+
+    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[str]:
+        first, second = self.commonest[known.groups].T
+        usual = np.where(first == earlier.written.codes, second, first)
+        counts, texts = self.together(known.groups, usual), np.full(len(usual), "", object)
+        texts[usual >= 0] = wording.spell(earlier.column, earlier.marginal.vocabulary(usual[usual >= 0]))
+        same = self.evidence(known, earlier.written, earlier.written.chances)[0]
+        key = listed([wording.names[at] for at in self.inputs])
+        return [
+            f"the other row with this {key} has {text}"
+            if size == count == 1
+            else f"{'all' if count == size else f'{count:,.0f} of the'} {size:,.0f} other rows with this {key} have {text}"
+            if count > size / 2
+            else f"{f'only {n:,.0f}' if n > 0 else 'none'} of the {size:,.0f} other rows with this {key} {'have' if n > 1 else 'has'} it"
+            for count, size, text, n in zip(counts, known.sizes, texts, same, strict=True)
+        ]
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self.pairs)
+
+
+def fit(target: Target) -> None:
+    """The weakest key comes first, so that a stronger one has the last word where it has rows to go by."""
+    contexts = [context for context, gain in target.telling_contexts if not context[1] and gain > 0.01][:_MOST_KEYS]
+    choices = [(context,) for context in reversed(contexts)] + [tuple(contexts[:2])] * (len(contexts) > 1)
+    for choice in choices:
+        grouping, groups = Grouping.of(target.rows, *choice)
+        keys = count_keys(grouping, groups, target.counted)
+        known = keys.known(groups, target.counted)
+        chances = _backed_off(
+            *keys.evidence(known, target.sample, target.current), target.current, *_SETTINGS.T[:, :, None]
+        )
+        # Jeffreys' prior keeps a few groups without exception from proving that there can be none.
+        best = np.argmax(target.gains(chances) + 0.5 * np.log(np.minimum(_SETTINGS[:, 0], 1)))
+        concentration, discount, weight = _SETTINGS[best].tolist()
+        target.offer(replace(keys, concentration=concentration, discount=discount, weight=weight), known)
+
+
+def count_keys(grouping: Grouping, groups: Integers, codes: Integers) -> Keys:
+    """The arrays by group have one more entry, for the rows that have no group."""
+    n_groups = len(grouping.keys) + 1
+    pairs, which = factorize(np.append(-1, paired(groups, codes)))
+    pairs, counts = pairs[1:], np.bincount(which)[1:].astype(float)
+    owners, held = pairs >> 31, pairs & (2**31 - 1)
+    lone = np.bincount(groups[(codes == UNSEEN) & (groups >= 0)], minlength=n_groups)
+    commonest, ranks = np.full((n_groups, 2), -1), (counts.astype(np.int64) << 31) | held
+    for place in range(2):
+        top = np.full(n_groups, -1)
+        np.maximum.at(top, owners, ranks)
+        commonest[:, place] = np.where(top < 0, -1, top & (2**31 - 1))
+        ranks = np.where(ranks == top[owners], -1, ranks)
+    sizes, kinds = np.bincount(owners, counts, n_groups) + lone, np.bincount(owners, minlength=n_groups) + lone
+    reach = np.column_stack([np.bincount(held, each, codes.max(initial=0) + 2) for each in (None, counts)]).astype(
+        float
+    )
+    return Keys(grouping, pairs, counts, sizes.astype(float), kinds.astype(float), commonest, reach, 1.0, 0.5, 1.0)
+
+
+def _backed_off(
+    same: Floats,
+    sizes: Floats,
+    kinds: Floats,
+    as_new: Floats,
+    chances: Floats,
+    concentration: Any,
+    discount: Any,
+    weight: Any,
+) -> Floats:
+    own = (np.maximum(same - discount, 0) + (concentration + discount * kinds) * as_new) / (sizes + concentration)
+    return chances + weight * (own - chances)

@@ -1,0 +1,152 @@
+"""The shares of a column's commonest values, scaled by each context in turn (one pass of proportional fitting).
+
+Factors multiply, so a value that any one context rules out stays ruled out.
+"""
+
+import itertools
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.consistency import require
+from ellipsa.kernels.cpu.counting import class_totals, reweighed
+from ellipsa.table_model.cells.contexts import Grouping
+from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.cells.predictors.base import Conditional, Predictor, Target, Wording, listed
+from ellipsa.table_model.cells.values import BLANK, Guesses, Values
+
+# A value gets a class of its own if it is among the commonest, and the classes must cover half of the cells.
+_MOST_CLASSES, _FEWEST_ROWS, _LEAST_SHARE = 15, 5, 0.004
+_MOST_CONTEXTS, _MOST_PAIRED = 10, 3
+# The count that is added to what a group holds and to what was expected of it.
+_STRENGTHS = (0.1, 0.5, 3.0)
+
+
+class Factor(Part):
+    grouping: Grouping
+    observed: Floats
+    expected: Floats
+    strength: float
+
+    SAVED: ClassVar = {
+        "grouping": Grouping,
+        **dict.fromkeys(("observed", "expected"), (Floats, "gc")),
+        "strength": float,
+    }
+
+    def applied(self, chances: Floats, groups: Integers, own: Integers) -> Floats:
+        return reweighed(chances, groups, own, self.observed, self.expected, self.strength)
+
+
+class Known(NamedTuple):
+    before: Floats
+    after: Floats
+    """(rows, classes). The last class is that of all other values."""
+
+
+class LogLinear(Predictor):
+    codes: Integers
+    """The value of each class."""
+    factors: tuple[Factor, ...]
+
+    EVIDENCE = "key"
+    SAVED: ClassVar = {"codes": (Integers, "c"), "factors": tuple[Factor, ...]}
+
+    def check(self) -> None:
+        for factor in self.factors:
+            require(factor.observed.shape == (len(factor.grouping.keys), len(self.codes) + 1), "a factor is misshapen")
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(at for factor in self.factors for at in factor.grouping.columns))
+
+    def prepare(self, earlier: Conditional) -> Known:
+        before = after = _class_chances(earlier, self.codes)
+        own = self.classes(earlier.counted)
+        for factor in self.factors:
+            after = factor.applied(after, factor.grouping.groups(earlier.rows), own)
+        return Known(before, after)
+
+    def classes(self, codes: Integers) -> Integers:
+        """-1 for a blank."""
+        table = np.full(self.codes.max() + 2, len(self.codes))
+        table[self.codes] = np.arange(len(self.codes))
+        return np.where(codes < 0, np.where(codes == BLANK, -1, len(self.codes)), table.take(codes, mode="clip"))
+
+    def update(self, known: Known, values: Values, chances: Floats) -> Floats:
+        at = values.rows * known.after.shape[1] + self.classes(values.codes)
+        return np.minimum(chances * known.after.take(at) / known.before.take(at), 1)
+
+    def guesses(self, known: Known, earlier: Conditional) -> list[Guesses]:
+        likeliest = self.codes[known.after[:, :-1].argmax(axis=1)]
+        return [Guesses(np.arange(len(likeliest)), earlier.marginal.vocabulary(likeliest))]
+
+    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[str]:
+        """By the context in which the written value is rarest."""
+        own, classes = self.classes(earlier.counted), self.classes(earlier.written.codes)
+        groups = [factor.grouping.groups(earlier.rows) for factor in self.factors]
+        pairs = list(zip(self.factors, groups, strict=True))
+        same = np.array([factor.observed[at, classes] - (own >= 0) for factor, at in pairs])
+        sizes = np.array([(factor.observed.sum(axis=1)[at] - (own >= 0)) * (at >= 0) for factor, at in pairs])
+        keys = [
+            listed(
+                [
+                    f"{'a similar' if binned else 'this'} {wording.names[at]}"
+                    for at, binned in zip(each.columns, each.binned, strict=True)
+                ]
+            )
+            for each in (factor.grouping for factor in self.factors)
+        ]
+        counts = [
+            (same[best, row], sizes[best, row], keys[best])
+            for row, best in enumerate(((same + 1) / (sizes + 1)).argmin(axis=0))
+        ]
+        return [
+            f"{f'only {n:,.0f}' if n > 0 else 'none'} of the {size:,.0f} other rows with {key} {'have' if n > 1 else 'has'} such a value"
+            for n, size, key in counts
+        ]
+
+
+def fit(target: Target) -> None:
+    counts, n = target.marginal.counts, target.marginal.n
+    codes = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
+    codes = codes[counts[codes] >= max(_FEWEST_ROWS, _LEAST_SHARE * n)]
+    if not n / 2 < counts[codes].sum() or counts.max() == n or not target.telling_contexts:
+        return
+    unfitted = LogLinear(codes, ())
+    before = after = _class_chances(target, codes)
+    own, picks = unfitted.classes(target.counted), target.picks
+    at = np.arange(len(picks)), unfitted.classes(target.sample.codes)
+    within, gain = target.current / before[picks][at], 0.0
+
+    factors: list[Factor] = []
+    kept: list[tuple[int, bool]] = []
+    singles = ((context,) for context, _ in target.telling_contexts[:_MOST_CONTEXTS])
+    pairs = (pair for _ in [0] for pair in itertools.combinations(kept[:_MOST_PAIRED], 2))
+    for choice in itertools.chain(singles, pairs):
+        grouping, groups = Grouping.of(target.rows, *choice)
+        totals = class_totals(after, groups, own, len(grouping.keys))
+        sample = after[picks], groups[picks], own[picks]
+        gains = target.gains(np.array([within * reweighed(*sample, *totals, each)[at] for each in _STRENGTHS]))
+        if gains.max() > gain + target.least_gain / 2:
+            factors.append(Factor(grouping, *totals, _STRENGTHS[gains.argmax()]))
+            after, gain = factors[-1].applied(after, groups, own), gains.max()
+            kept += choice[: len(choice) == 1]
+    if factors:
+        target.offer(LogLinear(codes, tuple(factors)), Known(before, after))
+
+
+def _class_chances(earlier: Conditional, codes: Integers) -> Floats:
+    n = len(earlier.rows)
+    classes = earlier.marginal.guessed(Guesses(np.zeros(len(codes), np.int64), earlier.marginal.vocabulary(codes)))
+    chances = np.empty((n, len(codes) + 1))
+    chances[:, :-1] = classes.chances
+    if earlier.steps:
+        values = classes.take(np.tile(np.arange(len(codes)), n))._replace(rows=np.repeat(np.arange(n), len(codes)))
+        chances[:, :-1] = earlier.chances(values).reshape(n, len(codes))
+    # What is left for other values is a difference of rough sums, so it is kept from vanishing.
+    chances[:, -1] = np.maximum(
+        1 - chances[:, :-1].sum(axis=1), max(1 - classes.chances.sum(), 1 / earlier.marginal.n) / 20
+    )
+    return chances / chances.sum(axis=1, keepdims=True)

@@ -1,0 +1,261 @@
+"""A number's normal score, regressed on other columns' scores, on its groups' means and on its neighbours in time.
+
+The residual is a scale mixture of normals, whose width follows the group's and the neighbours' own spread.
+"""
+
+from dataclasses import replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.consistency import require
+from ellipsa.kernels.cpu.copulas import copula_ratios
+from ellipsa.kernels.cpu.counting import grouped_grams, mean_gains
+from ellipsa.kernels.cpu.hashing import factorize
+from ellipsa.table_model.cells.contexts import EncodedRows, Grouping
+from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.predictors.base import Conditional, Predictor, Target, Wording, bounded, listed
+from ellipsa.table_model.cells.predictors.group_means import GroupMeans, fit_group_means
+from ellipsa.table_model.cells.predictors.mixing import mixing_weights
+from ellipsa.table_model.cells.predictors.selection import forward_selection
+from ellipsa.table_model.cells.predictors.series import AROUND, BESIDE, SWING
+from ellipsa.table_model.cells.values import Guesses, Values
+
+_MOST_COLUMNS, _MOST_GROUPINGS = 8, 4
+# The widths of the residual's normals, over its root mean square.
+_SCALES = np.array([0.1, 0.35, 0.7, 1.1, 2.0, 4.5])
+# An input must take this share of what is left unexplained, and as much as the best of many would by chance.
+_LEAST_SHARE, _CHANCE_GAIN = 0.01, 14.0
+# The narrowest that a residual may be, in normal scores. Exact relations are left to keys and formulas.
+_NARROWEST = 0.004
+# Scores within this many residuals of the prediction are called likely, which is about 95% of them.
+_LIKELY = 2.0
+
+
+class Known(NamedTuple):
+    means: Floats
+    spreads: Floats
+
+
+class Regression(Predictor):
+    columns: Integers
+    group_means: tuple[GroupMeans, ...]
+    series: tuple[int, ...]
+    """The columns that place a row among its neighbours, if those are inputs."""
+    patterns: Integers
+    """Which inputs some fitted rows had, a bit for each."""
+    grams: Floats
+    """For each pattern, the products of a constant, the inputs and the score."""
+    widening: Floats
+    """The log of the residual's width, as a linear function of `_spread_inputs`."""
+    scales: Floats
+    weights: Floats
+    """Of each scale, and last of the column's own distribution."""
+    chief: tuple[int, ...]
+    """The columns behind the input that explains most."""
+    lead: str
+    """What that input is: a "column", a "key" or a "series"."""
+
+    EVIDENCE = "regression"
+    SAVED: ClassVar = {
+        "columns": (Integers, "c"),
+        "group_means": tuple[GroupMeans, ...],
+        "series": tuple[int, ...],
+        "patterns": (Integers, "p"),
+        "grams": (Floats, "pkk"),
+        "widening": (Floats, "6"),
+        "scales": (Floats, "s"),
+        "weights": (Floats, "w"),
+        "chief": tuple[int, ...],
+        "lead": str,
+    }
+
+    def check(self) -> None:
+        width = len(self.columns) + len(self.group_means) + 2 * bool(self.series) + 2
+        require(self.grams.shape[1] == width and len(self.weights) == len(self.scales) + 1, "a regression is misshapen")
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        grouped = [at for means in self.group_means for at in (*means.grouping.columns, *means.columns.tolist())]
+        return tuple(dict.fromkeys([*self.chief, *self.series, *self.columns.tolist(), *grouped]))
+
+    @property
+    def source(self) -> tuple[str, tuple[int, ...]]:
+        return (self.EVIDENCE if self.lead == "column" else self.lead), self.chief
+
+    def prepare(self, earlier: Conditional) -> Known:
+        rows, column = earlier.rows, earlier.column
+        groups = [means.of(rows, column) for means in self.group_means]
+        means, spreads = self.predicted(_design(rows, column, self.columns, groups, bool(self.series)))
+        return self.widened(means, spreads, _spread_inputs(rows, column, groups, bool(self.series), means))
+
+    def predicted(self, design: Floats) -> Known:
+        """A row with gaps gets the regression on the inputs that it has, from all fitted rows that had those."""
+        patterns, which = factorize(_patterns(design))
+        size = design.shape[1]
+        grams = ((patterns[:, None] & ~self.patterns == 0) @ self.grams.reshape(len(self.grams), -1)).reshape(
+            -1, size + 1, size + 1
+        )
+        has = (patterns[:, None] >> np.arange(size)) & 1
+        n, n_inputs = grams[:, 0, 0], has.sum(axis=1)
+        enough = n > 2 * n_inputs + 2
+        has = has * enough[:, None]
+        # One row's worth of prior at most, and less where rows abound, keeps copies of a column solvable.
+        ridge = np.eye(size) * (1 - has + np.minimum(1, 10 / (n + 1))[:, None] / 10)[:, None]
+        crossed = grams[:, :-1, -1] * has
+        slopes = np.linalg.solve(grams[:, :-1, :-1] * has[:, None] * has[:, :, None] + ridge, crossed[..., None])[
+            ..., 0
+        ]
+        left = np.maximum(grams[:, -1, -1] - (slopes * crossed).sum(axis=1), 0)
+        freedom = np.maximum(n - n_inputs, 1)
+        spreads = np.where(enough, np.sqrt(left / freedom * (1 + 2 * n_inputs / freedom)), 1)
+        filled = np.where(np.isnan(design), 0, design)
+        means = filled @ slopes[0] if len(patterns) == 1 else np.einsum("ij,ij->i", filled, slopes[which])
+        return Known(means, np.maximum(spreads, _NARROWEST)[which])
+
+    def widened(self, means: Floats, spreads: Floats, inputs: Floats) -> Known:
+        return Known(means, np.maximum(spreads * np.exp(np.clip(self.widening @ inputs, -2.5, 2.5)), _NARROWEST))
+
+    def update(self, known: Known, values: Values, chances: Floats) -> Floats:
+        ratios = copula_ratios(values.low, values.high, *known, self.scales, values.rows)
+        return np.minimum(chances * (self.weights[:-1] @ ratios + self.weights[-1]), 1)
+
+    def guesses(self, known: Known, earlier: Conditional) -> list[Guesses]:
+        assert isinstance(earlier.marginal, Numbers)
+        return [Guesses(np.arange(len(known.means)), earlier.marginal.at_scores(known.means))]
+
+    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[str]:
+        assert isinstance(earlier.marginal, Numbers)
+        ends = (known.means + side * _LIKELY * np.minimum(known.spreads, 1) for side in (-1, 1))
+        low, high = (wording.spell(earlier.column, earlier.marginal.at_scores(np.clip(end, -3, 9))) for end in ends)
+        names = [wording.names[at] for at in self.chief]
+        source = {
+            "series": f"the rows before and after{''.join(f' for this {name}' for name in names[1:])} point to",
+            "key": f"rows with this {listed(names)} have",
+        }.get(self.lead, f"rows with a similar {listed(names)} have")
+        return [f"{source} {a}" if a == b else f"{source} {a} to {b}" for a, b in zip(low, high, strict=True)]
+
+
+def fit(target: Target) -> None:
+    search, rows, column = target.search, target.rows, target.column
+    if not isinstance(target.marginal, Numbers):
+        return
+    scores = target.written.scores
+    present = np.flatnonzero(~np.isnan(scores[: search.n]))
+    if len(present) < 10:
+        return
+    least = max(_LEAST_SHARE, (_CHANCE_GAIN + np.log(len(search.marginals))) / len(present))
+    place = search.numbers.index(column)
+    picked, _ = forward_selection(search.products, place, _MOST_COLUMNS, least * len(present) / search.n)
+    columns, series = np.array(search.numbers, np.int64)[picked], column in rows.neighbours
+
+    means: list[GroupMeans] = []
+    groups: list[tuple[Floats, Floats, Floats]] = []
+    contexts: list[tuple[int, bool]] = []
+    tried = search.columns == column
+
+    def solved() -> tuple[Floats, Floats]:
+        head = [tuple(each[: search.n] for each in group) for group in groups]
+        design = np.nan_to_num(_design(search.head, column, columns, head, series)[present], copy=False)
+        gram = design.T @ design
+        slopes = np.linalg.solve(gram + np.eye(len(gram)) / 100, scores[present] @ design)
+        return slopes, scores[present] - design @ slopes
+
+    def offer(*choice: tuple[int, bool]) -> bool:
+        nonlocal slopes, residuals
+        grouping, members = Grouping.of(rows, *choice)
+        kept = len(means)
+        adjusted = [(columns, slopes[1 : 1 + len(columns)])] if len(columns) else []
+        for adjustment in [(columns[:0], slopes[:0]), *adjusted]:
+            means.append(fit_group_means(rows, column, grouping, members, *adjustment))
+            groups.append(means[-1].of(rows, column, members))
+        new = solved()
+        if gained := _size(new[1]) < (1 - least) * _size(residuals):
+            slopes, residuals = new
+        else:
+            del means[kept:], groups[kept:]
+        return gained
+
+    slopes, residuals = solved()
+    for _ in range(_MOST_GROUPINGS):
+        left, reach = np.full(search.n, np.nan), 3 * np.sqrt(np.mean(residuals**2))
+        left[present] = np.clip(residuals, -reach, reach)
+        gains = mean_gains(search.levels, left) * ~tried
+        if not gains.max(initial=0) > least * np.nansum(left**2):
+            break
+        tried[best := gains.argmax()] = True
+        if offer(search.contexts[best]):
+            contexts.append(search.contexts[best])
+    if len(contexts) > 1:
+        offer(*contexts[:2])
+    if len(slopes) > 1:
+        _finish(target, Regression(columns, tuple(means), target.series * series, *_UNFITTED), groups, scores)
+
+
+_UNFITTED = (np.zeros(0, np.int64), np.zeros((0, 0, 0)), np.zeros(6), _SCALES, np.zeros(0), (), "")
+
+
+def _finish(target: Target, model: Regression, groups: list[tuple[Floats, Floats, Floats]], scores: Floats) -> None:
+    """Fit the slopes robustly, then the residual's width and its mixture."""
+    rows, column, series = target.rows, target.column, bool(model.series)
+    design = _design(rows, column, model.columns, groups, series)
+    present = np.flatnonzero(~np.isnan(scores))[: 4 * len(target.picks)]
+    inputs, observed = design[present], scores[present]
+    patterns, which = factorize(_patterns(inputs))
+    filled, weights = np.column_stack([np.nan_to_num(inputs), observed]), np.ones(len(present))
+    for _ in range(2):
+        model = replace(model, patterns=patterns, grams=grouped_grams(filled, weights, which, len(patterns)))
+        means, spreads = model.predicted(inputs)
+        residuals = abs(observed - means) / spreads
+        weights = np.minimum(1, (3 / np.maximum(residuals, 1)) ** 3)
+
+    means, spreads = model.predicted(design)
+    widths = _spread_inputs(rows, column, groups, series, means)
+    terms = widths[:, present]
+    # The log of the size of a standard normal, with a quarter added, has a mean of -0.11.
+    widening = np.linalg.solve(terms @ terms.T + 20 * np.eye(len(terms)), terms @ (np.log(residuals + 0.25) + 0.11))
+    model = replace(model, widening=widening)
+    known, sample = model.widened(means, spreads, widths), target.sample
+    ratios = copula_ratios(sample.low, sample.high, *known, _SCALES, sample.rows)
+    shares = mixing_weights(np.vstack([ratios, np.ones(len(sample.rows))]) * target.current, target.floor)
+    target.offer(replace(model, weights=shares, **_chief(model, filled)), known)
+
+
+def _chief(model: Regression, filled: Floats) -> dict:
+    sources = [("column", (at,)) for at in model.columns.tolist()]
+    sources += [("column" if any(each.grouping.binned) else "key", each.grouping.columns) for each in model.group_means]
+    sources += [("series", model.series)] * 2
+    picked = forward_selection(filled[:, 1:].T @ filled[:, 1:], filled.shape[1] - 2, 2, 0.15)[0] or [0]
+    lead, chief = sources[picked[0]]
+    if lead == "column":
+        chief = tuple(dict.fromkeys(at for pick in picked if sources[pick][0] != "series" for at in sources[pick][1]))
+    return {"lead": lead, "chief": chief}
+
+
+def _size(residuals: Floats) -> float:
+    """Like a sum of squares, but one that a few errors do not rule."""
+    return float(abs(residuals).sum() ** 2)
+
+
+def _design(rows: EncodedRows, column: int, columns: Integers, groups: list, series: bool) -> Floats:
+    inputs = [np.ones(len(rows)), *(bounded(rows.written[at].scores) for at in columns.tolist())]
+    inputs += [means for means, _, _ in groups]
+    return np.array([*inputs, *(rows.neighbours[column][[AROUND, BESIDE]] if series else ())]).T
+
+
+def _patterns(design: Floats) -> Integers:
+    return (~np.isnan(design) @ 2.0 ** np.arange(design.shape[1])).astype(np.int64)
+
+
+def _spread_inputs(rows: EncodedRows, column: int, groups: list, series: bool, means: Floats) -> Floats:
+    inputs = np.zeros((6, len(rows)))
+    inputs[0], inputs[1] = 1, np.clip(means, -2.5, 2.5)
+    inputs[2] = inputs[1] ** 2
+    if groups:
+        inputs[3] = np.mean([np.log(spreads) for _, spreads, _ in groups], axis=0)
+        inputs[4] = 1 / np.sqrt(np.min([sizes for _, _, sizes in groups], axis=0) + 1)
+    if series:
+        # A twentieth of the column's spread is about the step of its readings.
+        inputs[5] = np.nan_to_num(np.log(rows.neighbours[column][SWING] + 0.05) + 1.5)
+    return inputs

@@ -1,0 +1,88 @@
+"""A finding in one short sentence: the cell, what it probably was, and the evidence."""
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.kernels.cpu.edits import Letters
+from ellipsa.table_model.cells.column import ColumnModel
+from ellipsa.table_model.cells.contexts import EncodedRows
+from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.predictors.base import Wording
+
+_SLIPS = {
+    "misspelling": "misspelt",
+    "case or spacing": "case or spacing",
+    "decimal point": "decimal point",
+    "digit": "one digit",
+    "sign": "sign",
+    "placeholder": "a placeholder",
+    "unit": "another unit",
+    "century": "wrong century",
+    "year": "wrong year",
+    "day and month": "day and month swapped",
+    "a.m. and p.m.": "a.m. and p.m. swapped",
+}
+_NOUNS = {"number": "a number", "date": "a date", "time": "a time of day"}
+_LONGEST = 48
+# Scores that hold 98% of a column.
+_NEARLY_ALL = np.array([-2.33, 2.33])
+
+
+def sentence(name: str, value: str, suggestion: str | None, kind: str, evidence: str) -> str:
+    probably = "" if suggestion is None else f", probably {suggestion}"
+    slip = f" ({_SLIPS[kind]})" if kind in _SLIPS and (suggestion is not None or kind == "placeholder") else ""
+    return f"{name} is {value}{probably}{slip}: {evidence}"
+
+
+def quoted(text: str) -> str:
+    return f'"{text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"}"'
+
+
+def evidence(
+    model: ColumnModel, column: int, rows: EncodedRows, witnesses: Integers, suggestions: Floats, wording: Wording
+) -> list[tuple[str, tuple[int, ...], str]]:
+    """For each row: the kind of evidence against its cell, the columns behind it, and a clause."""
+    found = _own_evidence(model, column, rows, suggestions, wording)
+    if (witnesses >= 0).any():
+        conditional = model.given(column, rows)
+        for at in np.unique(witnesses[witnesses >= 0]).tolist():
+            predictor, known = conditional.steps[at]
+            clauses = predictor.explain(known, conditional, wording)
+            for row in np.flatnonzero(witnesses == at).tolist():
+                found[row] = *predictor.source, clauses[row]
+    return found
+
+
+def _own_evidence(
+    model: ColumnModel, column: int, rows: EncodedRows, suggestions: Floats, wording: Wording
+) -> list[tuple[str, tuple[int, ...], str]]:
+    marginal, values, words = model.marginal, rows.written[column], rows.words.get(column)
+    if isinstance(marginal, Numbers):
+        low, high = marginal.at_scores(_NEARLY_ALL)
+        first, last = wording.spell(column, np.array([low, high]))
+        usual = f"nearly all others are {first}" + f" to {last}" * (first != last)
+        return [
+            (
+                "values",
+                (),
+                f"it is not {_NOUNS[model.style]}"
+                if number != number
+                else usual
+                if not low <= number <= high
+                else f"no other of the {marginal.n:,.0f} values is like it",
+            )
+            for number in values.numbers.tolist()
+        ]
+    assert words is not None
+    texts = [words.texts[at] for at in words.positions.tolist()]
+    habits = marginal.shapes.broken_habits(Letters.of(texts))
+    counts = np.append(marginal.counts, 0)[np.nan_to_num(suggestions, nan=-1).astype(np.int64)]
+    found = []
+    for row, count in enumerate(counts.tolist()):
+        if count > 1:
+            found.append(("values", (), f"{count:,.0f} rows spell it so"))
+        elif broken := [habit for habit, texts in habits if texts[row]]:
+            found.append(("shape", (), f"the others {broken[0]}"))
+        else:
+            found.append(("values", (), f"it is none of the column's {marginal.n_distinct:,.0f} usual values"))
+    return found

@@ -1,0 +1,37 @@
+"""A digit that is wrong, doubled, or has changed places with its neighbour."""
+
+import numpy as np
+
+from ellipsa.table_model.cells.numbers import snapped
+from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
+
+# Nobody types more digits than this, and a slip further down changes too little to be seen.
+_MOST_DIGITS = 7
+_WRONG, _SWAPPED, _DOUBLED = 0.6, 0.3, 0.1
+
+
+def _mistyped(written: Written) -> Origins:
+    numbers = written.values.numbers[:, None]
+    sizes, signs = abs(np.nan_to_num(numbers)), np.where(numbers < 0, -1, 1)
+    steps = written.numbers.written_steps(numbers[:, 0])[:, None]
+    # Zeros in front count down to the units, as in 0.05, and zeros at the end of a round number are digits too.
+    steps = np.minimum(steps, 1)
+    tops = 10 ** np.floor(np.log10(np.maximum(sizes + steps / 2, np.where(steps > 1e-5, 1, steps))))
+    n_places = int(min(_MOST_DIGITS, np.log10(np.max(tops / steps, initial=1)) + 1.5))
+    places = tops / 10.0 ** np.arange(n_places)
+    places[places < steps / 2] = np.nan
+    digits = np.floor((sizes + steps / 2) / places) % 10
+    n_digits = np.isfinite(places).sum(axis=1, keepdims=True)
+
+    changes = ((digits[..., None] + np.arange(1, 10)) % 10 - digits[..., None]) * places[..., None]
+    changes[:, 0][(digits[:, :1] + np.arange(1, 10) == 10) & (tops > 1)] = np.nan
+    wrong = sizes + changes.reshape(len(sizes), -1)
+    jumps = np.diff(digits, axis=1)
+    swapped = np.where(jumps == 0, np.nan, sizes + jumps * (places[:, :-1] - places[:, 1:]))
+    rest = sizes % places[:, 1:]
+    doubled = np.where((jumps == 0) & (places[:, 1:] >= 1), (sizes - sizes % places[:, :-1]) / 10 + rest, np.nan)
+    chances = np.repeat([_WRONG / 9, _SWAPPED, _DOUBLED], [wrong.shape[1], *[n_places - 1] * 2]) / n_digits
+    return Origins.of_each(snapped(signs * np.hstack([wrong, swapped, doubled]), steps) + 0 * numbers, chances)
+
+
+SLIPS = (Slip("digit", ("number",), 0.25, _mistyped, visible=0.3, vague=True),)

@@ -1,0 +1,134 @@
+"""Text that is misspelt, has another case or spacing than its label, or breaks its column's pattern."""
+
+import re
+
+import numpy as np
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.kernels.cpu.edits import Letters
+from ellipsa.table_model.cells.contexts import paired
+from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
+from ellipsa.table_model.cells.values import Guesses
+from ellipsa.table_model.cells.words import VARIANT, Edits, edits_between, spans
+
+# A label has a few usual variants: upper case, lower case, and a space before or after.
+_VARIANT_CHANCE = 0.25
+# A word among numbers is compared with this many of the commonest.
+_COMMONEST = 100
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+
+
+def misspelling_chances(written: Written, edits: Edits) -> Floats:
+    return written.typist.chances(edits) * (edits.kinds != VARIANT)
+
+
+def _variant_chances(written: Written, edits: Edits) -> Floats:
+    return _VARIANT_CHANCE * (edits.kinds == VARIANT)
+
+
+def _near_matches(written: Written) -> tuple[Integers, Edits]:
+    """The cells, and the edits that lead to their texts."""
+    assert written.words is not None
+    edits, positions = written.words.edits, written.words.positions
+    at, rows = spans(edits.written.searchsorted(positions), edits.written.searchsorted(positions, "right"))
+    return rows, edits.take(at)
+
+
+def _by_counts(written: Written, chances: Floats) -> Floats:
+    assert written.words is not None
+    edits, shares = written.words.edits, written.marginal.counts / written.marginal.n
+    return written.of_words(np.bincount(edits.written, shares[edits.meant] * chances, len(written.words.texts)))
+
+
+def _misspelt(written: Written) -> Origins:
+    """From the labels that the text nearly matches, and from whatever the predictors expect, however unlike it."""
+    words, marginal, guesses = written.words, written.marginal, written.guesses
+    if words is None:
+        return Origins(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+    if isinstance(marginal, Numbers):
+        guesses, edits = _compared(written, _numbers_like(written))
+        return Origins(*guesses, written.typist.chances(edits))
+
+    rows, edits = _near_matches(written)
+    codes = written.values.codes
+    new = np.append(marginal.counts, 0)[np.maximum(codes, -1)] <= written.rows.own
+    if guesses is not None and not marginal.hashed:
+        met = np.isin(paired(guesses.rows, guesses.values.astype(np.int64)), paired(rows, edits.meant))
+        unmet = ~met & new[guesses.rows]
+        guesses, far = _compared(written, Guesses(guesses.rows[unmet], guesses.values[unmet]))
+        far = far._replace(meant=guesses.values.astype(np.int64))
+        rows, edits = np.append(rows, guesses.rows), Edits._make(map(np.append, edits, far))
+    scale = new * written.of_words(marginal.conforming(words)) / written.arbitrary
+    return Origins(
+        rows, edits.meant.astype(float), misspelling_chances(written, edits), 1.0, marginal.kinship(edits) * scale[rows]
+    )
+
+
+def _compared(written: Written, guesses: Guesses) -> tuple[Guesses, Edits]:
+    """The guesses that differ from their cell's text, and how."""
+    assert written.words is not None
+    texts = [written.words.texts[at] for at in written.words.positions[guesses.rows].tolist()]
+    meant = written.spell(written.column, guesses.values)
+    n_edits = process.cpdist(texts, meant, scorer=OSA.distance).astype(np.int64)
+    pairs = np.tile(np.flatnonzero(n_edits), (2, 1))
+    edits = edits_between(Letters.of(texts), Letters.of(meant), pairs, n_edits[pairs[0]])
+    return Guesses(guesses.rows[edits.written], guesses.values[edits.written]), edits
+
+
+def _respelt(written: Written) -> Origins:
+    rows, edits = _near_matches(written)
+    return Origins(rows, edits.meant.astype(float), _variant_chances(written, edits))
+
+
+def _numbers_like(written: Written) -> Guesses:
+    """For each word among numbers: the commonest numbers, the predictors' guesses, and the number that it holds."""
+    words, marginal = written.words, written.numbers
+    assert words is not None
+    strays = np.flatnonzero(words.positions >= 0)
+    commonest = marginal.atoms[np.argsort(-marginal.counts, kind="stable")[:_COMMONEST]]
+    held = [
+        (row, float(found[0]))
+        for row in strays.tolist()
+        if (found := _NUMBER.search(words.texts[words.positions[row]]))
+    ]
+    lines = [np.reshape(held, (-1, 2)), np.stack(np.meshgrid(strays, commonest), axis=-1).reshape(-1, 2)]
+    if written.guesses is not None:
+        lines.append(np.column_stack(written.guesses)[words.positions[written.guesses.rows] >= 0])
+    rows, values = np.unique(np.vstack(lines), axis=0).T
+    return Guesses(rows[np.isfinite(values)].astype(np.int64), values[np.isfinite(values)])
+
+
+def _rough_misspelling(written: Written) -> Floats:
+    if written.words is None or isinstance(written.marginal, Numbers):
+        return np.zeros(len(written.rows))
+    return _by_counts(written, misspelling_chances(written, written.words.edits))
+
+
+def _variants(written: Written) -> Floats:
+    assert written.words is not None
+    return _variant_chances(written, written.words.edits)
+
+
+def _malformed(written: Written) -> Floats:
+    assert written.words is not None
+    return written.of_words(written.words.plain * written.words.malformed)
+
+
+MISSPELLING = Slip(
+    "misspelling", ("text", "number", "date", "time"), 0.4, _misspelt, rough=_rough_misspelling, repeats=4.0
+)
+SLIPS = (
+    MISSPELLING,
+    Slip(
+        "case or spacing",
+        ("text",),
+        0.15,
+        _respelt,
+        rough=lambda written: _by_counts(written, _variants(written)),
+        repeats=1.5,
+    ),
+    Slip("malformed", ("text",), 0.1, regardless=_malformed),
+)

@@ -1,0 +1,142 @@
+"""The distribution of one column of text: its repeated values, backed off to what new ones look like."""
+
+import hashlib
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.consistency import require
+from ellipsa.kernels.cpu.edits import Letters
+from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.cells.shapes import Shapes, fit_shapes
+from ellipsa.table_model.cells.values import BLANK, UNSEEN, UNSURE, Guesses, Values
+from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, discount, worth_keeping
+from ellipsa.table_model.cells.words import N_EDIT_KINDS, SEVERAL, VARIANT, Edits, Lexicon, Words
+
+# Before any is seen, this share of a column's labels is taken to lie one given kind of edit from another.
+_RESEMBLING = 0.02
+# A label that comes this often is seldom a slip of the pen, so its near matches show what is natural.
+_RECURRING = 3
+# The ways to make one edit of a given kind at a given place, and each further edit.
+_WAYS, _FURTHER_WAYS = 12, 40
+# The factor on a genuine text's chance for breaking a habit that its column keeps.
+_AGAINST_HABIT = 1e-5
+
+
+class Texts(Part):
+    texts: tuple[str, ...]
+    """The vocabulary."""
+    counts: Floats
+    """0 for a text that is probably a slip."""
+    support: Floats
+    """For such a text, the factor by which its recurring makes it likelier than a new one."""
+    n: float
+    n_lone: float
+    """How many texts came once, which is how many new ones to expect in as many rows again (Good-Turing)."""
+    n_distinct: float
+    discount: float
+    resemblance: Floats
+    """The share of genuine labels that lie each kind of edit from a commoner one, as "Grade II" does from "Grade I"."""
+    shapes: Shapes
+    personal: bool
+    """Whether the texts identify people, and so are saved only as hashes."""
+    hashed: bool
+
+    SAVED: ClassVar = {
+        "texts": tuple[str, ...],
+        **dict.fromkeys(("counts", "support"), (Floats, "t")),
+        **dict.fromkeys(("n", "n_lone", "n_distinct", "discount"), float),
+        "resemblance": (Floats, "k"),
+        "shapes": Shapes,
+        **dict.fromkeys(("personal", "hashed"), bool),
+    }
+
+    def check(self) -> None:
+        require(len(self.texts) == len(self.counts), "a column's texts and counts do not match")
+        require(len(self.resemblance) == N_EDIT_KINDS, "a column has the wrong kinds of edit")
+
+    def state(self) -> dict[str, Any]:
+        hidden = {"texts": tuple(map(_digest, self.texts)), "hashed": True} if self.personal and not self.hashed else {}
+        return super().state() | hidden
+
+    def words(self, positions: Integers, texts: list[str]) -> Words:
+        keys = map(_digest, texts) if self.hashed else texts
+        codes = np.fromiter((self._codes.get(key, -1) for key in keys), np.int64, len(texts))
+        letters = Letters.of(texts)
+        edits = self._lexicon.edits(texts, letters, np.append(self.counts, 0)[codes])
+        return Words(positions, texts, codes, self.shapes.chances(letters), self.shapes.malformed(letters), edits)
+
+    def values(self, words: Words, own: Booleans) -> Values:
+        """The written cells as values."""
+        counts, support = np.append(self.counts, 1)[words.codes], np.append(self.support, 1)[words.codes]
+        codes = np.where(words.codes < 0, UNSEEN, np.where(counts > 0, words.codes, UNSURE))
+        new = self.as_new(words) * support
+        repeats = np.maximum(np.where(words.codes < 0, 0, counts)[:, None] - self.discount - np.arange(2), 0)
+        lone = np.maximum(self.n_lone - (counts == 1)[:, None] * np.arange(2), 0) + UNSEEN_COUNT
+        chances = np.append(np.minimum((repeats + lone * new[:, None]) / self.n, 1), [[np.nan] * 2], axis=0)
+        at = words.positions
+        return Values.of_text(np.arange(len(at)), np.append(codes, BLANK)[at], chances[at, own.astype(np.int64)])
+
+    def as_new(self, words: Words) -> Floats:
+        """The chance of each text, given that it is genuine and has not been seen before."""
+        akin = np.bincount(words.edits.written, self.kinship(words.edits), len(words.texts)) / self.n_distinct
+        return (words.plain + akin) * self.conforming(words)
+
+    def kinship(self, edits: Edits) -> Floats:
+        """The chance of each written text as a genuine new label that is modelled on the one meant."""
+        ways = edits.lengths * _WAYS * float(_FURTHER_WAYS) ** np.minimum(edits.n_edits - 1, 30)
+        return self.resemblance[edits.kinds] / np.where(edits.kinds == VARIANT, 1, ways)
+
+    def conforming(self, words: Words) -> Floats:
+        return np.where(words.malformed, _AGAINST_HABIT, 1)
+
+    def guessed(self, guesses: Guesses) -> Values:
+        codes = guesses.values.astype(np.int64)
+        return Values.of_text(guesses.rows, codes, np.maximum(self.counts[codes] - self.discount, 0) / self.n)
+
+    def vocabulary(self, codes: Integers) -> Floats:
+        """Codes in the form of `Guesses`."""
+        return codes.astype(float)
+
+    def doubting(self, words: Words, counts: Floats, support: Floats) -> "Texts":
+        """Counted again: `words` are the fitted texts, and a count of 0 marks a slip, which has its `support`."""
+        known, edits = words.codes >= 0, words.edits
+        recurring = counts >= min(_RECURRING, np.max(counts))
+        natural = np.unique((edits.written * N_EDIT_KINDS + edits.kinds)[recurring[edits.written]]) % N_EDIT_KINDS
+        prior = np.where(np.arange(N_EDIT_KINDS) == SEVERAL, 5, 1) * _RESEMBLING
+        resemblance = (np.bincount(natural, minlength=N_EDIT_KINDS) + 5 * prior) / (np.count_nonzero(recurring) + 5)
+        return replace(
+            self,
+            counts=counts[known],
+            support=support[known],
+            n=max(float(counts.sum()), 1.0),
+            n_lone=float(np.count_nonzero(counts == 1)),
+            n_distinct=float(max(np.count_nonzero(counts), 1)),
+            discount=discount(counts),
+            resemblance=resemblance,
+        )
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {text: code for code, text in enumerate(self.texts)}
+
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        return Lexicon(self.texts, self.counts * (not self.hashed))
+
+
+def fit_texts(positions: Integers, texts: list[str], counts: Floats, personal: bool) -> tuple[Texts, Words]:
+    """From the distinct texts, in order, their counts, and each row's position among them."""
+    kept = worth_keeping(counts)
+    vocabulary = tuple(text for text, keep in zip(texts, kept.tolist(), strict=True) if keep)
+    shapes, ones = fit_shapes(Letters.of(texts), counts), np.ones(len(texts))
+    counted = Texts(vocabulary, counts[kept], ones[kept], 1, 0, 1, 0, np.zeros(N_EDIT_KINDS), shapes, personal, False)
+    words = counted.words(positions, texts)
+    return counted.doubting(words, counts, ones), words
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()

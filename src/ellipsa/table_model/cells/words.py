@@ -1,0 +1,125 @@
+"""The distinct texts of a column in a run of rows, and the known labels that each nearly matches."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.kernels.cpu.edits import NOTHING, SWAP, Letters, deletion_hashes, first_edits
+from ellipsa.kernels.cpu.hashing import Index, factorize
+from ellipsa.table_model.cells.contexts import paired
+from ellipsa.table_model.cells.shapes import DIGIT, N_CLASSES, character_classes
+
+# The kinds of edit are a class of character taken out by one put in, or none, and then these.
+_SWAPPED = (N_CLASSES + 1) ** 2
+SEVERAL, VARIANT = _SWAPPED + 2, _SWAPPED + 3
+N_EDIT_KINDS = VARIANT + 1
+# Several edits are looked for only against this many of the commonest labels, which keeps the work linear.
+_COMMONEST = 100
+# Beyond this share of its characters changed, a text is another text.
+_FARTHEST = 0.4
+
+
+class Edits(NamedTuple):
+    """Pairs of a text as written and one that may have been meant."""
+
+    written: Integers
+    meant: Integers
+    n_edits: Integers
+    kinds: Integers
+    gained: Integers
+    """The character that the first edit put in, or NOTHING or SWAP."""
+    replaced: Booleans
+    """Whether that character took the place of another."""
+    lengths: Integers
+    """Of what was meant."""
+
+    def take(self, picks: Integers | Booleans) -> "Edits":
+        return Edits._make(each[picks] for each in self)
+
+
+class Words(NamedTuple):
+    positions: Integers
+    """Each row's text, or -1 for a blank or a number."""
+    texts: list[str]
+    codes: Integers
+    """Each text's position in the vocabulary, or -1."""
+    plain: Floats
+    """Its chance as a string of characters like the column's."""
+    malformed: Booleans
+    edits: Edits
+    """From these texts to codes of the vocabulary, ascending in the first."""
+
+
+class Lexicon:
+    """The recurring labels of a vocabulary, arranged for finding near matches."""
+
+    def __init__(self, texts: Sequence[str], counts: Floats) -> None:
+        self._codes = np.flatnonzero(counts > 1)
+        self._codes = self._codes[np.argsort(-counts[self._codes], kind="stable")]
+        self._counts = counts[self._codes]
+        self._texts = [texts[code] for code in self._codes.tolist()]
+        self._letters = Letters.of(self._texts)
+
+    def edits(self, texts: list[str], letters: Letters, counts: Floats) -> Edits:
+        """The near matches of texts that the vocabulary holds `counts` times, among labels that are commoner."""
+        if not self._texts:
+            return edits_between(letters, self._letters, np.zeros((2, 0), np.int64), np.zeros(0, np.int64))
+        hashes, owners = deletion_hashes(letters)
+        index, starts, holders = self._deletions
+        buckets = index.find(hashes)
+        found = buckets >= 0
+        at, which = spans(starts[buckets[found]], starts[buckets[found] + 1])
+        near = np.stack([owners[found][which], holders[at]])
+
+        commonest = self._texts[:_COMMONEST]
+        shares = process.cdist(texts, commonest, scorer=OSA.normalized_distance, score_cutoff=_FARTHEST)
+        far = np.stack(np.nonzero(shares < 1))
+        n_edits = np.rint(shares[*far] * np.maximum(letters.lengths[far[0]], self._letters.lengths[far[1]]))
+        matches = [self._folded.get(folded(text), -1) for text in texts]
+        variants = np.stack([np.arange(len(texts)), np.array(matches, np.int64)])[:, np.array(matches) >= 0]
+
+        pairs = np.concatenate([variants, far, near], axis=1)
+        n_edits = np.concatenate([np.full(variants.shape[1], -1), n_edits.astype(np.int64), np.ones_like(near[0])])
+        commoner = self._counts[pairs[1]] > counts[pairs[0]]
+        pairs, n_edits = pairs[:, commoner], n_edits[commoner]
+        edits = edits_between(letters, self._letters, pairs, n_edits)
+        firsts = np.unique(paired(edits.written, edits.meant), return_index=True)[1]
+        return edits.take(firsts)._replace(meant=self._codes[edits.meant[firsts]])
+
+    @cached_property
+    def _deletions(self) -> tuple[Index, Integers, Integers]:
+        hashes, owners = deletion_hashes(self._letters)
+        keys, buckets = factorize(hashes)
+        return Index(keys), np.append(0, np.cumsum(np.bincount(buckets))), owners[np.argsort(buckets)]
+
+    @cached_property
+    def _folded(self) -> dict[str, int]:
+        return {folded(text): at for at, text in reversed(list(enumerate(self._texts)))}
+
+
+def edits_between(written: Letters, meant: Letters, pairs: Integers, n_edits: Integers) -> Edits:
+    """`n_edits` is -1 for a variant in case or spacing. A pair that is said to be one edit apart, and is not, is dropped."""
+    lost, gained, only = first_edits(written, meant, pairs)
+    kept = (n_edits != 1) | only
+    pairs, n_edits, lost, gained = pairs[:, kept], n_edits[kept], lost[kept], gained[kept]
+    lost_class, gained_class = (np.where(each < 0, N_CLASSES, character_classes(each)) for each in (lost, gained))
+    kinds = np.where(gained == SWAP, _SWAPPED + (lost_class == DIGIT), lost_class * (N_CLASSES + 1) + gained_class)
+    kinds = np.where(n_edits > 1, SEVERAL, np.where(n_edits < 0, VARIANT, kinds))
+    return Edits(*pairs, abs(n_edits), kinds, gained, lost != NOTHING, np.maximum(meant.lengths[pairs[1]], 1))
+
+
+def folded(text: str) -> str:
+    """A text without its case and spaces."""
+    return "".join(text.casefold().split())
+
+
+def spans(starts: Integers, stops: Integers) -> tuple[Integers, Integers]:
+    """All the positions of some ranges, and the range that each belongs to."""
+    sizes = stops - starts
+    which = np.repeat(np.arange(len(sizes)), sizes)
+    return np.arange(len(which)) + (starts - np.cumsum(sizes) + sizes)[which], which
