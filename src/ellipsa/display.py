@@ -1,4 +1,4 @@
-"""Users' text made safe to show, and the HTML summary that a notebook displays."""
+"""Counts in words, users' text made safe to show, and the HTML summary that a notebook displays."""
 
 import html
 import numbers
@@ -29,6 +29,17 @@ class Listing(NamedTuple):
 def printable(line: str) -> str:
     """The line with any control character in a column's name or level spelled out."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in line)
+
+
+def count(n: float, noun: str = "row") -> str:
+    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Two digits or more, and never 100% for less than all."""
+    if 0.9995 <= share < 1:
+        return "over 99.9%"
+    return f"{100 * share:.{3 if share >= 0.1 else 2}g}%" if share >= 1e-5 or not share else "under 0.001%"
 
 
 def frame_listing(caption: str, frame: Any) -> Listing:

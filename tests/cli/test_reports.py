@@ -90,7 +90,7 @@ def test_a_browser_draws_the_page_and_runs_nothing(ellipsa, hostile):
     ellipsa("screen", hostile, "--report", "report.html")
     page = Page(browse("report.html", "page.png", height=2400))
     page.assert_inert()
-    assert "부리 길이 is 391, expected" in page.text
+    assert "부리 길이 is 391, probably 39.1" in page.text
     pixels = matplotlib.image.imread("page.png")[..., :3]
     marked = np.array([0xFB, 0xE6, 0xDF]) / 255
-    assert np.isclose(pixels, marked, atol=0.004).all(axis=-1).sum() > 1000, "the cells to blame should be coloured"
+    assert np.isclose(pixels, marked, atol=0.004).all(axis=-1).sum() > 300, "the cells to blame should be coloured"

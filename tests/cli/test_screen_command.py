@@ -22,10 +22,12 @@ def test_the_summary_tells_how_columns_were_read_and_what_is_wrong(ellipsa, typo
     assert lines[0] == "typo.csv: 344 rows, 9 columns"
     assert "sex category, 2 levels, 11 missing" in lines
     assert "chance would flag about 3.4 at alpha 0.01." in result.out
-    worst = lines[lines.index("row id p-value what is wrong") + 1]
-    assert worst.startswith("1 0000 ")
-    assert "body_mass_g is 37500, expected 3" in worst
-    assert "Note: Column id is carried as a label" in result.out
+    assert lines[2] == "1 likely error, in 1 of 344 rows (0.29%)."
+    pattern, example = lines[lines.index("Likely errors") + 1 :][:2]
+    assert pattern == "1 value in body_mass_g is 10 times too large."
+    assert example.startswith("row 1, 0000: body_mass_g is 37500, probably 3750")
+    unusual = lines[lines.index("row id p-value what stands out") :]
+    assert not any("37500" in line for line in unusual)
     assert result.err == ""
 
 
@@ -53,6 +55,27 @@ def test_check_passes_a_clean_table_although_rows_are_flagged(ellipsa, write, rn
     summary = ellipsa("screen", write("clean.csv", numbers(rng.normal(size=(2000, 3)))), "--check", "--json").json
     assert summary["passed"]
     assert summary["n_flagged"] > 0
+
+
+def test_check_passes_a_real_table_with_rare_rows(ellipsa, penguins_path):
+    assert "The table as a whole passes" in ellipsa("screen", penguins_path, "--check").out
+
+
+def test_check_fails_a_table_that_breaks_a_rule(ellipsa, penguins_path, tmp_path):
+    (tmp_path / "rules.toml").write_text("[columns.body_mass_g]\nmax = 6200\n")
+    result = ellipsa("screen", penguins_path, "--rules", "rules.toml", "--check", status=1)
+    assert "1 value in body_mass_g breaks a rule." in result.out
+
+
+def test_python_gets_what_the_command_says(ellipsa, typo, read):
+    summary, audit = ellipsa("screen", typo, "--json", "--cells", "cells.csv").json, el.audit(typo)
+    assert (audit.passed, audit.p_value, audit.n_flagged) == (False, summary["p_value"], summary["n_flagged"])
+    assert [{**line, "rows": [1]} for line in audit.patterns.to_pylist()] == summary["patterns"]
+    assert audit.findings == el.findings(typo)
+    assert [{**line, "row": line["row"] + 1} for line in audit.findings.to_pylist()] == summary["findings"]
+    assert [line["reason"] for line in read("cells.csv")] == audit.findings["reason"].to_pylist()
+    assert audit.rows.drop_columns("group") == el.screen(typo)
+    assert all("1 value in body_mass_g is 10 times too large" in shown for shown in (repr(audit), audit._repr_html_()))
 
 
 def test_check_fails_a_table_with_one_bad_cell_and_still_writes(ellipsa, typo, read):
@@ -85,7 +108,8 @@ def test_a_saved_model_judges_like_its_table(ellipsa, typo, penguins_path, model
 
 def test_a_stray_word_is_a_finding(ellipsa, penguins, write):
     penguins[6]["body_mass_g"] = "heavy"
-    assert '"heavy", not a number' in ellipsa("screen", write("word.csv", penguins)).out
+    (first, *_) = ellipsa("screen", write("word.csv", penguins), "--json").json["findings"]
+    assert (first["row"], first["value"], first["kind"]) == (7, "heavy", "stray text")
 
 
 def test_reader_options_reach_the_reader(ellipsa, penguins_path, tmp_path):

@@ -25,12 +25,21 @@ def _argument(name: str, help: str) -> Any:
 
 
 def _output(help: str) -> Any:
-    return option("-o", "--output", takes="FILE", help=f"{help} CSV, TSV, either gzipped, Parquet or xlsx.")
+    return option("-o", "--output", takes="FILE", help=f"{help} CSV, TSV, either gzipped, Parquet, JSON Lines or xlsx.")
 
 
-Table = Annotated[str, _argument("TABLE", "A CSV, TSV, gzipped, Parquet or xlsx file, or a folder of Parquet files.")]
+Table = Annotated[
+    str,
+    _argument(
+        "TABLE",
+        "A CSV, xlsx, Parquet or JSON Lines file, a folder or glob of them, - for standard input, or a database.",
+    ),
+]
 TableOrModel = Annotated[str, _argument("TABLE|MODEL", "A table, or a model that ellipsa fit saved.")]
 Level = Annotated[float, option(takes="SHARE", help="The probability that each interval holds.")]
+Against = Annotated[
+    str | None, option(takes="TABLE|MODEL", help="Judge the table by a reference, and not by its own rows.")
+]
 Batch = Annotated[str | None, option(takes="COLUMN", help="Each day or value of this column is one past load.")]
 
 
@@ -69,18 +78,46 @@ def _ellipsa(
 def screen(
     job: "Job",
     table: Table,
-    against: Annotated[
-        str | None, option(takes="TABLE|MODEL", help="Judge the rows by a reference, and not by each other.")
+    against: Against = None,
+    cells: Annotated[
+        str | None, option(takes="FILE", help="Write a line per suspect cell, the likeliest first.")
     ] = None,
+    rules: Annotated[str | None, option(takes="FILE.toml", help="Apply these rules and accepted values.")] = None,
     alpha: Annotated[float, option(takes="SHARE", help="The share of ordinary rows that may be flagged.")] = 0.01,
-    check: Annotated[bool, option("--check", help="Exit with status 1 if the table as a whole fails.")] = False,
+    check: Annotated[
+        bool, option("--check", help="Exit with status 1 on likely errors, or on far too many flagged rows.")
+    ] = False,
     label: Annotated[str | None, option(takes="COLUMN", help="Name each row in the summary by this column.")] = None,
-    output: Annotated[str | None, _output("Write every row, with its p-value and reason.")] = None,
+    output: Annotated[
+        str | None, _output("Write every row, with its p-value and reason. An xlsx file is made for review.")
+    ] = None,
 ) -> "Summary":
-    """Find the rows that do not belong, and the cells to blame."""
+    """Find the wrong cells and what they should be, and the unusual rows."""
     from ellipsa.cli.commands.screen import run
 
-    return run(job, table, against, alpha, check, label, output)
+    return run(job, table, against, cells, rules, alpha, check, label, output)
+
+
+@command
+def fix(
+    job: "Job",
+    table: Table,
+    output: Annotated[str | None, _output("Write the corrected table.")] = None,
+    cells: Annotated[str | None, option(takes="FILE", help="Write a line per change, with the old value.")] = None,
+    findings: Annotated[
+        str | None, option(takes="FILE", help="Apply the workbook or --cells file from screen, after your review.")
+    ] = None,
+    probability: Annotated[float, option(takes="SHARE", help="How sure a correction must be.")] = 0.9,
+    against: Against = None,
+    rules: Annotated[
+        str | None, option(takes="FILE.toml", help="Apply these rules. With --findings, add the rejected values to it.")
+    ] = None,
+    undo: Annotated[bool, option("--undo", help="Take back the changes that the --findings file lists.")] = False,
+) -> "Summary":
+    """Correct the cells whose right value is known, and leave the rest."""
+    from ellipsa.cli.commands.fix import run
+
+    return run(job, table, output, cells, findings, probability, against, rules, undo)
 
 
 @command
@@ -228,4 +265,4 @@ def fit(
     """Save a model of a table or of past loads, to check, screen, impute or sample with."""
     from ellipsa.cli.commands.fit import run
 
-    return run(job, table, output) if batch is None else run(job, table, output, batch)
+    return run(job, table, output, batch)

@@ -8,10 +8,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ellipsa.arrays import Integers
 from ellipsa.report.summary import Listing
 from ellipsa.report.wording import number, shown
-from ellipsa.tables.arrow import is_number, plain, to_arrow
+from ellipsa.tables.arrow import is_number, plain
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.formats.writers import as_text
@@ -19,14 +18,6 @@ from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import position_of
 
 MOST_COLUMNS = 30
-_LONGEST_CELL = 200
-
-
-def text_rows(cells: pa.Table, rows: Integers) -> list[tuple[str, ...]]:
-    """These rows as they would be written, with "" for a missing cell and long cells cut short."""
-    picked = to_arrow(rows)
-    columns = [as_text(plain(column).take(picked)).to_pylist() for column in cells.columns]
-    return [tuple((text or "")[:_LONGEST_CELL] for text in row) for row in zip(*columns, strict=True)]
 
 
 def label_position(

@@ -1,73 +1,72 @@
-"""What is remembered of a screened table: counts and the worst rows, whatever its length."""
+"""What screen and fix share: the table to be judged, and its findings as a command writes them."""
 
-from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
-from ellipsa import kernels
-from ellipsa.analyses.verdict import PValueCounts
-from ellipsa.cli.cells import text_rows
-from ellipsa.tables.arrow import to_arrow, to_numpy
-from ellipsa.tables.rows import Block
+from ellipsa.cli.job import Job
+from ellipsa.errors import EllipsaError
+from ellipsa.storage import is_model_file
+from ellipsa.table_model.cells.finder import PUBLIC
+from ellipsa.tables.arrow import arrow_table, to_arrow, to_numpy
+from ellipsa.tables.rows import Rows
 
-_MEMBERS_KEPT = 20
+if TYPE_CHECKING:
+    from ellipsa.table_model.model import TableModel
 
-
-@dataclass(frozen=True)
-class Group:
-    """Flagged rows that lie together."""
-
-    n_rows: int
-    first_rows: list[int]
-    blamed: Counter[str]
-
-    def __add__(self, later: "Group") -> "Group":
-        first_rows = (self.first_rows + later.first_rows)[:_MEMBERS_KEPT]
-        return Group(self.n_rows + later.n_rows, first_rows, self.blamed + later.blamed)
+_LINES_AT_ONCE = 20_000
+_NUMBERS = {"row": np.int64, "probability": np.float64, "suggestion_probability": np.float64}
 
 
-@dataclass(frozen=True)
-class Findings:
-    """Rows are counted from 1."""
+def open_judged(job: Job, table: str, against: str | None) -> tuple[Rows, "TableModel | None"]:
+    """The table whose cells are to be judged, and the model of its reference."""
+    if against is None:
+        return job.open(table, keep_strays=True), None
+    job.file(table)  # refuses swapped arguments before the fit
+    reference = job.load(against) if is_model_file(against) else job.fit(job.read(against, keep_strays=True))
+    return job.open(table, like=reference.schema, categorical=(), keep_strays=True), reference
 
-    p_values: PValueCounts
-    blamed: Counter[str]
-    """How many flagged rows each column is most to blame for."""
-    groups: dict[int, Group]
-    worst: list[dict[str, Any]]
-    """The result's columns, `row`, and the row itself: `cells` as written and `values` as encoded."""
-    n_kept: int
 
-    @classmethod
-    def of(cls, block: Block, result: Any, n_kept: int) -> "Findings":
-        """From a block and what `Screener.screen_block` made of it."""
-        p_values, flagged = to_numpy(result["p_value"]), np.flatnonzero(to_numpy(result["flagged"]))
-        found = result.select(["column", "group"]).take(to_arrow(flagged))
-        columns, numbers = np.array(found["column"].to_pylist(), object), to_numpy(found["group"], 0)
-        groups = {}
-        for number in np.unique(numbers[numbers > 0]).tolist():
-            members = block.start + 1 + flagged[numbers == number]
-            groups[number] = Group(len(members), members[:_MEMBERS_KEPT].tolist(), Counter(columns[numbers == number]))
+def for_people(findings: pa.Table) -> pa.Table:
+    """The public columns, with rows counted from 1."""
+    public = findings.select(list(PUBLIC))
+    return public.set_column(public.column_names.index("row"), "row", to_arrow(to_numpy(public["row"]) + 1))
 
-        kept = flagged[np.lexsort((-to_numpy(result["score"])[flagged], p_values[flagged]))[:n_kept]]
-        worst = []
-        if len(kept):
-            assert block.cells is not None
-            lines = result.drop_columns("flagged").take(to_arrow(kept)).to_pylist()
-            encoded = kernels.to_host(block.values[kept.tolist()]).tolist()
-            written = text_rows(block.cells(), kept)
-            for row, line, cells, values in zip(kept.tolist(), lines, written, encoded, strict=True):
-                worst.append({"row": block.start + row + 1, **line, "cells": cells, "values": values})
-        return cls(PValueCounts.of(p_values), Counter(columns), groups, worst, n_kept)
 
-    def __add__(self, later: "Findings") -> "Findings":
-        groups = self.groups | later.groups
-        groups |= {number: self.groups[number] + later.groups[number] for number in self.groups.keys() & later.groups}
-        worst = sorted(self.worst + later.worst, key=lambda line: (line["p_value"], -line["score"]))[: self.n_kept]
-        return Findings(self.p_values + later.p_values, self.blamed + later.blamed, groups, worst, self.n_kept)
+class Ranking:
+    """Sorts any number of findings in bounded memory. SQLite spills to a private file that it deletes itself."""
 
-    @property
-    def n_flagged(self) -> int:
-        return self.blamed.total()
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self._names = ", ".join(f'"{name}"' for name in PUBLIC)
+        database.execute(f"CREATE TABLE findings ({self._names}, log_odds)")
+
+    def add(self, findings: pa.Table) -> None:
+        columns = [*for_people(findings).columns, findings["log_odds"]]
+        lines = zip(*(column.to_pylist() for column in columns), strict=True)
+        self._database.executemany(f"INSERT INTO findings VALUES ({', '.join('?' * len(columns))})", lines)
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        """The last table may be empty, so that there is always one."""
+        cursor = self._database.execute(f"SELECT {self._names} FROM findings ORDER BY log_odds DESC, rowid")
+        while True:
+            lines = cursor.fetchmany(_LINES_AT_ONCE)
+            columns = {name: [line[at] for line in lines] for at, name in enumerate(PUBLIC)}
+            yield arrow_table(columns | {name: np.array(columns[name], kind) for name, kind in _NUMBERS.items()})
+            if len(lines) < _LINES_AT_ONCE:
+                return
+
+
+@contextmanager
+def ranking() -> Iterator[Ranking]:
+    database = sqlite3.connect("")
+    try:
+        yield Ranking(database)
+    except sqlite3.OperationalError as error:
+        raise EllipsaError(f"The findings could not be sorted ({error}). Set TMPDIR to a folder with room.") from None
+    finally:
+        database.close()

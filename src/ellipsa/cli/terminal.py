@@ -33,22 +33,24 @@ def as_text(summary: Summary, most: int, stream: TextIO | None) -> str:
 
 
 def _paragraphs(summary: Summary, most: int, width: int) -> Iterator[list[RenderableType]]:
-    for table in summary.inputs:
-        yield _how_read(table, width)
+    yield [
+        _text(f"{each.path}: {count(each.n_rows)}, {count(len(each.readings), 'column')}") for each in summary.inputs
+    ]
     yield [_text(line, "bold" if index == 0 else "") for index, line in enumerate(summary.findings)]
     for section in summary.sections:
         if not section.page_only:
-            body: list[RenderableType] = [_indented(_text(line)) for line in section.lines]
+            body: list[RenderableType] = list(map(_line, section.lines))
             body += _listed(section.listing, most, width) if section.listing else []
             yield [_text(section.title, "bold"), *body] if body else []
+    for table in summary.inputs:
+        yield _how_read(table, width)
     yield [_text(f"Note: {note}", "yellow") for note in summary.notes]
     yield [_text(line) for output in summary.outputs for line in output_sentences(output)]
     yield [_text(summary.hint, "dim")] if summary.hint else []
 
 
 def _how_read(table: Input, width: int) -> list[RenderableType]:
-    title = f"{table.path}: {count(table.n_rows)}, {count(len(table.readings), 'column')}"
-    return [_text(title, "bold"), *_listed(Listing(("", ""), by_kind(table.readings)), 0, width)]
+    return [_text(f"How {table.path} was read", "bold"), *_listed(Listing(("", ""), by_kind(table.readings)), 0, width)]
 
 
 def _listed(listing: Listing, most: int, width: int) -> list[RenderableType]:
@@ -86,5 +88,11 @@ def _text(text: str, style: str = "") -> Text:
     return Text(shown(text), style)
 
 
-def _indented(part: RenderableType) -> Padding:
-    return Padding(part, (0, 0, 0, _INDENT), expand=False)
+def _line(line: str) -> Padding:
+    """Spaces at its start indent all of it, where it is wrapped."""
+    words = line.lstrip(" ")
+    return _indented(_text(words), _INDENT + len(line) - len(words))
+
+
+def _indented(part: RenderableType, indent: int = _INDENT) -> Padding:
+    return Padding(part, (0, 0, 0, indent), expand=False)

@@ -3,6 +3,8 @@
 import math
 from typing import TYPE_CHECKING
 
+from ellipsa.display import count as count
+from ellipsa.display import percent as percent
 from ellipsa.display import printable
 
 if TYPE_CHECKING:
@@ -17,22 +19,18 @@ def shown(text: str, most: int = 2000) -> str:
     return printable(text if len(text) <= most else text[: most - 3] + "...")
 
 
-def count(n: float, noun: str = "row") -> str:
-    return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
-
-
-def percent(share: float) -> str:
-    """Two digits or more, and never 100% for less than all."""
-    if 0.9995 <= share < 1:
-        return "over 99.9%"
-    return f"{100 * share:.{3 if share >= 0.1 else 2}g}%" if share >= 1e-5 or not share else "under 0.001%"
-
-
 def number(value: float | None, digits: int = 4) -> str:
     """At least `digits` significant digits, and no exponent for numbers of everyday size."""
     if value is None or math.isnan(value):
         return ""
     return f"{value:z.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:z.{digits}g}"
+
+
+def sureness(probability: float | None) -> str:
+    """Rounded down, and never 100%, so that it claims no more than was found."""
+    if probability is None:
+        return ""
+    return f"{min(math.floor(round(100 * probability, 6)), 99)}%"
 
 
 def chance(p_value: float) -> str:

@@ -1,188 +1,202 @@
 """ellipsa screen"""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterable
 from functools import partial
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
-from ellipsa.analyses.screening import prepare
-from ellipsa.cli.cells import MOST_COLUMNS, label_position
-from ellipsa.cli.findings import Findings, Group
+import pyarrow as pa
+
+from ellipsa.analyses.audit import Audited, Verdict, audit_block, prepare
+from ellipsa.analyses.decisions import DECISIONS, SHEET
+from ellipsa.analyses.flags import Flags
+from ellipsa.analyses.patterns import Errors, Pattern
+from ellipsa.cli import review
+from ellipsa.cli.cells import Head, for_new_cells, label_position
+from ellipsa.cli.findings import open_judged, ranking
 from ellipsa.cli.job import Job
 from ellipsa.errors import require_share
 from ellipsa.report import charts
-from ellipsa.report.summary import Cell, Listing, Section, Summary, tally
-from ellipsa.report.wording import chance, count, percent, shown
-from ellipsa.storage import is_model_file
+from ellipsa.report.screening import Teller
+from ellipsa.report.summary import Summary
 from ellipsa.table_model.rows.screener import Screener
-from ellipsa.tables.columns.reading import Reading
+from ellipsa.table_model.rules.file import read_rules
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.formats.writers import Mark
 from ellipsa.tables.formats.writing import with_columns
-from ellipsa.tables.rows import Block
+from ellipsa.tables.rows import Block, Rows
 
-_MOST_GROUPS = 10
 _FEW_ROWS = 5
+_SHEET_LINES = 2**20 - 1
 
 
 def run(
-    job: Job, table: str, against: str | None, alpha: float, check: bool, label: str | None, output: str | None
+    job: Job,
+    table: str,
+    against: str | None,
+    cells: str | None,
+    rules: str | None,
+    alpha: float,
+    check: bool,
+    label: str | None,
+    output: str | None,
 ) -> Summary:
     require_share("--alpha", alpha)
-    job.begin([table, against], [output])
-    if against is None:
-        reference, rows = None, job.open(table, keep_strays=True)
-    else:
-        job.file(table)  # refuses swapped arguments before the fit
-        reference = job.load(against) if is_model_file(against) else job.fit(job.read(against, keep_strays=True))
-        rows = job.open(table, like=reference.schema, categorical=(), keep_strays=True)
-    rows, screener = prepare(rows, alpha, reference, rng=job.options.rng, report=job.report)
-    readings, model = rows.layout.readings, screener.model
-    label_at = label_position(readings, label, set(model.schema.source_names) - set(model.schema.names))
+    job.outputs.protect(rules)
+    job.begin([table, against], [output, cells])
+    held_to = None if rules is None else read_rules(rules)
+    rows, reference = open_judged(job, table, against)
+    job.outputs.expect(output, rows.n_rows)
+    rows, screener = prepare(rows, alpha, reference, rng=job.options.rng, report=job.report, rules=held_to)
+    readings, schema = rows.layout.readings, screener.model.schema
+    label_at = label_position(readings, label, set(schema.source_names) - set(schema.names))
+    label = None if label_at is None else readings[label_at].name
 
-    write, found = job.outputs.table(output, rows.layout), None
-    screen_block = partial(_screen_block, screener, job.options.n_listed, output is not None)
-    for own, cells in job.stream(rows, screen_block, "Screening"):
-        write(cells)
-        found = own if found is None else found + own
-    assert found is not None
+    with ranking() as ranked:
+        write, summaries = job.outputs.table(output, rows.layout), None
+        screen_block = partial(_screen_block, screener, rows.layout, job.options.n_listed, output)
+        for found, written, marks in job.stream(rows, screen_block, "Screening"):
+            write(written, marks)
+            ranked.add(found.findings)
+            own = found.errors, found.flags
+            summaries = own if summaries is None else (summaries[0] + own[0], summaries[1] + own[1])
+        assert summaries is not None
+        errors, flags = summaries
+        first = _write_findings(job, rows, ranked, cells, output)
 
-    n_rows, n_flagged = rows.n_rows, found.n_flagged
-    p_value = found.p_values.table_p_value(alpha, n_flagged, model.n_reference_rows)
-    passed, expected = p_value > alpha, alpha * n_rows
-    verdict, by_chance = "passes" if passed else "fails", f"{expected:,.0f}" if expected >= 10 else f"{expected:.2g}"
-    groups = sorted(found.groups.items(), key=lambda each: -each[1].n_rows)
+    verdict, n_rows = Verdict.of(rows, screener, errors, flags), rows.n_rows
+    title = f"What is wrong in {PurePath(table).name}?"
+    sentences = [
+        *verdict.sentences,
+        *[f"The table was judged against {against}."] * (against is not None),
+        *_moved_on(flags, n_rows),
+    ]
+    if _is_workbook(output):
+        command = _fix_command(table, "--findings", output)
+        job.outputs.sheet(output, "Summary", review.summary_sheet(title, sentences, errors, command))
     return Summary(
-        title=f"Which rows of {PurePath(table).name} do not belong?",
-        findings=[
-            f"{n_flagged:,} of {count(n_rows)} flagged ({percent(n_flagged / n_rows)}); "
-            f"chance would flag about {by_chance} at alpha {alpha:g}.",
-            f"The table as a whole {verdict} (p-value {chance(p_value)}): "
-            f"its worst rows are {'within' if passed else 'beyond'} chance.",
-            *[f"The rows were judged against {against}."] * (against is not None),
-            *_moved_on(found, n_rows),
-        ],
+        title=title,
+        findings=sentences,
         key_figures=[
             (f"{n_rows:,}", "rows checked"),
-            (f"{n_flagged:,}", "rows flagged"),
-            (by_chance, "expected by chance"),
-            (verdict, "the table as a whole"),
+            (f"{errors.n_likely:,}", "likely errors"),
+            (f"{errors.n_fixable:,}", "with a sure correction"),
+            ("passes" if verdict.passed else "fails", "the table as a whole"),
         ],
         sections=[
-            _groups([group for _, group in groups]),
-            _worst(found, readings, label_at),
-            _as_written(found, readings, label_at),
-            _blamed(found, job.options.n_printed),
-            charts.p_values(found.p_values, alpha),
+            *Teller(rows, label, job.options.n_printed, job.options.n_listed).sections(errors, flags),
+            charts.p_values(flags.p_values, alpha),
         ],
-        hint="Add -o FILE to write every row with its reason." if n_flagged and not output else None,
+        hint=_hint(table, output, errors, flags),
         method=(
-            f"A model learns which values go together in {against or 'the table itself'}. A row's p-value is the share "
-            f"of ordinary rows that would look at least as strange, and a row is flagged when that is {alpha:g} or "
-            "less. A flag is a reason to look at the row. It does not prove an error."
+            f"A model learns from {against or 'the table itself'} what each cell should be, given the rest of its row. "
+            "It weighs the chance of a slip, such as a wrong digit, against the chance of a rare but true value. "
+            f"A row is flagged as unusual when at most {alpha:g} of ordinary rows would look as strange. "
+            "Only the source of the data can prove an error."
         ),
         notes=screener.notes,
-        failed=check and not passed,
+        failed=check and not verdict.passed,
         facts={
             "n_rows": n_rows,
             "alpha": alpha,
             "against": against,
-            "n_flagged": n_flagged,
-            "n_expected": expected,
-            "p_value": p_value,
-            "passed": passed,
-            "label_column": None if label_at is None else readings[label_at].name,
-            "worst": [_as_fact(line, label_at) for line in found.worst],
+            "n_findings": errors.n_findings,
+            "n_likely_errors": errors.n_likely,
+            "n_fixable": errors.n_fixable,
+            "patterns": list(map(_pattern_fact, errors.patterns)),
+            "findings": first.to_pylist(),
+            "n_flagged": flags.n_flagged,
+            "n_expected": alpha * n_rows,
+            "p_value": verdict.p_value,
+            "passed": verdict.passed,
+            "label_column": label,
+            "worst": [_row_fact(line, label_at) for line in flags.worst],
             "groups": [
-                {"group": key, "n_rows": group.n_rows, "first_rows": group.first_rows, "column": _culprit(group)}
-                for key, group in groups
+                {
+                    "group": number,
+                    "n_rows": group.n_rows,
+                    "first_rows": [row + 1 for row in group.first_rows],
+                    "column": group.column,
+                }
+                for number, group in flags.largest_groups
             ],
-            "blamed": dict(found.blamed.most_common()),
+            "blamed": dict(flags.blamed.most_common()),
         },
     )
 
 
-def _screen_block(screener: Screener, n_kept: int, with_cells: bool, block: Block) -> tuple[Findings, Any]:
+class _Screened(NamedTuple):
+    found: Audited
+    written: pa.Table | None
+    marks: list[Mark]
+
+
+def _screen_block(screener: Screener, layout: Layout, n_kept: int, output: str | None, block: Block) -> _Screened:
     assert block.cells is not None
-    result = screener.screen_block(block)
-    cells = with_columns(block.cells(), result.drop_columns("group"), "screen_") if with_cells else None
-    return Findings.of(block, result, n_kept), cells
+    found = audit_block(screener, layout.schema, n_kept, block)
+    if output is None:
+        return _Screened(found, None, [])
+    result = found.rows.drop_columns("group")
+    has_dates = any(column.kind == "date" for column in layout.schema.columns)
+    if has_dates and not output.lower().endswith((".xlsx", ".parquet", ".jsonl")):
+        result = review.with_dates_as_text(result, layout)
+    written = with_columns(block.cells(), result, "screen_")
+    if not _is_workbook(output):
+        return _Screened(found, written, [])
+    dates = review.date_marks(result, layout.schema, written.column_names[-result.num_columns :])
+    return _Screened(found, written, review.suspect_marks(found.findings, block.start) + dates)
 
 
-def _as_fact(line: dict[str, Any], label_at: int | None) -> dict[str, Any]:
+def _write_findings(
+    job: Job, rows: Rows, ranked: Iterable[pa.Table], cells: str | None, output: str | None
+) -> pa.Table:
+    """To the `--cells` file and to a workbook's sheet. Returns the first of them."""
+    write, first = job.outputs.table(cells, for_new_cells(rows)), Head(job.options.n_listed)
+    for findings in ranked:
+        write(findings)
+        if _is_workbook(output) and first.n_rows < _SHEET_LINES:
+            sheet = review.findings_sheet(findings.slice(0, _SHEET_LINES - first.n_rows))
+            job.outputs.sheet(output, SHEET, sheet, choices={"decision": list(DECISIONS)})
+        first.add(findings)
+    if _is_workbook(output) and first.n_rows > _SHEET_LINES:
+        job.notes.append(f"The sheet {SHEET} holds the likeliest {_SHEET_LINES:,}. --cells FILE.csv takes them all.")
+    return first.table
+
+
+def _is_workbook(output: str | None) -> bool:
+    return output is not None and output.lower().endswith(".xlsx")
+
+
+def _fix_command(table: str, *options: Any) -> str:
+    return shlex.join(["ellipsa", "fix", table, *options, "-o", "clean.csv"])
+
+
+def _hint(table: str, output: str | None, errors: Errors, flags: Flags) -> str | None:
+    if _is_workbook(output):
+        return f"Decide on the sheet {SHEET}, and then run: {_fix_command(table, '--findings', output)}"
+    if errors.n_likely:
+        fixing = f" To make the sure corrections, run: {_fix_command(table)}" * bool(errors.n_fixable)
+        return f"Add -o review.xlsx to decide on each in a spreadsheet.{fixing}"
+    return "Add -o FILE to write every row with its reason." if flags.n_flagged and not output else None
+
+
+def _pattern_fact(pattern: Pattern) -> dict[str, Any]:
+    facts = {name: getattr(pattern, name) for name in ("column", "kind", "n_cells", "n_fixable", "description")}
+    return {**facts, "rows": [line["row"] + 1 for line in pattern.examples]}
+
+
+def _row_fact(line: dict[str, Any], label_at: int | None) -> dict[str, Any]:
     label = None if label_at is None else line["cells"][label_at]
-    return {"row": line["row"], "label": label, **{key: line[key] for key in line if key not in ("cells", "values")}}
+    own = {key: value for key, value in line.items() if key not in ("row", "cells", "values")}
+    return {"row": line["row"] + 1, "label": label, **own}
 
 
-def _moved_on(found: Findings, n_rows: int) -> list[str]:
+def _moved_on(flags: Flags, n_rows: int) -> list[str]:
     """New rows lie beyond a reference's dates and counters, which then hide whatever else is wrong."""
     return [
         f"Most rows are flagged for {name}. If it always moves on, as a date or a counter does, leave it out with "
         "--ignore."
-        for name, n_blamed in found.blamed.most_common(1)
+        for name, n_blamed in flags.blamed.most_common(1)
         if n_blamed > max(n_rows / 2, _FEW_ROWS)
     ]
-
-
-def _groups(groups: Sequence[Group]) -> Section:
-    lines = [
-        f"{count(group.n_rows)}, standing out most in {_culprit(group)}: "
-        f"rows {_runs(group.first_rows)}{' and more' * (group.n_rows > len(group.first_rows))}"
-        for group in groups[:_MOST_GROUPS]
-    ]
-    if len(groups) > _MOST_GROUPS:
-        lines.append(f"and {count(len(groups) - _MOST_GROUPS, 'smaller group')}")
-    explanation = "The rows of a group resemble each other, and may share one cause, such as another unit or source."
-    return Section("Groups far from the rest", explanation, lines)
-
-
-def _culprit(group: Group) -> str:
-    return group.blamed.most_common(1)[0][0]
-
-
-def _runs(rows: Sequence[int]) -> str:
-    """Such as "1 to 10, 14"."""
-    firsts, lasts = [row for row in rows if row - 1 not in rows], [row for row in rows if row + 1 not in rows]
-    return ", ".join(
-        f"{first} to {last}" if last > first else str(first) for first, last in zip(firsts, lasts, strict=True)
-    )
-
-
-def _worst(found: Findings, readings: Sequence[Reading], label_at: int | None) -> Section:
-    labels = [] if label_at is None else [label_at]
-    rows = [
-        (str(line["row"]), *(shown(line["cells"][at], 40) for at in labels), chance(line["p_value"]), line["reason"])
-        for line in found.worst
-    ]
-    headings = ("row", *(readings[at].name for at in labels), "p-value", "what is wrong")
-    return Section(
-        "Strangest rows",
-        'Row 1 is the first below the header. "Likely" is the range that holds 95% of the values in rows like this '
-        'one, and "given" names the columns on which that rests.',
-        listing=Listing(headings, rows, (0, len(labels) + 1), found.n_flagged),
-    )
-
-
-def _as_written(found: Findings, readings: Sequence[Reading], label_at: int | None) -> Section:
-    """Of a wide table, the columns blamed most often."""
-    blamed = {line["column"] for line in found.worst}
-    modelled = [at for at, reading in enumerate(readings) if reading.column or at == label_at]
-    kept = sorted(sorted(modelled, key=lambda at: (at != label_at, readings[at].name not in blamed))[:MOST_COLUMNS])
-    rows: list[Sequence[str | Cell]] = [
-        (
-            str(line["row"]),
-            *(Cell(shown(line["cells"][at], 30), marked=readings[at].name == line["column"]) for at in kept),
-        )
-        for line in found.worst
-    ]
-    numeric = [place for place, at in enumerate(kept, 1) if readings[at].role == "number"]
-    listing = Listing(["row", *(readings[at].name for at in kept)], rows, (0, *numeric), found.n_flagged)
-    return Section("The same rows, as written", "The cell most to blame is marked.", listing=listing, page_only=True)
-
-
-def _blamed(found: Findings, n_printed: int) -> Section:
-    """The terminal has no need of it while it lists every flagged row."""
-    return Section(
-        "Columns most to blame",
-        "A column that is blamed again and again may have a fault of its own.",
-        listing=tally(("column", "flagged rows"), found.blamed),
-        page_only=found.n_flagged <= n_printed,
-    )

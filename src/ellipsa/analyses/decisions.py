@@ -1,0 +1,288 @@
+"""Findings that come back from a person, in a frame or a file, and what was decided on each."""
+
+import dataclasses
+import difflib
+import os
+import re
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.display import count
+from ellipsa.errors import EllipsaError
+from ellipsa.tables.arrow import arrow_table, holds, is_date, plain, text_array, to_arrow, to_numpy, value_type
+from ellipsa.tables.columns.dates import DateSpelling
+from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.columns.numbers import NumberSpelling
+from ellipsa.tables.columns.reading import Reading, Spelling
+from ellipsa.tables.file import File
+from ellipsa.tables.formats.sources import open_source
+from ellipsa.tables.formats.writers import as_text
+from ellipsa.tables.frames import frame_cells
+from ellipsa.tables.rows import Block, Rows
+from ellipsa.tables.schema import listing
+
+SHEET = "Findings"
+ACCEPT, REJECT, CLEAR = DECISIONS = "accept", "reject", "clear"
+DUPLICATE_ROW = "duplicate row"
+# Typed as a decision, these are far more likely to be meant as one than as the cell's new value.
+_LIKE_DECISIONS = (
+    "yes",
+    "no",
+    "y",
+    "n",
+    "ok",
+    "x",
+    "?",
+    "keep",
+    "skip",
+    "ignore",
+    "fix",
+    "delete",
+    "remove",
+    "correct",
+)
+_BETWEEN_CELLS = text_array(["\x1f"])[0]
+_QUOTED_FORMULA = re.compile(r"^'(?=\s*[-+=@])")
+
+
+@dataclasses.dataclass(frozen=True)
+class Decisions:
+    """Small and picklable. Rows are counted from 0."""
+
+    lines: pa.Table
+    """In row order: the findings that were not rejected, and `apply`. An applied null suggestion empties its cell."""
+    rejected: list[tuple[str | None, str | None]]
+    """The column and value of each."""
+    readings: dict[str, Reading]
+    first_row: int
+    """What the first row is called in messages."""
+
+    @classmethod
+    def read(cls, findings: Any, rows: Rows, probability: float, undo: bool = False) -> "Decisions":
+        """A frame counts rows from 0, and a file from 1. With a `decision` column, `probability` plays no part."""
+        from_file = isinstance(findings, str | os.PathLike)
+        title, first_row = (os.fspath(findings), 1) if from_file else ("The findings", 0)
+        given = _Columns(_file_cells(findings) if from_file else frame_cells(findings)[0], title, from_file)
+        readings = {reading.name: reading for reading in rows.layout.readings}
+        positions = given.numbers("row", needed=True) - first_row
+        columns, values = given.texts("column", needed=True), given.texts("value", needed=True)
+        suggestions, kinds = given.texts("suggestion", needed=not given.has("decision")), given.texts("kind")
+        _check_places(title, positions, columns, rows, first_row)
+        chances = given.numbers("suggestion_probability", needed=not (undo or given.has("decision")))
+
+        decisions = given.texts("decision")
+        if undo:
+            if None in columns:
+                raise EllipsaError(f"{title} lists rows that were removed, which cannot be put back. Use the original.")
+            values, suggestions = suggestions, values
+            decisions = [CLEAR if text is None else ACCEPT for text in suggestions]
+        elif not given.has("decision"):
+            sure = zip(chances >= probability, columns, values, strict=True)
+            decisions = [ACCEPT if is_sure and column and value else None for is_sure, column, value in sure]
+
+        apply, rejected = np.zeros((2, len(positions)), bool)
+        for line, (typed, column) in enumerate(zip(decisions, columns, strict=True)):
+            word = (typed or "").strip().lower()
+            if word == REJECT:
+                rejected[line] = True
+            elif word == ACCEPT:
+                apply[line] = kinds[line] == DUPLICATE_ROW if column is None else suggestions[line] is not None
+            elif typed and word:
+                place = f"{title}, row {positions[line] + first_row:.0f}"
+                if column is None:
+                    raise EllipsaError(f"{place}: this finding is about the whole row. Decide accept or reject.")
+                suggestions[line] = None if word == CLEAR else _new_value(typed.strip(), readings[column], place)
+                apply[line], chances[line] = True, 1
+        lines = {
+            "row": positions.astype(np.int64),
+            "column": columns,
+            "value": values,
+            "probability": given.numbers("probability"),
+            "suggestion": suggestions,
+            "suggestion_probability": chances,
+            "kind": kinds,
+            "reason": given.texts("reason"),
+            "apply": apply,
+        }
+        order = np.argsort(positions, kind="stable")
+        kept = arrow_table(lines).take(to_arrow(order[~rejected[order]]))
+        _check_agreement(title, kept, first_row)
+        _check_copies(rows, to_numpy(kept.filter(pc.and_(kept["apply"], kept["column"].is_null()))["row"]), first_row)
+        return cls(kept, [(columns[line], values[line]) for line in np.flatnonzero(rejected)], readings, first_row)
+
+    @property
+    def right(self) -> list[tuple[str, str | None]]:
+        """The columns and values that a rules file should accept from now on."""
+        return list(dict.fromkeys((column, value) for column, value in self.rejected if column is not None))
+
+    @property
+    def personal(self) -> list[str]:
+        """The columns whose values do not belong in a file that is passed around."""
+        return [name for name, reading in self.readings.items() if reading.personal]
+
+    def widened(self, layout: Layout) -> Layout:
+        """For writing: a column stays text if its type would round a new value, as 1.5 among whole numbers."""
+        applied = self.lines.filter(self.lines["apply"])
+
+        def fitting(reading: Reading) -> Reading:
+            if reading.spelling is None:
+                return reading
+            texts = plain(applied.filter(pc.field("column") == reading.name)["suggestion"]).drop_null()
+            values = reading.spelling.read(texts)
+            exact = np.array_equal(values, reading.spelling.read(reading.spelling.spell(values)))
+            return reading if exact else dataclasses.replace(reading, exact=False)
+
+        return dataclasses.replace(layout, readings=tuple(map(fitting, layout.readings)))
+
+    def of_block(self, block: Block) -> pa.Table:
+        """The block's lines. It is an error if a cell that would be changed is not as its finding recorded it."""
+        assert block.cells is not None
+        first, stop = to_numpy(self.lines["row"]).searchsorted([block.start, block.start + len(block.values)])
+        lines = self.lines.slice(first, stop - first)
+        applied = lines.filter(lines["apply"])
+        rows, names = to_numpy(applied["row"]), np.array(applied["column"].to_pylist(), object)
+        for name in dict.fromkeys(filter(None, names)):
+            own = np.flatnonzero(names == name)
+            cells = plain(block.cells()[name]).take(to_arrow(rows[own] - block.start))
+            now, then = as_text(cells).to_pylist(), applied["value"].take(to_arrow(own)).to_pylist()
+            stale = np.flatnonzero(~_same(now, then, _spelling(self.readings[name], cells.type)))
+            if len(stale):
+                at, others = (
+                    stale[0],
+                    f", and so {'has' if len(stale) == 2 else 'have'} {count(len(stale) - 1, 'other')}",
+                )
+                raise EllipsaError(
+                    f"Row {rows[own[at]] + self.first_row}, column {name} has changed since its finding was made"
+                    f"{others * (len(stale) > 1)}: it was {(then[at] or '')[:60]!r} and is {(now[at] or '')[:60]!r}. "
+                    "Take such findings out, or screen the table again."
+                )
+        return lines
+
+
+@dataclasses.dataclass(frozen=True)
+class _Columns:
+    """Those of the findings, whatever types a spreadsheet or a frame library gave them."""
+
+    cells: pa.Table
+    title: str
+    from_file: bool
+
+    def has(self, name: str) -> bool:
+        return name in self._names
+
+    @property
+    def _names(self) -> list[str]:
+        return [name.strip().lower() for name in self.cells.column_names]
+
+    def texts(self, name: str, needed: bool = False) -> list[str | None]:
+        if not self.has(name):
+            if needed:
+                raise EllipsaError(
+                    f"{self.title} has no column {name}, only {listing(self.cells.column_names)}. Give the workbook "
+                    "or the --cells file that ellipsa screen wrote, or the frame from el.findings."
+                )
+            return [None] * len(self.cells)
+        texts = as_text(plain(self.cells.column(self._names.index(name)))).to_pylist()
+        return [(_QUOTED_FORMULA.sub("", text) if self.from_file else text) if text else None for text in texts]
+
+    def numbers(self, name: str, needed: bool = False) -> Floats:
+        texts = [text and text.replace(",", ".") for text in self.texts(name, needed)]
+        return np.array(NumberSpelling().read(text_array(texts)), np.float64)
+
+
+def _file_cells(path: Any) -> pa.Table:
+    file = path if isinstance(path, File) else File(path, header=True)
+    if file.sheet is None and file.path.lower().endswith(".xlsx"):
+        from python_calamine import CalamineWorkbook
+
+        open_source(file)  # says what is wrong with it
+        if SHEET in CalamineWorkbook.from_path(file.path).sheet_names:
+            file = File(file.path, sheet=SHEET, header=True)
+    source = open_source(file)
+    batches = [load().replace_schema_metadata() for load in source.loaders()]
+    return pa.concat_tables(batches) if batches else source.fields.empty_table()
+
+
+def _check_places(title: str, positions: Floats, columns: list[str | None], rows: Rows, first_row: int) -> None:
+    table, names = rows.layout.origin.title, [reading.name for reading in rows.layout.readings]
+    if not (valid := (positions >= 0) & (positions < rows.n_rows) & (positions % 1 == 0)).all():
+        wrong = positions[valid.argmin()] + first_row
+        raise EllipsaError(
+            f"{title} has a line {'with no row number' if np.isnan(wrong) else f'for row {wrong:.15g}'}, and {table} "
+            f"has rows {first_row} to {rows.n_rows - 1 + first_row}. Give the findings that were made from this table."
+        )
+    if unknown := sorted(set(filter(None, columns)) - set(names)):
+        raise EllipsaError(
+            f"{title} has a line for column {unknown[0]!r}, and {table} has {listing(names)}. "
+            "Give the findings that were made from this table."
+        )
+
+
+def _check_agreement(title: str, lines: pa.Table, first_row: int) -> None:
+    decided: dict[tuple[int, str], str | None] = {}
+    for line in lines.filter(lines["apply"]).select(["row", "column", "suggestion"]).to_pylist():
+        if decided.setdefault((line["row"], line["column"]), line["suggestion"]) != line["suggestion"]:
+            raise EllipsaError(
+                f"{title} gives row {line['row'] + first_row}, column {line['column']} two different values. Keep one."
+            )
+
+
+def _check_copies(rows: Rows, removed: Integers, first_row: int) -> None:
+    """A row is removed only while the table keeps another that is the same."""
+    if not len(removed):
+        return
+    compared = [reading.name for reading in rows.layout.readings if reading.role != "ignored"]
+
+    def texts(going: bool, block: Block) -> pa.Table:
+        assert block.cells is not None
+        mask = np.isin(block.start + np.arange(len(block.values)), removed) == going
+        columns = [as_text(plain(column)) for column in block.cells().select(compared).filter(to_arrow(mask)).columns]
+        return arrow_table({"row": pc.binary_join_element_wise(*columns, _BETWEEN_CELLS, null_handling="replace")})
+
+    copies = plain(rows.joined(partial(texts, True))["row"])
+    matched = rows.reduce(lambda block: holds(pc.is_in(copies, plain(texts(False, block)["row"]))), np.logical_or)
+    if not matched.all():
+        raise EllipsaError(
+            f"Row {np.unique(removed)[matched.argmin()] + first_row} is no longer a copy of a row that stays, so it "
+            "cannot be removed. Take that finding out, or screen the table again."
+        )
+
+
+def _new_value(typed: str, reading: Reading, place: str) -> str:
+    """What a person typed, as its column would write it."""
+    levels = reading.column.levels if reading.column else ()
+    word, spelling = typed.lower(), reading.spelling
+    meant_otherwise = word in _LIKE_DECISIONS or difflib.get_close_matches(word, DECISIONS, cutoff=0.8)
+    value = np.zeros(1) if spelling is None else spelling.read(text_array([typed]))
+    if (meant_otherwise and typed not in levels) or np.isnan(value[0]):
+        raise EllipsaError(
+            f"{place}: the decision {typed[:60]!r} is not {', '.join(DECISIONS)} or a likely value of {reading.name}. "
+            "If it is the right value, put it in the suggestion column and accept it."
+        )
+    if spelling is None or (isinstance(spelling, NumberSpelling) and not spelling.unit):
+        return typed
+    spelled = spelling.spell(value)
+    return spelled[0].as_py() if spelling.read(spelled)[0] == value[0] else typed
+
+
+def _spelling(reading: Reading, kind: pa.DataType) -> Spelling | None:
+    """What reads the text of a column's cells, if they are numbers or dates."""
+    if reading.spelling is not None:
+        return reading.spelling
+    if is_date(value_type(kind)):
+        return DateSpelling()
+    return NumberSpelling() if reading.role == "number" else None
+
+
+def _same(now: list[str | None], then: list[str | None], spelling: Spelling | None) -> Booleans:
+    """A spreadsheet writes numbers and dates its own way, so these need only have the same value."""
+    now, then = ([_QUOTED_FORMULA.sub("", text or "").strip() for text in texts] for texts in (now, then))
+    same = np.array([a == b for a, b in zip(now, then, strict=True)])
+    if spelling is None or same.all():
+        return same
+    return same | (spelling.read(text_array(now)) == spelling.read(text_array(then)))

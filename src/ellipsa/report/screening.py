@@ -1,0 +1,157 @@
+"""The sections that tell of a screened table: its likely errors by pattern, and then its unusual rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ellipsa.analyses.flags import Flags
+from ellipsa.analyses.patterns import Errors, Pattern
+from ellipsa.report.evidence import evidence_charts
+from ellipsa.report.summary import Cell, Chart, Listing, Section, tally
+from ellipsa.report.wording import chance, count, shown, sureness
+from ellipsa.tables.rows import Rows
+
+_MOST_PICTURED = 12
+_MOST_GROUPS = 10
+_MOST_BESIDE = 3
+
+
+@dataclass(frozen=True)
+class Teller:
+    """Rows are shown counted from 1."""
+
+    rows: Rows
+    label: str | None
+    """The column that names the rows."""
+    n_printed: int
+    n_listed: int
+
+    def sections(self, errors: Errors, flags: Flags) -> list[Section]:
+        patterns = errors.patterns
+        pictured = patterns[: min(_MOST_PICTURED, self.n_listed)]
+        charts = evidence_charts(self.rows, pictured)
+        return [
+            Section("Likely errors", lines=self._printed(patterns), terminal_only=True),
+            Section(
+                "Likely errors",
+                "Each is more probably wrong than right. Row 1 is the first below the header.",
+                [f"{pattern.description}." for pattern in patterns[:_MOST_PICTURED] if not pictured],
+                parts=[self._pictured(*each) for each in zip(pictured, charts, strict=True)],
+                page_only=True,
+            ),
+            self._others(patterns[len(pictured) :]),
+            self._groups(flags),
+            self._unusual(flags),
+            Section(
+                "Flagged rows, by column",
+                "A column that stands out again and again may have a fault of its own.",
+                listing=tally(("column", "flagged rows"), flags.blamed) if flags.n_flagged > self.n_printed else None,
+                page_only=True,
+            ),
+        ]
+
+    def _printed(self, patterns: Sequence[Pattern]) -> list[str]:
+        """A few patterns get several examples each."""
+        listed, lines = patterns[: self.n_printed], []
+        for pattern in listed:
+            lines.append(f"{pattern.description}.")
+            examples = pattern.examples[: self.n_printed // len(listed)]
+            lines += [f"  {self._place(line)}: {line['reason']}" for line in examples]
+        if rest := patterns[len(listed) :]:
+            lines.append(
+                f"{'and ' * bool(listed)}{sum(each.n_cells for each in rest):,} more, in {count(len(rest), 'pattern')}"
+            )
+        return lines
+
+    def _pictured(self, pattern: Pattern, charts: Sequence[Chart]) -> Section:
+        name, lines = pattern.column, pattern.examples[: self.n_listed]
+        given = [each for line in lines for each in line["given"] or ()]
+        # Without a name or a predictor, its first cells are what a reader knows a row by.
+        known_by = [*filter(None, [self.label]), *given] or self._names[: 1 if name else _MOST_BESIDE + 1]
+        beside = [each for each in dict.fromkeys(known_by) if each != name and each in self._names][:_MOST_BESIDE]
+        suggests = any(line["suggestion"] for line in lines)
+        rows = []
+        for line in lines:
+            cells = [self._number(line), *(Cell(shown(self._cell(line, each), 40)) for each in beside)]
+            cells += [Cell(shown(line["value"] or "(empty)", 80), marked=True)] * (name is not None)
+            cells += [Cell(shown(line["suggestion"] or "", 80), suggested=bool(line["suggestion"]))] * suggests
+            rows.append([*cells, Cell(sureness(line["probability"]))])
+        headings = ["row", *beside, *filter(None, [name]), *["suggestion"] * suggests, "chance wrong"]
+        # The table and the chart say the same of the later rows, unless they have no suggestion.
+        remarks = [line["reason"] if at == 0 or not suggests else "" for at, line in enumerate(lines)]
+        facts = [f"These are the {len(lines)} likeliest."] * (pattern.n_cells > len(lines))
+        if pattern.n_fixable == pattern.n_cells:
+            facts.append(f"{'It' if pattern.n_cells == 1 else 'All'} can be corrected without a person.")
+        elif pattern.n_fixable:
+            facts.append(f"{pattern.n_fixable:,} can be corrected without a person.")
+        listing = Listing(headings, rows, (len(headings) - 1,), remarks=remarks)
+        return Section(pattern.description, " ".join(facts), listing=listing, charts=charts)
+
+    def _others(self, patterns: Sequence[Pattern]) -> Section:
+        rows = [
+            (pattern.description, self._number(line), line["reason"])
+            for pattern in patterns[: self.n_listed]
+            for line in pattern.examples[:1]
+        ]
+        listing = Listing(("pattern", "row", "example"), rows, (), len(patterns))
+        return Section("Other likely errors", listing=listing, page_only=True)
+
+    def _groups(self, flags: Flags) -> Section:
+        groups = [group for _, group in flags.largest_groups]
+        lines = [
+            f"{count(group.n_rows)}, standing out most in {group.column}: "
+            f"rows {_runs([row + 1 for row in group.first_rows])}{' and more' * (group.n_rows > len(group.first_rows))}"
+            for group in groups[:_MOST_GROUPS]
+        ]
+        if len(groups) > _MOST_GROUPS:
+            lines.append(f"and {count(len(groups) - _MOST_GROUPS, 'smaller group')}")
+        explanation = "The rows of a group resemble each other, and may share one cause, such as a unit or a source."
+        return Section("Groups far from the rest", explanation, lines)
+
+    def _unusual(self, flags: Flags) -> Section:
+        labels = [self.label] if self.label else []
+        rows = [
+            (
+                self._number(line),
+                *(shown(self._cell(line, name), 40) for name in labels),
+                chance(line["p_value"]),
+                line["reason"],
+            )
+            for line in flags.unusual
+        ]
+        return Section(
+            "Unusual rows",
+            "These rows are rare, but none of their cells is likely to be wrong. Most are right. The p-value is "
+            "the share of ordinary rows that would look at least as strange.",
+            listing=Listing(("row", *labels, "p-value", "what stands out"), rows, (len(labels) + 1,), flags.n_unusual),
+        )
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [reading.name for reading in self.rows.layout.readings]
+
+    def _cell(self, line: dict[str, Any], name: str) -> str:
+        return line["cells"][self._names.index(name)]
+
+    def _number(self, line: dict[str, Any]) -> Cell:
+        return Cell(row_number(line["row"], self.rows))
+
+    def _place(self, line: dict[str, Any]) -> str:
+        label = self.label and self.label != line["column"] and shown(self._cell(line, self.label), 40)
+        return f"row {self._number(line).text}" + f", {label}" * bool(label)
+
+
+def row_number(row: int, rows: Rows) -> str:
+    """A row counted from 0 as a command shows it, with its place in the file where that cannot be told from it."""
+    origin = rows.layout.origin
+    where = origin.where(row) if origin.shifted else ""
+    return f"{row + 1}" + f" ({where})" * bool(where)
+
+
+def _runs(rows: Sequence[int]) -> str:
+    """Such as "1 to 10, 14"."""
+    firsts, lasts = [row for row in rows if row - 1 not in rows], [row for row in rows if row + 1 not in rows]
+    return ", ".join(
+        f"{first} to {last}" if last > first else str(first) for first, last in zip(firsts, lasts, strict=True)
+    )

@@ -1,0 +1,118 @@
+"""From a dirty file to a clean one: screen's findings, the workbook for review, and fix."""
+
+import datetime
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pytest
+
+from ellipsa.cli.findings import ranking
+
+SLIPS = {(1, "body_mass_g"): "37500", (41, "species"): "Adeile", (201, "island"): "Bisco"}
+
+
+@pytest.fixture
+def dirty(penguins, write):
+    write("true.csv", penguins)
+    for (row, column), text in SLIPS.items():
+        penguins[row - 1][column] = text
+    return write("dirty.csv", penguins)
+
+
+def decide(path, decisions):
+    """Empties every other decision."""
+    book = openpyxl.load_workbook(path)
+    names = [cell.value for cell in book["Findings"][1]]
+    for line in book["Findings"].iter_rows(min_row=2):
+        cells = dict(zip(names, line, strict=True))
+        cells["decision"].value = decisions.get((cells["row"].value, cells["column"].value))
+    book.save(path)
+
+
+def test_fix_restores_the_file_and_its_changes_can_be_undone(ellipsa, dirty, read):
+    summary = ellipsa("fix", dirty, "-o", "clean.csv", "--cells", "changes.csv", "--json").json
+    assert read("clean.csv") == read("true.csv")
+    assert {(int(line["row"]), line["column"]): line["value"] for line in read("changes.csv")} == SLIPS
+    assert (summary["n_changed"], summary["n_left"]) == (3, 0)
+    assert "Changed no cell." in ellipsa("fix", "clean.csv", "-o", "again.csv").out
+    ellipsa("fix", "clean.csv", "--findings", "changes.csv", "--undo", "-o", "back.csv")
+    assert read("back.csv") == read(dirty)
+
+
+def test_fix_never_writes_over_what_it_reads(ellipsa, refusal, dirty):
+    ellipsa("screen", dirty, "--cells", "cells.csv")
+    assert "dirty.csv" in refusal("fix", dirty, "-o", dirty)
+    assert "cells.csv" in refusal("fix", dirty, "--findings", "cells.csv", "-o", "clean.csv", "--cells", "cells.csv")
+    assert "no column row" in refusal("fix", dirty, "--findings", "true.csv", "-o", "clean.csv")
+
+
+def test_the_workbook_marks_each_suspect_cell(ellipsa, dirty, read):
+    ellipsa("screen", dirty, "-o", "review.xlsx", "--cells", "cells.csv")
+    book, lines = openpyxl.load_workbook("review.xlsx"), read("cells.csv")
+    sheet, names = book.active, list(read(dirty)[0])
+    assert book.sheetnames[1:] == ["Findings", "Summary"]
+    assert (sheet.freeze_panes, sheet.auto_filter.ref[:3]) == ("A2", "A1:")
+    noted = {(cell.row - 1, names[cell.column - 1]): cell for row in sheet for cell in row if cell.comment}
+    assert set(noted) == {(int(line["row"]), line["column"]) for line in lines} >= set(SLIPS)
+    assert all(line["reason"] in noted[int(line["row"]), line["column"]].comment.text for line in lines)
+    assert {noted[place].fill.fgColor.rgb for place in SLIPS} == {"FFFFC7CE"}
+    assert book["Summary"]["A2"].value.startswith("3 likely errors")
+    ellipsa("fix", dirty, "--findings", "review.xlsx", "-o", "clean.csv")
+    assert read("clean.csv") == read("true.csv")
+
+
+def test_a_review_is_applied_and_a_rejected_finding_does_not_come_back(ellipsa, dirty, read):
+    ellipsa("screen", dirty, "-o", "review.xlsx")
+    decide("review.xlsx", {(1, "body_mass_g"): 3755, (41, "species"): "accept", (201, "island"): "reject"})
+    Path("rules.toml").write_text("# ours\n")
+    ellipsa("fix", dirty, "--findings", "review.xlsx", "-o", "clean.csv", "--rules", "rules.toml")
+    expected = read(dirty)
+    expected[0]["body_mass_g"], expected[40]["species"] = "3755", "Adelie"
+    assert read("clean.csv") == expected
+    assert "# ours" in Path("rules.toml").read_text()
+    assert ellipsa("screen", "clean.csv", "--rules", "rules.toml", "--check", "--json").json["n_likely_errors"] == 0
+
+
+def test_a_finding_whose_cell_has_changed_is_refused(ellipsa, refusal, dirty, read, write):
+    ellipsa("screen", dirty, "--cells", "cells.csv")
+    rows = read(dirty)
+    rows[0]["body_mass_g"] = "3800"
+    message = refusal("fix", write("edited.csv", rows), "--findings", "cells.csv", "-o", "clean.csv")
+    assert "Row 1, column body_mass_g has changed" in message
+
+
+def test_findings_survive_a_decimal_comma(ellipsa, dirty, read):
+    text = Path(dirty).read_text().replace(",", ";").replace(".", ",")
+    Path("european.csv").write_text(text)
+    ellipsa("screen", "european.csv", "--cells", "cells.csv")
+    ellipsa("fix", "european.csv", "--findings", "cells.csv", "-o", "clean.csv")
+    assert Path("clean.csv").read_text() == Path("true.csv").read_text().replace(",", ";").replace(".", ",")
+
+
+def test_dates_show_as_dates(ellipsa, write, read, rng):
+    days = (np.datetime64("1990-01-01") + rng.integers(3000, size=300)).astype(str)
+    days[7] = "2094-05-06"
+    table = write(
+        "days.csv", [{"day": day, "x": round(x, 2)} for day, x in zip(days, rng.normal(size=300), strict=True)]
+    )
+    assert "1 date in day is a century late." in ellipsa("screen", table, "-o", "out.csv").out
+    assert read("out.csv")[7]["screen_value"] == "2094-05-06"
+    ellipsa("screen", table, "-o", "out.xlsx")
+    names, *rows = openpyxl.load_workbook("out.xlsx").active.values
+    assert rows[7][names.index("screen_value")] == datetime.datetime(2094, 5, 6)
+
+
+def test_findings_of_many_blocks_are_ranked_together(rng):
+    n = 45_000
+    texts = dict.fromkeys(("column", "value", "suggestion", "kind", "reason"), pa.array(["007"] * n))
+    numbers = {"probability": rng.random(n), "suggestion_probability": pa.nulls(n, pa.float64())}
+    findings = pa.table({"row": np.arange(n), **texts, **numbers, "log_odds": rng.normal(size=n).round(1)})
+    with ranking() as ranked:
+        for start in range(0, n, 7000):
+            ranked.add(findings.slice(start, 7000))
+        listed = pa.concat_tables(ranked)
+    order = np.argsort(-findings["log_odds"].to_numpy(), kind="stable")
+    assert listed["row"].to_pylist() == (order + 1).tolist()
+    assert listed.drop_columns("row") == findings.take(order).select(listed.column_names[1:])
