@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ellipsa import EllipsaError, File
+from ellipsa.tables.formats import delimited
 from ellipsa.tables.opening import open_rows
 
 
@@ -153,3 +154,19 @@ def test_each_row_knows_its_line(save, streamed, ending):
     assert not open_rows(save("a,b\n" + "1,2\n" * 500 + "\n\n")).layout.origin.shifted
     with pytest.raises(EllipsaError, match=r"Data row 2 of .* \(line 4\)"):
         open_rows(save("a,b\n1,2\n\n3,x\n5,6\n"))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_the_kernels_read_a_file_as_the_parser_does(save, rng, monkeypatch, ending):
+    numbers = rng.normal(0, 50, 5000).round(2).tolist()
+    lines = [
+        f"{x if row % 9 else ''};{['é', ' ', ''][row % 3]};{row}".replace(".", ",") for row, x in enumerate(numbers)
+    ]
+    path = save(ending.join(["x;k;n", *lines, ";;", ""]))
+    parsed = open_rows(path, mixed=True).collect()
+    monkeypatch.setattr(delimited, "_KERNEL_BYTES", 0)
+    monkeypatch.setattr(delimited._Reader, "_parse_even", None)
+    assert open_rows(path, mixed=True).collect().cells() == parsed.cells()
+    np.testing.assert_array_equal(parsed.values[:, 0], [x if row % 9 else np.nan for row, x in enumerate(numbers)])
+    with pytest.raises(EllipsaError, match="not utf-8"):
+        open_rows(File(save(path.read_bytes() + b"1;\xe9;1\n"), encoding="utf-8"))

@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ellipsa.arrays import Booleans, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 
+_LONG_COLUMN = 2048  # below this a command is spared loading a kernel
 _FOR_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 
@@ -64,6 +65,29 @@ def to_numpy(array: pa.Array | pa.ChunkedArray, null: Any = np.nan) -> Any:
         size = array.type.byte_width
         values = np.frombuffer(array.buffers()[1] or b"", f"{letter}{size}", len(array), array.offset * size)
     return np.where(_bits(array, 0), values, null) if array.null_count else values
+
+
+def short_decimals(text: pa.Array, mark: str) -> Floats | None:
+    """A quicker cast for a long column of cells such as -12.5. None for any other, which is for Arrow to cast."""
+    if len(text) < _LONG_COLUMN or not pa.types.is_string(text.type) or text.null_count == len(text):
+        return None
+    from ellipsa.kernels.cpu.decimals import read_decimals
+
+    present = _bits(text, 0) if text.null_count else np.ones(len(text), bool)
+    return read_decimals(*text_buffers(text), present, mark, pa.allocate_buffer)
+
+
+def text_buffers(text: pa.Array) -> tuple[pa.Buffer, Any]:
+    """The bytes of a string array, and where in them each cell begins and the last one ends."""
+    _, offsets, data = text.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset) if len(text) else np.zeros(1, np.int32)
+    return data or pa.py_buffer(b""), starts
+
+
+def text_from_buffers(data: Any, starts: Any) -> pa.Array:
+    """The inverse of `text_buffers`, with null for each empty cell."""
+    buffers = [_validity(starts[1:] == starts[:-1]), pa.py_buffer(starts), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(starts) - 1, buffers)
 
 
 def holds(array: pa.Array | pa.ChunkedArray) -> Booleans:

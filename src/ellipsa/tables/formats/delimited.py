@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from ellipsa.arrays import Integers
 from ellipsa.errors import EllipsaError
-from ellipsa.tables.arrow import text_array, to_numpy
+from ellipsa.tables.arrow import text_array, text_from_buffers, to_numpy
 from ellipsa.tables.file import File, file_option
 from ellipsa.tables.formats.footer import without_footer
 from ellipsa.tables.formats.header import HEAD_ROWS, Header, find_header
@@ -40,8 +40,9 @@ _HEAD_CHARACTERS = 2**19
 _SAMPLE_CHARACTERS = 2**14
 # Text is parsed in pieces of some thousands of rows, which is what makes a call per column cheap.
 _PIECE_BYTES = (2**21, 6 * 2**20)
-# The last piece has at least this share of a piece's bytes, so that a footer lies in it whole, below some data.
-_LAST_SHARE = 32
+_KERNEL_BYTES = 2**20  # a smaller file is not worth loading a kernel for
+# The last piece has about this much at least, so that a footer lies in it whole, below some data.
+_LAST_BYTES = 2**17
 _NO_QUOTES = "if quotes are plain characters in this file, give --no-quotes (el.File(path, quotes=False) in Python)"
 
 
@@ -104,6 +105,7 @@ class _Piece(NamedTuple):
     n_bytes: int
     lines_before: int
     n_lines: int
+    quoted: bool
     irregular: bool
     last: bool
 
@@ -130,32 +132,40 @@ class _Reader:
     def _load(self, piece: _Piece) -> pa.Table:
         with self.text.open() as stream:
             stream.seek(piece.start)
-            return self._parse(piece, stream.read(piece.n_bytes))
+            return self._parse(piece, _arrow_copy(stream.read(piece.n_bytes)))
 
-    def _pieces(self) -> Iterator[tuple[_Piece, bytes]]:
-        """Each piece, and bytes that begin with it."""
-        position, before, rest = self.skipped_bytes, self.skipped_lines, b""
+    def _pieces(self) -> Iterator[tuple[_Piece, pa.Buffer]]:
+        """The bytes pass through one array, since fresh memory for each piece would take longer than the reading."""
+        position, before, data, size = self.skipped_bytes, self.skipped_lines, bytearray(self.piece_bytes), 0
         with self.text.open() as stream:
             stream.read(position)
             while True:
-                data = rest + (new := stream.read(self.piece_bytes))
-                last = len(new) < self.piece_bytes
-                limit = len(data) if last else line_start(data, len(data) - self.piece_bytes // _LAST_SHARE)
+                size += stream.readinto(memoryview(data)[size:])
+                last = size < len(data)
+                limit = size if last else line_start(data, size - min(_LAST_BYTES, self.piece_bytes // 2))
                 end, irregular = self.dialect.whole_rows(data, limit)
-                if end < limit and (last or limit - end > _LONGEST_LINE):
+                if end < limit and (last or size - end > _LONGEST_LINE):
                     raise _unclosed_quote(before + count_lines(data, end) + 1, self.file.path)
-                if len(data) - end > 2 * _LONGEST_LINE:
+                if size - end > _LONGEST_LINE:
                     raise cell_size_error(self.file.path)
                 n_lines = count_lines(data, end) + (end > 0 and data[end - 1] not in b"\r\n")
                 if end or last:
-                    yield _Piece(position, end, before, n_lines, irregular, last), data
+                    quoted = self.dialect.quotes and data.find(b'"', 0, end) >= 0
+                    yield (
+                        _Piece(position, end, before, n_lines, quoted, irregular, last),
+                        _arrow_copy(memoryview(data)[:end]),
+                    )
                 if last:
                     return
-                position, before, rest = position + end, before + n_lines, data[end:]
+                position, before, size = position + end, before + n_lines, size - end
+                if end:
+                    data[:size] = data[end:]
+                else:
+                    data = data + bytes(len(data))
 
-    def _parse(self, piece: _Piece, data: bytes) -> pa.Table:
-        rows = self.dialect.requoted(data[: piece.n_bytes]) if piece.irregular else memoryview(data)[: piece.n_bytes]
-        if (columns := self._parse_even(rows)) is None:
+    def _parse(self, piece: _Piece, rows: pa.Buffer) -> pa.Table:
+        rows = _arrow_copy(self.dialect.requoted(rows.to_pybytes())) if piece.irregular else rows
+        if (columns := self._split(rows, piece) or self._parse_even(rows)) is None:
             with self.text.decoding():
                 columns = self._parse_uneven(str(rows, "utf-8"), piece)
         cells = self.header.table(columns, self._lines(columns, piece), self.file.path)
@@ -164,15 +174,25 @@ class _Reader:
             cells = without_footer(cells, earlier if piece.start > self.skipped_bytes else (), self.file)
         return check_cell_sizes(cells, self.file.path)
 
-    def _parse_even(self, rows: bytes | memoryview) -> list[pa.Array] | None:
+    def _split(self, rows: pa.Buffer, piece: _Piece) -> list[pa.Array] | None:
+        """A long piece with no quotes in it needs no parser."""
+        if piece.quoted or len(rows) < _KERNEL_BYTES:
+            return None
+        from ellipsa.kernels.cpu.splitting import split_lines
+
+        found = split_lines(rows, ord(self.dialect.delimiter), piece.n_lines, self.header.width, pa.allocate_buffer)
+        if found and np.frombuffer(rows, np.uint8).max() > 127:
+            with self.text.decoding():
+                str(rows, "utf-8")
+        return found and [text_from_buffers(*column) for column in found]
+
+    def _parse_even(self, rows: pa.Buffer) -> list[pa.Array] | None:
         if self.dialect.spaced:
             return None
-        # Arrow gets its own copy: its reading thread would abort the process if it freed Python's bytes during exit.
-        buffer, names = pa.allocate_buffer(len(rows)), list(map(str, range(self.header.width)))
-        np.copyto(codes := np.frombuffer(buffer, np.uint8), np.frombuffer(rows, np.uint8))
+        names = list(map(str, range(self.header.width)))
         with contextlib.suppress(pa.ArrowInvalid):
             return pyarrow.csv.read_csv(
-                buffer,
+                rows,
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(rows) + 1, column_names=names),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.dialect.delimiter,
@@ -181,7 +201,7 @@ class _Reader:
                     ignore_empty_lines=False,
                 ),
                 pyarrow.csv.ConvertOptions(
-                    check_utf8=codes.max(initial=0) > 127,
+                    check_utf8=np.frombuffer(rows, np.uint8).max(initial=0) > 127,
                     column_types=dict.fromkeys(names, pa.string()),
                     null_values=[""],
                     strings_can_be_null=True,
@@ -232,6 +252,13 @@ class _Reader:
                     "If it is one cell, give --quotes."
                 )
         return lines
+
+
+def _arrow_copy(data: bytes | memoryview) -> pa.Buffer:
+    """One that Arrow owns: its reading thread would abort the process if it freed Python's bytes during exit."""
+    buffer = pa.allocate_buffer(len(data))
+    np.copyto(np.frombuffer(buffer, np.uint8), np.frombuffer(data, np.uint8))
+    return buffer
 
 
 def _records(lines: Iterable[str], dialect: Dialect, path: str, before: int) -> Iterator[tuple[int, int, list[str]]]:

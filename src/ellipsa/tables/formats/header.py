@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Integers
 from ellipsa.errors import EllipsaError
-from ellipsa.tables.arrow import holds, to_arrow
+from ellipsa.tables.arrow import contiguous, holds, text_buffers, to_arrow
 from ellipsa.tables.columns.labels import MISSING_NUMBERS
 from ellipsa.tables.file import EmptyTableError, File, file_option
 from ellipsa.tables.formats.source import with_facts, with_lines
@@ -42,20 +42,21 @@ class Header:
     def table(self, columns: Sequence[pa.Array | pa.ChunkedArray], lines: Integers, path: str) -> pa.Table:
         """The used columns, less empty rows. `lines` says where each row is in the file."""
         for position in sorted(set(range(self.width)) - set(self.used)):
-            if not (blank := is_blank(columns[position])).all():
+            if not (blank := _is_blank(columns[position])).all():
                 raise EllipsaError(
                     f"{path} has a row with too many fields: {columns[position][int(blank.argmin())].as_py()[:60]!r} "
                     f"stands in column {position + 1}, which has no name. Name that column, or remove the cell."
                 )
         cells = pa.Table.from_arrays([columns[position] for position in self.used], schema=self.fields)
-        empty = np.ones(len(cells), bool)
-        for column in cells.itercolumns():
-            if empty.any():
-                empty &= is_blank(column)
+        empty = _is_blank(cells.column(0))
+        for column in cells.columns[1:]:
+            if len(rows := np.flatnonzero(empty)):
+                empty[rows] = _is_blank(column.take(to_arrow(rows)))
         if empty.any():
             cells, lines = cells.filter(to_arrow(~empty)), lines[~empty]
-        # Those at the end shift no row, and most editors leave one.
-        return with_lines(with_facts(cells, empty_rows=int(np.trim_zeros(~empty, "b").size - len(cells))), lines)
+            # Those at the end shift no row, and most editors leave one.
+            cells = with_facts(cells, empty_rows=np.trim_zeros(~empty, "b").size - len(cells))
+        return with_lines(cells, lines)
 
 
 def find_header(head: Sequence[Sequence[str]], file: File) -> Header:
@@ -153,5 +154,11 @@ def _filled_columns(rows: list[list[str]]) -> set[int]:
     return {position for row in rows for position, cell in enumerate(row) if cell}
 
 
-def is_blank(text: pa.Array | pa.ChunkedArray) -> Booleans:
-    return holds(pc.or_kleene(pc.is_null(text), pc.utf8_is_space(text)))
+def _is_blank(text: pa.Array | pa.ChunkedArray) -> Booleans:
+    """Only a cell that does not begin with a printable ASCII character is looked at closely."""
+    data, starts = text_buffers(text := contiguous(text))
+    first = np.frombuffer(data or b" ", np.uint8).take(starts[:-1], mode="clip")
+    blank = holds(text.is_null())
+    if len(rows := np.flatnonzero(((first <= 32) | (first > 127)) & ~blank)):
+        blank[rows] = holds(pc.utf8_is_space(text.take(to_arrow(rows))))
+    return blank

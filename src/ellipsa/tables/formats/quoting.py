@@ -14,6 +14,7 @@ from ellipsa.tables.formats.header import FIGURE
 
 # Prose has this many separators in just the places where rows would have them only by rare chance.
 _TELLING_SEPARATORS = 4
+_CACHED_BYTES = 2**18
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Dialect:
     spaced: bool = False
     """Whether quoted cells follow a space, which Arrow would take for part of the cell."""
 
-    def whole_rows(self, data: bytes, end: int) -> tuple[int, bool]:
+    def whole_rows(self, data: bytes | bytearray, end: int) -> tuple[int, bool]:
         """How many of the bytes up to `end`, where a line begins, are whole rows, and whether they need `requoted`."""
         if not self.quotes or data.find(b'"', 0, end) < 0:
             return end, False
@@ -60,7 +61,7 @@ class Dialect:
                 return row
         return None
 
-    def _paired_quotes(self, data: bytes, end: int) -> Integers | None:
+    def _paired_quotes(self, data: bytes | bytearray, end: int) -> Integers | None:
         """Where the quotes are, if every other one begins a cell and the next ends it, as programs write them."""
         codes = np.frombuffer(data, np.uint8, end)
         quotes = np.flatnonzero(codes == ord('"'))
@@ -89,18 +90,21 @@ class Dialect:
         return re.compile(rf"((?:{usual}[{mark}\r\n])*+)(?:{usual}|({loose}))".encode())
 
 
-def line_start(data: bytes, position: int) -> int:
+def line_start(data: bytes | bytearray, position: int) -> int:
     start = data.rfind(b"\n", 0, position) + 1
     start = max(start, data.rfind(b"\r", start, position) + 1)
     return start + (data[start - 1 : start + 1] == b"\r\n")
 
 
-def count_lines(data: bytes, end: int) -> int:
+def count_lines(data: bytes | bytearray, end: int) -> int:
     """Several times quicker than `bytes.count`, and other threads run meanwhile."""
-    codes = np.frombuffer(data, np.uint8, end)
-    ends = codes == ord("\n")
-    if data.find(b"\r", 0, end) >= 0:
-        returns = codes == ord("\r")
-        returns[:-1] &= ~ends[1:]
-        ends |= returns
-    return int(np.count_nonzero(ends))
+    codes, count = np.frombuffer(data, np.uint8, end), 0
+    has_returns = data.find(b"\r", 0, end) >= 0
+    for start in range(0, end, _CACHED_BYTES):
+        ends = codes[start : start + _CACHED_BYTES + 1] == ord("\n")
+        if has_returns:
+            returns = codes[start : start + _CACHED_BYTES + 1] == ord("\r")
+            returns[:-1] &= ~ends[1:]
+            ends |= returns
+        count += np.count_nonzero(ends[:_CACHED_BYTES])
+    return int(count)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.tables.arrow import holds, text_array, to_arrow, to_numpy, with_cells
+from ellipsa.tables.arrow import holds, text_array, text_buffers, to_arrow, to_numpy, with_cells
 from ellipsa.tables.columns.dates import DateSpelling, from_days
 from ellipsa.tables.columns.numbers import NumberSpelling
 from ellipsa.tables.columns.reading import Reading
@@ -67,9 +67,8 @@ def _numbers(text: pa.Array, values: Floats, mark: str, checked: bool) -> pa.Arr
 
 def _may_say_more(text: pa.Array) -> bool:
     """A look at the bytes spares most columns the pattern, which takes ten times as long."""
-    _, offsets, data = (text := text.cast(pa.string())).buffers()
-    starts = np.frombuffer(offsets, np.int32)[text.offset :][: len(text) + 1]
-    codes = np.frombuffer(data or b"", np.uint8)[: starts[-1]]
+    data, starts = text_buffers(text.cast(pa.string()))
+    codes = np.frombuffer(data, np.uint8, starts[-1])
     if starts[0] == starts[-1]:
         return False
     if codes[starts[0] :].min() < ord(",") or codes[starts[0] :].max() > ord("9"):

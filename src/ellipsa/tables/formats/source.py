@@ -46,7 +46,8 @@ def with_facts(cells: pa.Table, **facts: int | bytes) -> pa.Table:
 
 def with_lines(cells: pa.Table, lines: Integers) -> pa.Table:
     """Record the line of each row in its file, in the form of `Origin.lines`."""
-    rows = np.flatnonzero(np.diff(lines, prepend=-1) != 1)
+    unbroken = len(lines) and lines[-1] - lines[0] == len(lines) - 1
+    rows = np.flatnonzero(np.diff(lines[:1] if unbroken else lines, prepend=-1) != 1)
     return with_facts(cells, lines=np.column_stack([rows, lines[rows]]).astype(np.int64).tobytes())
 
 

@@ -12,7 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Integers
-from ellipsa.tables.arrow import holds, is_number, is_text, plain, retyped_leaves, text_array, to_arrow, to_numpy
+from ellipsa.tables.arrow import (
+    holds,
+    is_number,
+    is_text,
+    plain,
+    retyped_leaves,
+    text_array,
+    text_buffers,
+    to_arrow,
+    to_numpy,
+)
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.numbers import is_number_like
 from ellipsa.tables.columns.reading import Reading
@@ -191,8 +201,5 @@ def _times_as_text(kind: pa.DataType) -> pa.DataType:
 
 def _bytes_of(text: pa.Array) -> pa.Buffer:
     """The cells of a string array, end to end."""
-    _, offsets, data = text.buffers()
-    if not len(text) or data is None:
-        return pa.py_buffer(b"")
-    first, last = np.frombuffer(offsets, np.int32)[[text.offset, text.offset + len(text)]].tolist()
-    return data.slice(first, last - first)
+    data, starts = text_buffers(text)
+    return data[int(starts[0]) : int(starts[-1])]
