@@ -65,3 +65,16 @@ def test_wide_models_stay_short(rng):
     assert "8 more lines" in wide._repr_html_()
     X = rng.normal(size=(300, 200))
     assert parsed(el.fit.linear(X, X[:, 0] + X[::-1, 1])).findtext("pre").count("\n") == 40
+
+
+def test_ipython_shows_our_arrow_results_as_tables_and_leaves_others_alone(penguins_path):
+    interactive = pytest.importorskip("IPython.core.interactiveshell").InteractiveShell
+    try:
+        formats = interactive.instance().display_formatter.format
+        cells = el.impute(penguins_path).cells
+        rows = list(ElementTree.fromstring(formats(cells)[0]["text/html"]).iter("tr"))
+        assert [heading.text for heading in rows[0]] == cells.column_names
+        assert rows[1][1].text == cells["column"][0].as_py()
+        assert "text/html" not in formats(cells.slice(1))[0]
+    finally:
+        interactive.clear_instance()

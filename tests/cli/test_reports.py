@@ -94,3 +94,22 @@ def test_a_browser_draws_the_page_and_runs_nothing(ellipsa, hostile):
     pixels = matplotlib.image.imread("page.png")[..., :3]
     marked = np.array([0xFB, 0xE6, 0xDF]) / 255
     assert np.isclose(pixels, marked, atol=0.004).all(axis=-1).sum() > 300, "the cells to blame should be coloured"
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
+def test_nothing_runs_off_a_phone(ellipsa, hostile):
+    ellipsa("screen", hostile, "--report", "report.html")
+    # A window cannot be made as narrow as a phone, but a frame can.
+    Path("phone.html").write_text(
+        '<body style="margin:0"><iframe src="report.html" width=360 height=2500 frameborder=0>'
+    )
+    browse("phone.html", "phone.png", width=600, height=2400)
+    inked = (matplotlib.image.imread("phone.png")[..., :3] < 0.99).any(axis=(0, 2))
+    assert inked[20:340].all()
+    assert not inked[350:].any()
+
+
+def test_top_0_quotes_no_cell(ellipsa, hostile):
+    page = report(ellipsa, "screen", hostile, "--top", 0)
+    assert "1 value in 부리 길이 is 10 times too large" in page.text
+    assert "391" not in page.text + page.chart_text

@@ -87,7 +87,10 @@ def test_a_far_group_is_reported_as_one(ellipsa, write, rng):
     values = rng.normal(size=(400, 3))
     values[100:112, 1] += 30
     table = write("group.csv", numbers(values))
-    assert "12 rows, standing out most in x1: rows 101 to 112" in ellipsa("screen", table).out
+    (group,) = ellipsa("screen", table, "--json").json["groups"]
+    assert (group["n_rows"], group["column"], group["first_rows"]) == (12, "x1", list(range(101, 113)))
+    out = ellipsa("screen", table).out
+    assert ("12 rows, standing out most in x1: rows 101 to 112" in out) != ("values in x1" in out)
 
 
 def test_the_worst_rows_of_a_long_table_are_those_of_all_its_blocks(ellipsa, write, rng):

@@ -148,6 +148,7 @@ def audit_block(screener: Screener, schema: Schema, n_kept: int, block: Block) -
 class Verdict(NamedTuple):
     passed: bool
     p_value: float
+    too_many_flags: bool
     sentences: tuple[str, ...]
     """What was found, with the main thing first."""
 
@@ -168,7 +169,7 @@ class Verdict(NamedTuple):
             f"chance would flag about {expected} at alpha {alpha:g}.",
             f"The table as a whole {outcome}.",
         )
-        return cls(not causes, min(of_errors, of_flags), sentences)
+        return cls(not causes, min(of_errors, of_flags), of_flags <= alpha, sentences)
 
 
 def _on_errors(errors: Errors, n_rows: int) -> list[str]:

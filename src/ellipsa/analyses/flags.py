@@ -23,10 +23,12 @@ class Group:
     n_rows: int
     first_rows: list[int]
     blamed: Counter[str]
+    n_wrong: int
+    """How many of the rows have a likely error."""
 
     def __add__(self, later: "Group") -> "Group":
         first_rows = (self.first_rows + later.first_rows)[:_MEMBERS_KEPT]
-        return Group(self.n_rows + later.n_rows, first_rows, self.blamed + later.blamed)
+        return Group(self.n_rows + later.n_rows, first_rows, self.blamed + later.blamed, self.n_wrong + later.n_wrong)
 
     @property
     def column(self) -> str:
@@ -56,10 +58,11 @@ class Flags:
         found = result.select(["column", "group"]).take(to_arrow(flagged))
         columns = np.array([name or _WHOLE_ROW for name in found["column"].to_pylist()], object)
         numbers = to_numpy(found["group"], 0)
-        groups = {}
+        groups, is_wrong = {}, np.isin(block.start + flagged, wrong)
         for number in np.unique(numbers[numbers > 0]).tolist():
-            members = block.start + flagged[numbers == number]
-            groups[number] = Group(len(members), members[:_MEMBERS_KEPT].tolist(), Counter(columns[numbers == number]))
+            own = numbers == number
+            first_rows = (block.start + flagged[own][:_MEMBERS_KEPT]).tolist()
+            groups[number] = Group(int(own.sum()), first_rows, Counter(columns[own]), int(is_wrong[own].sum()))
 
         def worst_of(rows: Integers) -> list[dict[str, Any]]:
             kept = rows[np.lexsort((-to_numpy(result["score"])[rows], p_values[rows]))[:n_kept]]
@@ -68,7 +71,7 @@ class Flags:
             )
             return with_rows(lines.to_pylist(), block)
 
-        unusual = flagged[(numbers == 0) & ~np.isin(block.start + flagged, wrong)]
+        unusual = flagged[(numbers == 0) & ~is_wrong]
         counts = PValueCounts.of(p_values)
         return cls(counts, Counter(columns), groups, worst_of(flagged), worst_of(unusual), len(unusual), n_kept)
 

@@ -1,5 +1,6 @@
 """A suspect cell among its peers. The cell as written is red, and its suggestion green."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -25,7 +26,10 @@ def bars(counts: Mapping[str, int], named: Sequence[str], ax: Axes) -> None:
         range(len(counts)), list(counts.values()), 0.65, color=[colours.get(text, canvas.GREY) for text in counts]
     )
     ax.bar_label(drawn, [f"{n:,} row{'s' * (n != 1)}" for n in counts.values()], padding=3)
-    canvas.name_ticks(ax.yaxis, [text if text == text.strip() else f'"{text}"' for text in counts])
+    # Long names are cut at the end, which must not hide where the two differ.
+    alike = len(os.path.commonprefix(list(named))) if len(named) > 1 else 0
+    names = ["…" + text[alike - 8 :] if text in named and alike > 16 else text for text in counts]
+    canvas.name_ticks(ax.yaxis, [name if name == name.strip() else f'"{name}"' for name in names])
     for label, text in zip(ax.get_yticklabels(), counts, strict=True):
         label.set_color(colours.get(text, canvas.INK))
     ax.set(

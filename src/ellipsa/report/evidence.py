@@ -69,7 +69,9 @@ def _plan(rows: Rows, pattern: Pattern) -> _Plan | None:
             caption = f"The rows with each of the two values. The ring is {row}."
             draw = partial(_strips, schema.columns[at], schema.columns[partners[0]], texts, line["values"][partners[0]])
             return _Plan(caption, Question(numbers=(partners[0], at)), draw)
-        return _Plan(f"The commonest values of {name}{among}.", Question(same, counted=name, named=texts), _bars)
+        return _Plan(
+            f"How often these values of {name} occur{among}.", Question(same, counted=name, named=texts), _bars
+        )
 
     at = measured[name]
     column, marked = schema.columns[at], _marked(line, at)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ellipsa.analyses.flags import Flags
 from ellipsa.analyses.patterns import Errors, Pattern
+from ellipsa.report.charts import p_values
 from ellipsa.report.evidence import evidence_charts
 from ellipsa.report.summary import Cell, Chart, Listing, Section, tally
 from ellipsa.report.wording import chance, count, shown, sureness
@@ -43,12 +44,6 @@ class Teller:
             self._others(patterns[len(pictured) :]),
             self._groups(flags),
             self._unusual(flags),
-            Section(
-                "Flagged rows, by column",
-                "A column that stands out again and again may have a fault of its own.",
-                listing=tally(("column", "flagged rows"), flags.blamed) if flags.n_flagged > self.n_printed else None,
-                page_only=True,
-            ),
         ]
 
     def _printed(self, patterns: Sequence[Pattern]) -> list[str]:
@@ -98,7 +93,8 @@ class Teller:
         return Section("Other likely errors", listing=listing, page_only=True)
 
     def _groups(self, flags: Flags) -> Section:
-        groups = [group for _, group in flags.largest_groups]
+        """A group that is mostly likely errors has been told of already."""
+        groups = [group for _, group in flags.largest_groups if 2 * group.n_wrong <= group.n_rows]
         lines = [
             f"{count(group.n_rows)}, standing out most in {group.column}: "
             f"rows {_runs([row + 1 for row in group.first_rows])}{' and more' * (group.n_rows > len(group.first_rows))}"
@@ -140,6 +136,13 @@ class Teller:
     def _place(self, line: dict[str, Any]) -> str:
         label = self.label and self.label != line["column"] and shown(self._cell(line, self.label), 40)
         return f"row {self._number(line).text}" + f", {label}" * bool(label)
+
+
+def excess_of_flags(flags: Flags, alpha: float) -> list[Section]:
+    """For a table with far too many flagged rows."""
+    explanation = "A column that stands out again and again may have a fault of its own."
+    by_column = Section("Flagged rows, by column", explanation, listing=tally(("column", "rows"), flags.blamed))
+    return [by_column, p_values(flags.p_values, alpha)]
 
 
 def row_number(row: int, rows: Rows) -> str:

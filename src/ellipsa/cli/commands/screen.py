@@ -17,9 +17,9 @@ from ellipsa.cli.cells import Head, for_new_cells, label_position
 from ellipsa.cli.findings import open_judged, ranking
 from ellipsa.cli.job import Job
 from ellipsa.errors import require_share
-from ellipsa.report import charts
-from ellipsa.report.screening import Teller
+from ellipsa.report.screening import Teller, excess_of_flags
 from ellipsa.report.summary import Summary
+from ellipsa.report.wording import percent
 from ellipsa.table_model.rows.screener import Screener
 from ellipsa.table_model.rules.file import read_rules
 from ellipsa.tables.columns.layout import Layout
@@ -86,13 +86,13 @@ def run(
         ],
         sections=[
             *Teller(rows, label, job.options.n_printed, job.options.n_listed).sections(errors, flags),
-            charts.p_values(flags.p_values, alpha),
+            *excess_of_flags(flags, alpha) * verdict.too_many_flags,
         ],
         hint=_hint(table, output, errors, flags),
         method=(
             f"A model learns from {against or 'the table itself'} what each cell should be, given the rest of its row. "
             "It weighs the chance of a slip, such as a wrong digit, against the chance of a rare but true value. "
-            f"A row is flagged as unusual when at most {alpha:g} of ordinary rows would look as strange. "
+            f"A row is flagged as unusual when at most {percent(alpha)} of ordinary rows would look as strange. "
             "Only the source of the data can prove an error."
         ),
         notes=screener.notes,
