@@ -26,7 +26,7 @@ def graph(
     ignore: Sequence[ColumnKey] = (),
     progress: Progress = None,
 ) -> Any:
-    """Test each pair of number columns for dependence given all the others. Labels and dates are left out.
+    """Test each pair of number columns for dependence given all the others. Categories and dates are left out.
 
     With under 1.5 rows a column, a pair is instead conditioned on its neighbours in the graphical lasso, which comes
     to the same thing where the graph is sparse. A column that is an exact function of earlier ones is joined to those,

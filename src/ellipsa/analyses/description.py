@@ -28,6 +28,7 @@ from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows, choose_rows
 from ellipsa.tables.schema import Column, Schema
+from ellipsa.tables.states import gaps_of, state_codes
 from ellipsa.values import Fitted
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**21
@@ -44,7 +45,8 @@ class Description:
     columns: Any
     """A line per column: column, type, missing, mean, sd, min, max, entropy, levels, typical.
 
-    `missing` is a share. It, `min` and `max` are null for a model. Dates count in days. `entropy` is in nats, and for a
+    `missing` is a share. It, `min` and `max` are null for a model. Dates count in days, and times of day in seconds.
+    `entropy` is in nats, and for a
     number depends on its units. `typical` is the median, or the commonest level with its share.
     """
     dependences: Any
@@ -100,7 +102,7 @@ def describe(
         report("Looking for clusters", 2, 3)
         clusters = _clusters(rows.schema, values[choose_rows(len(values), min(n_rows, _CLUSTERED_ROWS), rng)], rng)
 
-    notes = rows.notes
+    notes = rows.notes + rows.layout.stray_notes
     if len(values) < rows.n_rows:
         notes += (f"Medians, numbers' entropies, dependences and clusters are from {len(values):,} sampled rows.",)
     frame, summary = rows.library.frame, _summary(n_rows, columns, pairs, clusters)
@@ -129,6 +131,8 @@ class _Totals(NamedTuple):
     observed: Observed
     """Of the cells' distances from an origin, in a unit that keeps their squares within floating point."""
     levels: list[Integers]
+    """The count of each level, or of each state."""
+    n_gaps: Integers
     lows: Floats
     highs: Floats
 
@@ -136,6 +140,7 @@ class _Totals(NamedTuple):
         return _Totals(
             merged_observed(self.observed, other.observed),
             list(map(np.add, self.levels, other.levels)),
+            self.n_gaps + other.n_gaps,
             np.fmin(self.lows, other.lows),
             np.fmax(self.highs, other.highs),
         )
@@ -144,11 +149,15 @@ class _Totals(NamedTuple):
 def _totals(block: Block, schema: Schema, origins: Floats, units: Floats) -> _Totals:
     values = np.asarray(kernels.to_host(block.values), np.float64)
     levels = [
-        np.bincount(codes(cells) - MISSING, minlength=len(column.levels) + 1)[1:] if column.levels else np.zeros(0, int)
+        np.bincount((codes if column.levels else state_codes)(cells) - MISSING, minlength=len(named) + 1)[1:]
+        if (named := column.levels or column.states)
+        else np.zeros(0, int)
         for column, cells in zip(schema.columns, values.T, strict=True)
     ]
     lows, highs = (end.reduce(values, axis=0, initial=np.nan) for end in (np.fmin, np.fmax))
-    return _Totals(observed_in(Block(values / units - origins / units)), levels, lows, highs)
+    return _Totals(
+        observed_in(Block(values / units - origins / units)), levels, gaps_of(block).sum(axis=0), lows, highs
+    )
 
 
 def _columns(rows: Rows, sample: Floats, are_real: bool) -> Any:
@@ -159,7 +168,8 @@ def _columns(rows: Rows, sample: Floats, are_real: bool) -> Any:
         np.nan_to_num(medians),
         np.ldexp(0.5, np.frexp([np.abs(cells).max(initial=0) for cells in present])[1]),
     )
-    observed, levels, lows, highs = rows.reduce(partial(_totals, schema=rows.schema, origins=origins, units=units))
+    totals = partial(_totals, schema=rows.schema, origins=origins, units=units)
+    observed, levels, n_gaps, lows, highs = rows.reduce(totals)
 
     lines = []
     modelled = iter(range(len(present)))
@@ -170,17 +180,20 @@ def _columns(rows: Rows, sample: Floats, are_real: bool) -> Any:
         elif reading.role in ("number", "date", "category"):
             at = next(modelled)
             column, count = rows.schema.columns[at], observed.counts[at]
-            line = _Line(column.name, column.kind, 1 - count / rows.n_rows if are_real else math.nan)
+            line = _Line(column.name, column.kind, n_gaps[at] / rows.n_rows if are_real else math.nan)
             if count and column.kind == "category":
                 line = _with_levels(line, column, levels[at])
             elif count:
+                shares = zip(column.states, 100 * levels[at] / rows.n_rows, strict=False)
                 line = line._replace(
+                    type="time" if column.time_of_day else column.kind,
                     mean=origins[at] + observed.means[at] * units[at],
                     sd=math.sqrt(observed.squares[at] / (count - 1)) * units[at] if count > 1 else math.nan,
                     min=lows[at] if are_real else math.nan,
                     max=highs[at] if are_real else math.nan,
                     entropy=differential_entropy(present[at]),
-                    typical=describe_value(column, medians[at], 6),
+                    typical=describe_value(column, medians[at], 6)
+                    + "".join(f", or {state} ({share:.2g}%)" for state, share in shares),
                 )
             lines.append(line)
     fields = dict(zip(_Line._fields, map(list, zip(*lines, strict=True)), strict=True))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ellipsa.analyses.ranks import MISSING, codes, correlations, ranked
+from ellipsa.analyses.ranks import MISSING, commonest, correlations, ranked
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.normal import Normal
 from ellipsa.tables.schema import Column
@@ -45,7 +45,9 @@ def dependences(columns: tuple[Column, ...], values: Floats, n_rows: float) -> l
     n_bins = int(np.clip(np.sqrt(len(values) / 10), 2, _MOST_BINS))
     ranks = [ranked(cells, np.arange(1, n_bins) / n_bins) for cells in values.T]
     categorical = [column.kind == "category" for column in columns]
-    bins = [codes(cells) if kind else own.bins for kind, cells, own in zip(categorical, values.T, ranks, strict=True)]
+    # Two columns of this many levels still have a row for each pair of them.
+    most = max(_MOST_BINS, math.isqrt(len(values)))
+    bins = [commonest(values[:, at], most) if categorical[at] else own.bins for at, own in enumerate(ranks)]
     first, second = np.triu_indices(len(columns), 1)
     linear = np.abs(correlations(np.column_stack([own.scores for own in ranks]))[first, second])
     # The chance of any false pair is about 1%.

@@ -36,6 +36,14 @@ def codes(cells: Floats) -> Integers:
     return np.nan_to_num(cells, nan=MISSING).astype(np.int64)
 
 
+def commonest(cells: Floats, most: int) -> Integers:
+    """A category's levels as at most `most` bins, of which the last takes all the rarer ones."""
+    levels = codes(cells)
+    counts = np.bincount(levels[levels != MISSING])
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    return np.append(ranks.clip(max=most - 1), MISSING)[levels]
+
+
 def correlations(cells: Floats) -> Floats:
     """(d, d) of (n, d) cells of modest size. A missing cell counts as its column's mean, and a constant has zeros."""
     observed = ~np.isnan(cells)

@@ -4,70 +4,24 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ellipsa.arrays import Array, ColumnKey, Integers
+from ellipsa.tables.blocks import Block, Strays, join_blocks
 from ellipsa.tables.libraries import ARROW, Library
 from ellipsa.tables.schema import Column, Schema
 
 if TYPE_CHECKING:
     from ellipsa.tables.columns.layout import Layout
 
+__all__ = ["Block", "Rows", "Strays", "Summary", "block_rows", "choose_rows", "join_blocks", "split_ranks"]
+
 Summary = TypeVar("Summary")
 
 _BLOCK_CELLS = 2**19
 _FEWEST_BLOCK_ROWS = 2048
-
-
-class Strays(NamedTuple):
-    """Cells that their column cannot hold: a word among numbers or dates, or an unseen category."""
-
-    rows: Integers
-    """Counted from the start of the block."""
-    columns: Integers
-    texts: list[str]
-
-    @classmethod
-    def of(cls, cells: Sequence[tuple[int, int, str]]) -> "Strays | None":
-        """From (row, column, text) in row order, or None if there are none."""
-        if not cells:
-            return None
-        rows, columns, texts = zip(*cells, strict=True)
-        return cls(np.array(rows, np.int64), np.array(columns, np.int64), list(texts))
-
-    def among(self, rows: slice | Integers) -> "Strays | None":
-        """Those in some ascending rows, counted within these."""
-        if isinstance(rows, slice):
-            kept = np.arange(*np.searchsorted(self.rows, (rows.start, rows.stop)))
-            return self.keep(kept, self.rows[kept] - rows.start, self.columns[kept])
-        kept = np.flatnonzero(np.isin(self.rows, rows))
-        return self.keep(kept, np.searchsorted(rows, self.rows[kept]), self.columns[kept])
-
-    def keep(self, kept: Integers, rows: Integers, columns: Integers) -> "Strays | None":
-        return Strays(rows, columns, [self.texts[each] for each in kept]) if len(kept) else None
-
-
-@dataclass(frozen=True)
-class Block:
-    """Consecutive rows, encoded as `Rows.schema` says. Never write to these arrays."""
-
-    values: Array
-    """(n, d): float64 with any strides, or a tensor. NaN is a missing cell, and no cell is infinite."""
-    weights: Array | None = None
-    """(n,): frequency weights, which may be zero."""
-    target: Array | None = None
-    """(n,): encoded as `Rows.target` says."""
-    start: int = 0
-    """The position of the first row in the table."""
-    complete: bool = True
-    """Whether `values` has no missing cell."""
-    strays: Strays | None = None
-    """Only for rows opened with `keep_strays`. These cells are NaN in `values`."""
-    cells: Callable[[], Any] | None = None
-    """Returns every column of these rows as written, modelled or not, as a `pyarrow.Table`."""
 
 
 class Rows(ABC):
@@ -167,36 +121,6 @@ def split_ranks(ranks: Integers, counts: Sequence[int]) -> list[Integers]:
         share - start
         for share, start in zip(np.split(ranks, np.searchsorted(ranks, starts[1:-1])), starts, strict=False)
     ]
-
-
-def join_blocks(blocks: Sequence[Block]) -> Block:
-    """Blocks of NumPy arrays, end to end."""
-    if len(blocks) == 1:
-        return blocks[0]
-
-    def joined(parts: list[Any]) -> Any:
-        return None if parts[0] is None else np.concatenate(parts)
-
-    def cells() -> Any:
-        import pyarrow as pa
-
-        return pa.concat_tables(source() for source in sources if source is not None)
-
-    sources = [block.cells for block in blocks]
-    offsets = np.cumsum([0, *(len(block.values) for block in blocks)])
-    strays = [
-        (row + offset, column, text)
-        for block, offset in zip(blocks, offsets, strict=False)
-        for row, column, text in zip(*block.strays or (), strict=True)
-    ]
-    return Block(
-        joined([block.values for block in blocks]),
-        joined([block.weights for block in blocks]),
-        joined([block.target for block in blocks]),
-        complete=all(block.complete for block in blocks),
-        strays=Strays.of(strays),
-        cells=sources[0] and cells,
-    )
 
 
 def block_rows(n_rows: int, width: int) -> int:

@@ -8,9 +8,10 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats
 from ellipsa.errors import EllipsaError
+from ellipsa.tables.blocks import Block
 from ellipsa.tables.checks import check_target, check_weights, unseen_error
 from ellipsa.tables.request import Request, is_key
-from ellipsa.tables.schema import Column
+from ellipsa.tables.schema import Column, Schema
 
 
 @dataclass(slots=True)
@@ -88,9 +89,17 @@ def _holds_labels(values: Any) -> bool:
 def _numbers(values: Any, name: str) -> Floats:
     if values.dtype.kind in "fiub":
         return values.astype(np.float64, copy=False)
-    from ellipsa.tables.opening import open_rows
+    return _read(values, name, Request()).values[:, 0]
 
-    return open_rows({name: values}).collect().values[:, 0]
+
+def _read(values: Any, name: str, request: Request) -> Block:
+    """One value per row, read as a table's column is. Only this needs Arrow, which takes time to load."""
+    import pyarrow as pa
+
+    from ellipsa.tables.columns.planning import read_cells
+    from ellipsa.tables.series import column_cells
+
+    return read_cells(pa.Table.from_arrays([column_cells(values)], [name]), request)[1]
 
 
 def encode_classes(values: Any, name: str) -> tuple[Floats, Column]:
@@ -114,7 +123,7 @@ def _distinct_labels(values: Any) -> tuple[list[Any], Any]:
     import pyarrow as pa
 
     from ellipsa.tables.arrow import contiguous, to_numpy
-    from ellipsa.tables.frames import column_cells
+    from ellipsa.tables.series import column_cells
 
     if values.dtype.kind == "U":  # hashed as it lies, which spares converting every row to UTF-8
         data = pa.py_buffer(np.ascontiguousarray(values).view(np.uint8))
@@ -128,10 +137,7 @@ def _distinct_labels(values: Any) -> tuple[list[Any], Any]:
 
 
 def _known_classes(values: Any, column: Column) -> Floats:
-    from ellipsa.tables.opening import open_rows
-    from ellipsa.tables.schema import Schema
-
-    block = open_rows({column.name: values}, like=Schema((column,), named=True)).collect()
+    block = _read(values, column.name, Request(like=Schema((column,), named=True)))
     if block.strays is not None:
         raise unseen_error(f"Row {block.strays.rows[0]}", column, block.strays.texts[0])
     return block.values[:, 0]

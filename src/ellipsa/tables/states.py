@@ -10,7 +10,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.tables.rows import Block
+from ellipsa.tables.blocks import Block
 
 _QUIET_NAN = 0x7FF8 << 48
 # The tag is the payload's top byte, which a cast to float32 keeps.

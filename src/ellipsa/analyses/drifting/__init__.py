@@ -11,19 +11,23 @@ from ellipsa.analyses.drifting.divergence import divergence
 from ellipsa.analyses.drifting.pairing import open_pair, pair_up
 from ellipsa.analyses.drifting.permutation import permutation_test
 from ellipsa.analyses.drifting.pooling import pool
+from ellipsa.analyses.drifting.saved import ModelRows
 from ellipsa.arrays import ColumnKey, Seed, TableLike
 from ellipsa.display import printable
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import require_count
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.progress import Progress, reporting
+from ellipsa.table_model.model import TableModel
 from ellipsa.tables.arrow import arrow_table
 from ellipsa.tables.schema import listing
 
-__all__ = ["Drift", "drift", "open_pair"]
+__all__ = ["Drift", "drift", "open_pair", "size_in_words"]
 
 _SURE, _WORTH_NAMING = 0.001, 0.05
 _COLUMNS_SHOWN = 10
+# Cohen's names for a shift, in standard deviations.
+_SIZES = {"large": 0.8, "medium": 0.5, "small": 0.2, "negligible": 0.0}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -35,9 +39,9 @@ class Drift:
     p_value: float
     """The chance of so strong a sign of change, had all the rows been drawn independently from one distribution."""
     columns: Any
-    """A frame with a line per column, worst first: column, kl, p_value, and up to a p-value of 0.05, change and detail.
+    """A frame with a line per column, worst first: column, kl, size, p_value, change and detail.
 
-    These p-values already allow for the number of columns.
+    The last two are given up to a p-value of 0.05. These p-values already allow for the number of columns.
     """
     added: tuple[str, ...]
     removed: tuple[str, ...]
@@ -50,11 +54,17 @@ class Drift:
     notes: tuple[str, ...]
     _findings: tuple[str, ...]
 
+    @property
+    def size(self) -> float:
+        """The shift, in standard deviations, of one normal column that would have this divergence."""
+        return float(_size(self.kl))
+
     def __repr__(self) -> str:
         lists = {"Added": self.added, "Removed": self.removed, "Changed type": self.retyped}
         lists |= {f"New in {name}": tuple(map(str, levels)) for name, levels in self.new_levels.items()}
         lines = [
-            f"Drift from {self.n_before:,} rows to {self.n_after:,}: KL {self.kl:.3g} nats, p = {self.p_value:.2g}",
+            f"Drift from {self.n_before:,} rows to {self.n_after:,}: KL {self.kl:.3g} nats, p = {self.p_value:.2g}, "
+            f"size {self.size:.2f} ({size_in_words(self.size)})",
             *self._findings,
             *(f"{title}: {listing(names)}" for title, names in lists.items() if names),
             *self.notes,
@@ -62,8 +72,16 @@ class Drift:
         return "\n".join(map(printable, lines))
 
 
+def size_in_words(size: float) -> str:
+    return next(word for word, least in _SIZES.items() if size >= least)
+
+
+def _size(kl: Any) -> Any:
+    return np.sqrt(2 * kl)
+
+
 def drift(
-    before: TableLike,
+    before: TableLike | TableModel,
     after: TableLike,
     *,
     ignore: Sequence[ColumnKey] = (),
@@ -74,9 +92,11 @@ def drift(
 ) -> Drift:
     """Compare two tables: their means, spreads, shapes, categories, missing cells and dependences.
 
-    It works from a sample of at most 50,000 rows of each table, and says so in `notes`.
+    It works from a sample of at most 50,000 rows of each table, and says so in `notes`. To pass or fail a feed's
+    daily loads, which always differ a little, use `check`.
 
     Args:
+        before: A table, or a table model or its file. Against a model, each column is compared by itself.
         ignore: Columns to leave out.
         categorical: Number columns to treat as categories.
         permutations: The most random splits of the pooled rows to try. The least p-value is 1 / (permutations + 1).
@@ -87,7 +107,7 @@ def drift(
         old, new = open_pair(before, after, ignore, categorical, report)
         pair = pair_up(old, new, rng)
         with one_blas_thread():
-            pooled = pool(pair.columns, pair.values, pair.n_before, rng)
+            pooled = pool(pair.columns, pair.values, pair.n_before, rng, joint=not isinstance(old, ModelRows))
             estimate = divergence(pooled, rng.spawn(1)[0])
             verdict = permutation_test(pooled, permutations, rng, report)
 
@@ -102,19 +122,21 @@ def drift(
     columns = {
         "column": names,
         "kl": estimate.by_column[order],
+        "size": _size(estimate.by_column[order]),
         "p_value": verdict.column_p_values[order],
         "change": changes,
         "detail": details,
     }
-    notes = tuple(dict.fromkeys(old.notes + new.notes))
-    if len(pair.values) < old.n_rows + new.n_rows:
+    notes = tuple(dict.fromkeys(old.notes + new.notes + old.layout.stray_notes + new.layout.stray_notes))
+    n_before = max(old.n_rows, old.n_fitted) if isinstance(old, ModelRows) else old.n_rows
+    if len(pair.values) < n_before + new.n_rows:
         compared = f"{pair.n_before:,} and {len(pair.values) - pair.n_before:,} rows"
-        notes += (f"The comparison is of {compared}, drawn evenly from all {old.n_rows:,} and {new.n_rows:,}.",)
+        notes += (f"The comparison is of {compared}, drawn evenly from all {n_before:,} and {new.n_rows:,}.",)
     return Drift(
         estimate.total,
         verdict.p_value,
         (new if old.library.name == "pyarrow" else old).library.frame(arrow_table(columns)),
-        *(pair.added, pair.removed, pair.retyped, pair.new_levels, old.n_rows, new.n_rows, notes),
+        *(pair.added, pair.removed, pair.retyped, pair.new_levels, n_before, new.n_rows, notes),
         _findings=tuple(
             f"{name}: {words}" for name, words in zip(names, details[:_COLUMNS_SHOWN], strict=False) if words
         ),

@@ -7,6 +7,7 @@ import numpy as np
 from ellipsa.analyses.drifting.pooling import Pool, Splits
 from ellipsa.analyses.ranks import correlations
 from ellipsa.arrays import Floats, Integers
+from ellipsa.linalg.shrinkage import ridged
 
 NOBODY = -1
 # A number whose cells fill no more bins than this, such as 0 and 1, is a category in all but name.
@@ -74,7 +75,7 @@ class MomentContrasts:
     def __init__(self, pool: Pool) -> None:
         correlation, numeric = correlations(pool.coordinates.T), pool.numeric
         residuals = _residuals(pool, correlation)
-        first, second = _pairs(pool.owners, correlation)
+        first, second = _pairs(pool.owners, correlation, _MOST_PAIRS if pool.joint else 0)
         single = np.concatenate([numeric, len(pool.owners) + np.arange(len(residuals))])
         self.contrasts = [
             *(
@@ -130,18 +131,18 @@ class _PowerSums:
         return np.reshape([self._splits.sums(*each[:2]) for each in factors], (-1, self._splits.n_bundles))
 
 
-def _pairs(owners: Integers, correlation: Floats) -> tuple[Integers, Integers]:
+def _pairs(owners: Integers, correlation: Floats, most: int) -> tuple[Integers, Integers]:
     """Coordinates of different columns. A correlation that is gained or lost still shows by half in the pooled rows."""
     first, second = np.nonzero(owners[:, None] < owners)
-    strongest = np.argsort(-np.abs(correlation[first, second]), kind="stable")[:_MOST_PAIRS]
+    strongest = np.argsort(-np.abs(correlation[first, second]), kind="stable")[:most]
     return first[strongest], second[strongest]
 
 
 def _residuals(pool: Pool, correlation: Floats) -> Floats:
     """(r, n): of the numbers of which the other coordinates explain at least half."""
-    if not 1 < len(correlation) <= min(_MOST_RESIDUALS, len(pool.values) / 4):
+    if not (pool.joint and 1 < len(correlation) <= min(_MOST_RESIDUALS, len(pool.values) / 4)):
         return pool.coordinates[:0]
-    precision = np.linalg.inv(correlation + _RESIDUAL_RIDGE * np.eye(len(correlation)))
+    precision = np.linalg.inv(ridged(correlation, _RESIDUAL_RIDGE))
     explained = pool.numeric[precision.diagonal()[pool.numeric] > 2]
     standard = np.nan_to_num(pool.coordinates - np.nanmean(pool.coordinates, axis=1, keepdims=True))
     standard /= standard.std(axis=1, keepdims=True)

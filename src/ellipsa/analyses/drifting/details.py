@@ -4,7 +4,7 @@ import numpy as np
 
 from ellipsa.analyses.drifting.contrasts import NOBODY, Contrast
 from ellipsa.analyses.drifting.pairing import Pair
-from ellipsa.analyses.drifting.pooling import EDGES
+from ellipsa.analyses.drifting.pooling import EDGES, MOST_LEVELS
 from ellipsa.analyses.ranks import MISSING, codes, correlations, ranked
 from ellipsa.arrays import Floats
 from ellipsa.tables.coding import describe_value
@@ -40,10 +40,16 @@ def _detail(pair: Pair, position: int, contrast: Contrast) -> str:
     if contrast.change == "dependence":
         return _dependence(pair, position, contrast)
     if contrast.change == "missing" or not (len(before) and len(after)):
-        return "missing cells went from {:.1%} to {:.1%}".format(*(np.isnan(each).mean() for each in cells))
+        what = f"cells that are missing or {column.states[0]}" if column.states else "missing cells"
+        return what + " went from {:.1%} to {:.1%}".format(*(np.isnan(each).mean() for each in cells))
     if column.kind == "category":
         old, new = (np.bincount(codes(each), minlength=len(column.levels)) / len(each) for each in (before, after))
-        level = contrast.other if contrast.other != NOBODY else np.abs(new - old).argmax()
+        many = len(column.levels) > MOST_LEVELS
+        level = np.abs(new - old).argmax() if many or contrast.other == NOBODY else contrast.other
+        # Labels seen once tell how many new ones to expect (Good and Turing).
+        fresh, expected = new[old == 0].sum(), old[old * len(before) < 1.5].sum()
+        if many and fresh - expected > abs(new - old)[level]:
+            return f"{fresh:.1%} of rows have a new label, where about {expected:.1%} would be expected"
         level = (new - old).argmax() if len(column.levels) == 2 else level
         return f"{column.levels[level]} went from {old[level]:.1%} to {new[level]:.1%}"
     return _numbers(column, before, after, contrast.change)
@@ -53,6 +59,8 @@ def _numbers(column: Column, before: Floats, after: Floats, change: str) -> str:
     origin = before[0]
     unit = max(np.abs(each / 2 - origin / 2).max() for each in (before, after)) or 1.0
     scaled = [each / unit - origin / unit for each in (before, after)]
+    if change == "spread" and column.time_of_day:
+        return "the sd went from {:.3g} to {:.3g} minutes".format(*(each.std() * unit / 60 for each in scaled))
     if change == "spread":
         return "the sd went from {:.3g} to {:.3g}".format(*(each.std() * unit for each in scaled))
     if change == "mean":

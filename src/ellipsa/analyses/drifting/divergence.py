@@ -147,7 +147,7 @@ def _joint_parts(
     dependence, split = np.zeros(len(pool.columns)), pool.splits.n_before * pool.splits.size
     kept = _joint_coordinates(pool, coordinates, split)
     owners = pool.owners[kept]
-    if len(set(owners)) < 2:
+    if len(set(owners)) < 2 or not pool.joint:
         return 0.0, dependence
     cells = _completed(coordinates[kept].T, split, rng)
     # With few rows for each coordinate, only part of each correlation is believed.

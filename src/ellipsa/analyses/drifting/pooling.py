@@ -12,6 +12,8 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.tables.schema import Column
 
 EDGES = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
+# Each level adds to the time of every split, and a rare one has too few rows to show a change by itself.
+MOST_LEVELS, _GROUPS = 100, 20
 _MOST_INDICATORS = 5
 _FEWEST_ROWS_OF_LEVEL = 20
 # Rows change sides in random bundles, so that a split costs the same however long the tables are.
@@ -56,6 +58,8 @@ class Pool(NamedTuple):
     """(q, n): the normal scores of each number that varies, and indicators of the commoner levels. NaN if missing."""
     owners: Integers
     """(q,): the column of each coordinate."""
+    joint: bool
+    """Whether the dependence between columns is compared."""
 
     @property
     def numeric(self) -> Integers:
@@ -63,7 +67,7 @@ class Pool(NamedTuple):
         return np.flatnonzero([self.columns[owner].kind != "category" for owner in self.owners])
 
 
-def pool(columns: list[Column], values: Floats, n_before: int, rng: np.random.Generator) -> Pool:
+def pool(columns: list[Column], values: Floats, n_before: int, rng: np.random.Generator, joint: bool = True) -> Pool:
     """The few rows that fill no bundle are left out."""
     n_after = len(values) - n_before
     size = max(1, min(n_before, n_after) // _BUNDLES_A_SIDE)
@@ -74,15 +78,28 @@ def pool(columns: list[Column], values: Floats, n_before: int, rng: np.random.Ge
     counts, coordinates, owners = [], [], []
     for position, (column, cells) in enumerate(zip(columns, values.T, strict=True)):
         if column.kind == "category":
-            bins = codes(cells)
-            own = _indicators(bins)
+            bins = _grouped(codes(cells), rng) if len(column.levels) > MOST_LEVELS else codes(cells)
+            own = _indicators(bins) if joint else []
         else:
             scores, bins = ranked(cells, EDGES)
             own = [scores] if bins.max() > 0 else []
         counts.append(splits.counts(bins))
         coordinates += own
         owners += [position] * len(own)
-    return Pool(columns, values, splits, counts, np.reshape(coordinates, (-1, len(values))), np.array(owners, np.int64))
+    stacked = np.reshape(coordinates, (-1, len(values)))
+    return Pool(columns, values, splits, counts, stacked, np.array(owners, np.int64), joint)
+
+
+def _grouped(levels: Integers, rng: np.random.Generator) -> Integers:
+    """The commonest levels by themselves, and the rest in groups of like frequency, where new labels stand out."""
+    counts = np.bincount(levels[levels != MISSING], minlength=1)
+    # Ties fall at random, since the order of the levels tells which table they came from.
+    order = np.lexsort((rng.random(len(counts)), -counts))
+    own, rest = np.split(order, [MOST_LEVELS - _GROUPS])
+    bins = np.full(len(counts) + 1, MISSING)
+    bins[own] = np.arange(len(own))
+    bins[rest] = len(own) + _GROUPS * (counts[rest].cumsum() - counts[rest]) // (counts[rest].sum() + 1)
+    return bins[levels]
 
 
 def _indicators(bins: Integers) -> list[Floats]:

@@ -67,13 +67,16 @@ def _columns(columns: list[dict[str, Any]], with_range: bool) -> Section:
     ]
     return Section(
         "Columns",
-        "Entropy, in nats, is how hard a column is to guess. For numbers it depends on their unit. Dates are in days.",
+        "Entropy, in nats, is how hard a column is to guess. For numbers it depends on their unit. Dates are in days, "
+        "and times of day in seconds.",
         listing=Listing(headings, rows, tuple(range(2, len(headings)))),
     )
 
 
 def _end(kind: str, value: float | None) -> str:
-    return describe_value(Column("", "date"), value) if kind == "date" and value is not None else number(value, 6)
+    if value is None or kind not in ("date", "time"):
+        return number(value, 6)
+    return describe_value(Column("", "date") if kind == "date" else Column("", time_of_day=True), value)
 
 
 def _dependences(dependences: list[dict[str, Any]]) -> Section:

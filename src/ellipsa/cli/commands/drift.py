@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ellipsa.analyses.drifting import Drift, drift, open_pair
+from ellipsa.analyses.drifting import Drift, drift, open_pair, size_in_words
 from ellipsa.cli.cells import for_new_cells
 from ellipsa.cli.job import Job
 from ellipsa.errors import require_share
 from ellipsa.report import charts
 from ellipsa.report.summary import Cell, Listing, Section, Summary
 from ellipsa.report.wording import chance, count, number
+from ellipsa.storage import is_model_file
+from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import listing
 
 _MOST_NAMED = 6
@@ -18,13 +20,7 @@ _MOST_NAMED = 6
 def run(job: Job, before: str, after: str, alpha: float, check: bool, output: str | None) -> Summary:
     require_share("--alpha", alpha)
     job.begin([before, after], [output])
-    files = job.file(before), job.file(after)
-    choices = job.choices(files[0])
-    pair = open_pair(*files, **choices, report=job.report)
-    sides = zip((before, after), pair, strict=True)
-    if verdicts := [name for path, rows in sides for name in job.earlier_verdicts(path, rows, choices["categorical"])]:
-        pair = open_pair(*files, [*choices["ignore"], *verdicts], choices["categorical"], job.report)
-    earlier, later = job.noted(before, pair[0]), job.noted(after, pair[1])
+    earlier, later = _open(job, before, after)
     result = drift(earlier, later, rng=job.options.rng, progress=job.report)
     job.outputs.table(output, for_new_cells(later))(result.columns)
 
@@ -46,12 +42,14 @@ def run(job: Job, before: str, after: str, alpha: float, check: bool, output: st
         findings=[
             finding,
             *_layout_changes(result),
-            f"KL divergence of after from before: {number(result.kl, 2)} nats.",
+            f"The {'change' if moved else 'difference'} is {size_in_words(result.size)}: as large as a shift of "
+            f"{result.size:.2f} standard deviations in one column (KL divergence {number(result.kl, 2)} nats).",
         ],
         key_figures=[
             ("found" if moved or reshaped else "none", "drift"),
+            (f"{result.size:.2f}", f"size ({size_in_words(result.size)})"),
             (f"{len(changed):,} of {len(columns):,}", "columns changed"),
-            (f"{earlier.n_rows:,}", "rows before"),
+            (f"{result.n_before:,}", "rows before"),
             (f"{later.n_rows:,}", "rows after"),
         ],
         sections=[
@@ -63,24 +61,39 @@ def run(job: Job, before: str, after: str, alpha: float, check: bool, output: st
                 [line["column"] for line in columns if line["column"] in {*earlier.schema.names, *later.schema.names}],
             ),
         ],
-        hint=f"Dates tend to move on. To compare the rest, leave out {listing(dates)} with --ignore."
-        if dates
-        else None,
+        hint=_hint(moved, dates),
         method=(
             "The tables are compared column by column, and in how the columns go together. The p-value is the chance "
-            "of so large a difference if their rows were shuffled between them. KL divergence is its size: 0 is none, "
-            "and moving one column by one standard deviation makes 0.5."
+            "of so large a difference if their rows were shuffled between them. The size is the shift, in standard "
+            "deviations, that would make as much difference to a normal column, whatever kind of change it was."
         ),
         notes=result.notes,
         failed=check and (moved or reshaped),
         facts={
             "alpha": alpha,
             "drifted": moved or reshaped,
-            **{name: getattr(result, name) for name in ("kl", "p_value", "n_before", "n_after")},
+            **{name: getattr(result, name) for name in ("kl", "size", "p_value", "n_before", "n_after")},
             "columns": columns,
             **{name: getattr(result, name) for name in ("added", "removed", "retyped", "new_levels")},
         },
     )
+
+
+def _open(job: Job, before: str, after: str) -> tuple[Rows, Rows]:
+    saved = is_model_file(before)
+    tables = job.load(before) if saved else job.file(before), after if is_model_file(after) else job.file(after)
+    choices = job.choices(job.file(after if saved else before))
+    pair = open_pair(*tables, **choices, report=job.report)
+    sides = zip((before, after), pair, strict=True)
+    if verdicts := [name for path, rows in sides for name in job.earlier_verdicts(path, rows, choices["categorical"])]:
+        pair = open_pair(*tables, [*choices["ignore"], *verdicts], choices["categorical"], job.report)
+    return pair[0] if saved else job.noted(before, pair[0]), job.noted(after, pair[1])
+
+
+def _hint(moved: bool, dates: list[str]) -> str | None:
+    leave_out = f"Dates tend to move on. To compare the rest, leave out {listing(dates)} with --ignore. " * bool(dates)
+    to_check = "Real loads always differ a little. To pass or fail one in a pipeline, use ellipsa check."
+    return leave_out + to_check if moved else None
 
 
 def _layout_changes(result: Drift) -> Iterator[str]:
@@ -88,15 +101,16 @@ def _layout_changes(result: Drift) -> Iterator[str]:
         if names:
             yield f"{change}: {listing(names)}."
     for name, levels in list(result.new_levels.items())[:_MOST_NAMED]:
-        yield f"{name} has {count(len(levels), 'new level')}: {listing(list(map(str, levels)), _MOST_NAMED)}."
+        yield f"{name} has {count(len(levels), 'new label')}: {listing(list(map(str, levels)), _MOST_NAMED)}."
 
 
 def _columns(columns: list[dict[str, Any]], changed: list[str]) -> Section:
-    largest = max((line["kl"] for line in columns), default=0)
+    largest = max((line["size"] for line in columns), default=0)
     rows = [
         (
             Cell(line["column"], marked=line["column"] in changed),
-            Cell(f"{line['kl']:z.3f}", max(line["kl"], 0) / largest if changed and largest > 0 else None),
+            Cell(f"{line['size']:.2f}", line["size"] / largest if changed and largest > 0 else None),
+            size_in_words(line["size"]) if line["column"] in changed else "",
             chance(line["p_value"]),
             line["detail"] or "",
         )
@@ -105,5 +119,5 @@ def _columns(columns: list[dict[str, Any]], changed: list[str]) -> Section:
     return Section(
         "Columns, from the most changed",
         "Each p-value allows for the number of columns compared.",
-        listing=Listing(("column", "KL", "p-value", "what changed"), rows, (1, 2), len(rows)),
+        listing=Listing(("column", "size", "", "p-value", "what changed"), rows, (1, 3), len(rows)),
     )

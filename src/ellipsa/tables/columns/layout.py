@@ -11,11 +11,11 @@ from ellipsa import kernels
 from ellipsa.arrays import Array, Integers
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.arrow import plain, to_arrow
+from ellipsa.tables.blocks import Block, Strays
 from ellipsa.tables.checks import check_target, check_weights, is_complete, unseen_error
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.file import file_option, option
 from ellipsa.tables.request import Origin
-from ellipsa.tables.rows import Block, Strays
 from ellipsa.tables.schema import Column, Schema, listing
 from ellipsa.tables.states import gaps_of, state_codes
 

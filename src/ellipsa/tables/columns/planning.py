@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ellipsa.arrays import ColumnKey
 from ellipsa.errors import EllipsaError
+from ellipsa.tables.blocks import Block
 from ellipsa.tables.columns.labels import label_key
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.reading import Reading, Role
@@ -114,6 +115,13 @@ class Plan:
                 f"Its columns are {listing(names)}. Add or rename them, or fit again with {option('ignore')}."
             )
         return [None if position in self.roles else position for position in found]
+
+
+def read_cells(cells: pa.Table, request: Request, origin: Origin | None = None) -> tuple[Layout, Block]:
+    """Settle and encode some cells at one go."""
+    plan = Plan(cells.schema, origin or Origin(), request)
+    layout = plan.layout(plan.census_taker(cells))
+    return layout, layout.encode(cells, 0)
 
 
 def width_error(width: int, like: Schema) -> EllipsaError:
