@@ -11,7 +11,7 @@ def test_columns_match_pandas(penguins_path):
     penguins = pd.read_csv(penguins_path).assign(tag=lambda frame: [f"bird {row}" for row in frame.index])
     description = el.describe(penguins)
     columns, numbers = description.columns.set_index("column"), penguins.select_dtypes("number")
-    assert list(columns.index) == list(penguins) and columns["type"]["tag"] == "label"
+    assert list(columns.index) == list(penguins) and columns["type"]["tag"] == "text"
     np.testing.assert_allclose(columns["missing"], penguins.isna().mean(), atol=1e-12)
     np.testing.assert_allclose(columns.loc[list(numbers), ["mean", "sd"]].T, numbers.agg(["mean", "std"]))
     np.testing.assert_array_equal(columns.loc[list(numbers), ["min", "max"]].T, numbers.agg(["min", "max"]))
@@ -100,3 +100,10 @@ def test_awkward_tables_are_described(make, rng):
 def test_bad_input(table, message):
     with pytest.raises(el.EllipsaError, match=message):
         el.describe(table)
+
+
+def test_states_and_strays_are_not_gaps():
+    found = el.describe({"score": [*map(str, range(78)), *["untested"] * 20, "oops", None]})
+    line = found.columns.to_pylist()[0]
+    assert (line["missing"], line["mean"], line["typical"]) == (0.01, 38.5, "38, or untested (20%)")
+    assert "1 in score" in found.notes[0]

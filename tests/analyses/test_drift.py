@@ -228,7 +228,8 @@ def test_a_long_file_is_sampled_from_end_to_end(tmp_path, rng, monkeypatch):
         (np.ones((5, 2)), np.ones((5, 3)), "2 and 3 columns"),
         (np.ones((5, 2)), np.ones((1, 2)), "two in each"),
         ({"a": [1, 2]}, {"b": [1, 2]}, "share no column"),
-        (np.ones((5, 2)), np.full((5, 2), np.inf), "inf"),
+        (el.Normal(), np.ones((5, 1)), "a model from fit.table"),
+        (np.ones((5, 1)), el.Normal(), "model first"),
     ],
 )
 def test_bad_input(before, after, message):
@@ -237,7 +238,7 @@ def test_bad_input(before, after, message):
 
 
 @pytest.mark.parametrize("n_rows", [300, 60_000])
-def test_a_label_column_that_loses_cells(n_rows, rng):
+def test_a_text_column_that_loses_cells(n_rows, rng):
     def people(missing):
         names = [None if rng.random() < missing else f"person {row}" for row in range(n_rows)]
         return pd.DataFrame({"name": names, "x": rng.normal(size=n_rows)})
@@ -245,3 +246,36 @@ def test_a_label_column_that_loses_cells(n_rows, rng):
     assert el.drift(people(0.1), people(0.1)).p_value > 0.01
     worst = el.drift(people(0), people(0.3)).columns.iloc[0]
     assert (worst["column"], worst["change"]) == ("name", "missing") and worst["p_value"] < 0.001
+
+
+def test_the_size_of_a_shift_is_that_shift(rng):
+    before, after = rng.normal(size=(2, 20_000, 2))
+    result = el.drift(before, after + np.array([0.6, 0.06]), permutations=199)
+    assert result.columns["size"].to_pylist() == pytest.approx([0.6, 0.06], abs=0.03)
+    assert result.size == pytest.approx(0.6, abs=0.03) and "(medium)" in repr(result)
+
+
+def test_a_short_day_is_read_as_the_long_table_is(rng):
+    long = {
+        "zone": [f"zone {index % 300}" for index in range(900)],
+        "hours": ["<1", "1", "2", "5+"] * 225,
+        "score": [str(index % 40) if index % 2 else "empty" for index in range(900)],
+    }
+    short = {"zone": long["zone"][:20], "hours": ["1", "2"] * 10, "score": ["empty"] * 20}
+    for pair in ((long, short), (short, long)):
+        result = el.drift(*pair, permutations=99)
+        assert not result.retyped and len(result.columns) == 3
+
+
+def test_columns_of_many_labels(rng):
+    def orders(offset=0):
+        return {"sku": [f"P{key + offset * (key >= 400)}" for key in rng.integers(500, size=4000)]}
+
+    assert min(el.drift(orders(), orders(), permutations=199).p_value for _ in range(3)) > 0.01
+    result = el.drift(orders(), orders(100), permutations=199)
+    assert result.p_value < 0.01 and result.size > 0.8 and "have a new label" in worst(result)["detail"]
+
+
+def test_stray_cells_are_noted(rng):
+    cells = rng.normal(size=50)
+    assert "1 in x0" in el.drift(cells, np.append(cells, np.inf), permutations=9).notes[0]

@@ -157,3 +157,25 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, points, tmp_path):
     assert killed.exists()
     assert model.fit_info.loglik == expected.fit_info.loglik
     np.testing.assert_array_equal(model.logpdf(points), expected.logpdf(points))
+
+
+@pytest.mark.parametrize("recut", [lambda frame: frame, lambda frame: frame.repartition(npartitions=3)])
+def test_a_series_stays_with_its_rows_through_a_shuffle(frame, recut):
+    table = frame.assign(x=np.arange(900.0), y=np.arange(900.0), key=np.arange(900) % 50)
+    other = dd.from_pandas(pd.DataFrame({"key": range(50), "z": 1.0}), npartitions=2)
+    merged = dd.from_pandas(table, npartitions=4).merge(other, on="key", broadcast=False)
+    block = open_rows(recut(merged[["x", "z"]]), target=merged["y"]).collect()
+    np.testing.assert_array_equal(block.values[:, 0], block.target)
+
+
+def test_a_series_from_parquet(frame, tmp_path):
+    dd.from_pandas(frame.assign(y=frame["w"]), npartitions=6).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    block = open_rows(lazy[["w", "a"]], target=lazy["y"]).collect()
+    np.testing.assert_array_equal(block.values[:, 0], block.target)
+
+
+def test_a_partition_that_lacks_a_level_is_filled_with_it():
+    lazy = dd.from_pandas(pd.DataFrame({"kind": ["u", None, "v", "v"]}), npartitions=2).astype("category")
+    filled = open_rows(lazy, mixed=True).filled(lambda block: np.ones_like(block.values))
+    assert filled.compute()["kind"].tolist() == ["u", "v", "v", "v"]

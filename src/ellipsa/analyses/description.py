@@ -23,6 +23,7 @@ from ellipsa.progress import Progress, reporting
 from ellipsa.table_model.model import TableModel
 from ellipsa.tables.arrow import arrow_table, to_arrow
 from ellipsa.tables.coding import describe_value
+from ellipsa.tables.columns.layout import unread_notes
 from ellipsa.tables.libraries import Library
 from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.opening import open_rows
@@ -96,13 +97,13 @@ def describe(
         require_full_covariance_fits(len(rows.schema.columns))
         values = np.asarray(rows.sample(_sample_size(rows.schema), rng).values, np.float64)
         report("Summarising columns", 0, 3)
-        columns = _columns(rows, values, are_real=not isinstance(table, TableModel))
+        columns, unread = _columns(rows, values, are_real=not isinstance(table, TableModel))
         report("Measuring dependences", 1, 3)
         pairs = _dependences(rows.schema, values, n_rows)
         report("Looking for clusters", 2, 3)
         clusters = _clusters(rows.schema, values[choose_rows(len(values), min(n_rows, _CLUSTERED_ROWS), rng)], rng)
 
-    notes = rows.notes + rows.layout.stray_notes
+    notes = rows.notes + unread
     if len(values) < rows.n_rows:
         notes += (f"Medians, numbers' entropies, dependences and clusters are from {len(values):,} sampled rows.",)
     frame, summary = rows.library.frame, _summary(n_rows, columns, pairs, clusters)
@@ -133,6 +134,7 @@ class _Totals(NamedTuple):
     levels: list[Integers]
     """The count of each level, or of each state."""
     n_gaps: Integers
+    n_strays: Integers
     lows: Floats
     highs: Floats
 
@@ -141,6 +143,7 @@ class _Totals(NamedTuple):
             merged_observed(self.observed, other.observed),
             list(map(np.add, self.levels, other.levels)),
             self.n_gaps + other.n_gaps,
+            self.n_strays + other.n_strays,
             np.fmin(self.lows, other.lows),
             np.fmax(self.highs, other.highs),
         )
@@ -154,13 +157,15 @@ def _totals(block: Block, schema: Schema, origins: Floats, units: Floats) -> _To
         else np.zeros(0, int)
         for column, cells in zip(schema.columns, values.T, strict=True)
     ]
+    n_strays = np.bincount(block.strays.columns if block.strays else np.zeros(0, int), minlength=len(levels))
     lows, highs = (end.reduce(values, axis=0, initial=np.nan) for end in (np.fmin, np.fmax))
     return _Totals(
-        observed_in(Block(values / units - origins / units)), levels, gaps_of(block).sum(axis=0), lows, highs
+        observed_in(Block(values / units - origins / units)), levels, gaps_of(block).sum(axis=0), n_strays, lows, highs
     )
 
 
-def _columns(rows: Rows, sample: Floats, are_real: bool) -> Any:
+def _columns(rows: Rows, sample: Floats, are_real: bool) -> tuple[Any, tuple[str, ...]]:
+    """A line for each column, and any note on cells that could not be read."""
     present = [cells[~np.isnan(cells)] for cells in sample.T]
     medians = np.array([np.quantile(cells, 0.5, method="lower") if len(cells) else np.nan for cells in present])
     # A power of two divides exactly.
@@ -169,7 +174,7 @@ def _columns(rows: Rows, sample: Floats, are_real: bool) -> Any:
         np.ldexp(0.5, np.frexp([np.abs(cells).max(initial=0) for cells in present])[1]),
     )
     totals = partial(_totals, schema=rows.schema, origins=origins, units=units)
-    observed, levels, n_gaps, lows, highs = rows.reduce(totals)
+    observed, levels, n_gaps, n_strays, lows, highs = rows.reduce(totals)
 
     lines = []
     modelled = iter(range(len(present)))
@@ -198,7 +203,8 @@ def _columns(rows: Rows, sample: Floats, are_real: bool) -> Any:
             lines.append(line)
     fields = dict(zip(_Line._fields, map(list, zip(*lines, strict=True)), strict=True))
     numbers = {name: np.array(fields[name]) for name in ("missing", "mean", "sd", "min", "max", "entropy", "levels")}
-    return arrow_table({**fields, **numbers, "levels": to_arrow(numbers["levels"], numbers["levels"] == 0)})
+    table = arrow_table({**fields, **numbers, "levels": to_arrow(numbers["levels"], numbers["levels"] == 0)})
+    return table, unread_notes(dict(zip(rows.schema.names, n_strays.tolist(), strict=True)))
 
 
 class _Line(NamedTuple):

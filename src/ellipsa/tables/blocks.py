@@ -1,11 +1,12 @@
 """Consecutive rows of a table as numbers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ellipsa import kernels
 from ellipsa.arrays import Array, Integers
 
 
@@ -85,3 +86,22 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
         strays=Strays.of(strays),
         cells=sources[0] and cells,
     )
+
+
+def of_rows(block: Block, rows: Integers) -> Block:
+    from ellipsa.tables.arrow import to_arrow
+
+    weights, target = (None if each is None else each[rows] for each in (block.weights, block.target))
+    values, cells = block.values[rows], block.cells
+    complete, strays = not np.isnan(values).any(), block.strays and block.strays.among(rows)
+    return Block(values, weights, target, 0, complete, strays, cells and (lambda: cells().take(to_arrow(rows))))
+
+
+def of_columns(positions: list[int], block: Block) -> Block:
+    values, strays = block.values[:, positions], block.strays
+    if strays is not None:
+        kept = np.flatnonzero(np.isin(strays.columns, positions))
+        columns = np.array([positions.index(column) for column in strays.columns[kept]], np.int64)
+        strays = strays.keep(kept, strays.rows[kept], columns)
+    complete = block.complete or not kernels.on(values).non_finite(values)[0]
+    return replace(block, values=values, strays=strays, complete=complete)

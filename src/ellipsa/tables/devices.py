@@ -12,8 +12,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.errors import EllipsaError
-from ellipsa.tables.rows import Block, Rows
-from ellipsa.tables.views import View
+from ellipsa.tables.rows import Block, Rows, View
 
 _device: ContextVar[str | None] = ContextVar("device", default=None)
 

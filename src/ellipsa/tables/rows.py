@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Integers
-from ellipsa.tables.blocks import Block, Strays, join_blocks
+from ellipsa.tables.blocks import Block, Strays, join_blocks, of_columns, of_rows
 from ellipsa.tables.libraries import ARROW, Library
 from ellipsa.tables.schema import Column, Schema
 
 if TYPE_CHECKING:
     from ellipsa.tables.columns.layout import Layout
 
-__all__ = ["Block", "Rows", "Strays", "Summary", "block_rows", "choose_rows", "join_blocks", "split_ranks"]
+__all__ = ["Block", "Rows", "Strays", "Summary", "View", "block_rows", "choose_rows", "join_blocks", "split_ranks"]
 
 Summary = TypeVar("Summary")
 
@@ -87,14 +88,13 @@ class Rows(ABC):
 
     def select(self, columns: Sequence[ColumnKey]) -> "Rows":
         """A view of some of the modelled columns, in this order."""
-        from ellipsa.tables.views import select_columns
-
-        return select_columns(self, columns)
+        positions = [self.schema.position(column) for column in columns]
+        if positions == list(range(len(self.schema.columns))):
+            return self
+        return View(self, functools.partial(of_columns, positions), self.schema.select(positions))
 
     def transformed(self, change: Callable[[Block], Block], schema: Schema | None = None) -> "Rows":
         """A view whose blocks pass through `change`, which keeps their rows. `schema` describes the new values."""
-        from ellipsa.tables.views import View
-
         return View(self, change, schema or self.schema)
 
     @abstractmethod
@@ -107,6 +107,53 @@ class Rows(ABC):
     @abstractmethod
     def collect(self) -> Block:
         """Every row as one block, for fits that need the rows. Tensors stay on their device."""
+
+
+class View(Rows):
+    """Rows derived from other rows, block by block, with nothing stored."""
+
+    def __init__(self, rows: Rows, change: Callable[[Block], Block], schema: Schema) -> None:
+        self._rows, self._change, self.schema = rows, change, schema
+        self.target, self.notes, self.library = rows.target, rows.notes, rows.library
+        if schema is rows.schema and "layout" in vars(rows):
+            self.layout = rows.layout
+
+    @property
+    def n_rows(self) -> int:
+        return self._rows.n_rows
+
+    def stream(self, compute: Callable[[Block], Summary]) -> Iterator[Summary]:
+        return self._rows.stream(self._after_change(compute))
+
+    def reduce(
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary] = operator.add
+    ) -> Summary:
+        return self._rows.reduce(self._after_change(summarise), merge)
+
+    def map(self, compute: Callable[[Block], Any]) -> Any:
+        return self._rows.map(self._after_change(compute))
+
+    def frame(self, compute: Callable[[Block], Any]) -> Any:
+        return self._rows.frame(self._after_change(compute))
+
+    def listing(self, compute: Callable[[Block], Any]) -> Any:
+        return self._rows.listing(self._after_change(compute))
+
+    def filled(self, compute: Callable[[Block], Array]) -> Any:
+        assert self.schema is self._rows.schema, "only a view of the table's own columns can fill its cells"
+        fill = self._after_change(compute)
+        return self._rows.filled(lambda block: kernels.to_host(fill(block)))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Block:
+        block = self._change(self._rows.sample(size, rng))
+        return block if block.weights is None or block.weights.all() else of_rows(block, np.flatnonzero(block.weights))
+
+    def collect(self) -> Block:
+        return self._change(self._rows.collect())
+
+    def _after_change(self, compute: Callable[[Block], Summary]) -> Callable[[Block], Summary]:
+        change = self._change  # the function may travel to a cluster, and the rows must not go with it
+        return lambda block: compute(change(block))
 
 
 def choose_rows(n_eligible: int, size: int, rng: np.random.Generator) -> Integers:

@@ -127,7 +127,7 @@ def drift(
         "change": changes,
         "detail": details,
     }
-    notes = tuple(dict.fromkeys(old.notes + new.notes + old.layout.stray_notes + new.layout.stray_notes))
+    notes = tuple(dict.fromkeys(old.notes + new.notes + pair.notes))
     n_before = max(old.n_rows, old.n_fitted) if isinstance(old, ModelRows) else old.n_rows
     if len(pair.values) < n_before + new.n_rows:
         compared = f"{pair.n_before:,} and {len(pair.values) - pair.n_before:,} rows"

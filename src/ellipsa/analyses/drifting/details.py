@@ -4,7 +4,7 @@ import numpy as np
 
 from ellipsa.analyses.drifting.contrasts import NOBODY, Contrast
 from ellipsa.analyses.drifting.pairing import Pair
-from ellipsa.analyses.drifting.pooling import EDGES, MOST_LEVELS
+from ellipsa.analyses.drifting.pooling import EDGES, MANY_LEVELS
 from ellipsa.analyses.ranks import MISSING, codes, correlations, ranked
 from ellipsa.arrays import Floats
 from ellipsa.tables.coding import describe_value
@@ -44,7 +44,7 @@ def _detail(pair: Pair, position: int, contrast: Contrast) -> str:
         return what + " went from {:.1%} to {:.1%}".format(*(np.isnan(each).mean() for each in cells))
     if column.kind == "category":
         old, new = (np.bincount(codes(each), minlength=len(column.levels)) / len(each) for each in (before, after))
-        many = len(column.levels) > MOST_LEVELS
+        many = len(column.levels) > MANY_LEVELS
         level = np.abs(new - old).argmax() if many or contrast.other == NOBODY else contrast.other
         # Labels seen once tell how many new ones to expect (Good and Turing).
         fresh, expected = new[old == 0].sum(), old[old * len(before) < 1.5].sum()

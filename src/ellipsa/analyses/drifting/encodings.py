@@ -1,5 +1,6 @@
 """One encoding for a column that two tables, each read by itself, may have taken for different things."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,11 @@ class Side(NamedTuple):
 
     rows: Rows
     sample: Block
+
+    @property
+    def n_strays(self) -> Counter[str]:
+        strays = self.sample.strays
+        return Counter(self.rows.schema.names[column] for column in (strays.columns if strays else ()))
 
     def encoded(self, reading: Reading) -> Encoded:
         if reading.column is None:

@@ -15,6 +15,7 @@ from ellipsa.progress import Reporter, silent
 from ellipsa.storage import is_model_file, load
 from ellipsa.table_model.model import TableModel
 from ellipsa.tables.columns.labels import label_key
+from ellipsa.tables.columns.layout import unread_notes
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.request import is_key
@@ -40,6 +41,7 @@ class Pair(NamedTuple):
     removed: tuple[str, ...]
     retyped: tuple[str, ...]
     new_levels: dict[str, tuple[Any, ...]]
+    notes: tuple[str, ...]
 
 
 def open_pair(
@@ -113,7 +115,10 @@ def pair_up(before: Rows, after: Rows, rng: np.random.Generator) -> Pair:
             f"The tables share no column of numbers, dates or categories. The first has {listing(before.schema.names)}"
             f", and the second {listing(after.schema.names)}. Give the columns to compare the same names and types."
         )
-    return Pair(columns, np.array(cells).T, len(earlier.sample.values), added, removed, tuple(retyped), new_levels)
+    notes = unread_notes(earlier.n_strays + later.n_strays)
+    return Pair(
+        columns, np.array(cells).T, len(earlier.sample.values), added, removed, tuple(retyped), new_levels, notes
+    )
 
 
 def _matched(before: Rows, after: Rows) -> tuple[list[tuple[Reading, Reading]], tuple[str, ...], tuple[str, ...]]:

@@ -12,8 +12,10 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.tables.schema import Column
 
 EDGES = (0.01, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.99)
-# Each level adds to the time of every split, and a rare one has too few rows to show a change by itself.
-MOST_LEVELS, _GROUPS = 100, 20
+# Each level adds to the time of every split, so a table's categories of many levels share a budget.
+MANY_LEVELS, _LEVELS_IN_ALL = 100, 2000
+# A level of fewer rows cannot show a change by itself.
+_FEWEST_ROWS_ALONE, _GROUPS = 4, 10
 _MOST_INDICATORS = 5
 _FEWEST_ROWS_OF_LEVEL = 20
 # Rows change sides in random bundles, so that a split costs the same however long the tables are.
@@ -76,9 +78,10 @@ def pool(columns: list[Column], values: Floats, n_before: int, rng: np.random.Ge
     splits = Splits(size, n_before // size, len(values) // size)
 
     counts, coordinates, owners = [], [], []
+    most = max(MANY_LEVELS, _LEVELS_IN_ALL // max(2, sum(len(each.levels) > MANY_LEVELS for each in columns)))
     for position, (column, cells) in enumerate(zip(columns, values.T, strict=True)):
         if column.kind == "category":
-            bins = _grouped(codes(cells), rng) if len(column.levels) > MOST_LEVELS else codes(cells)
+            bins = _grouped(codes(cells), most, rng) if len(column.levels) > MANY_LEVELS else codes(cells)
             own = _indicators(bins) if joint else []
         else:
             scores, bins = ranked(cells, EDGES)
@@ -90,12 +93,12 @@ def pool(columns: list[Column], values: Floats, n_before: int, rng: np.random.Ge
     return Pool(columns, values, splits, counts, stacked, np.array(owners, np.int64), joint)
 
 
-def _grouped(levels: Integers, rng: np.random.Generator) -> Integers:
+def _grouped(levels: Integers, most: int, rng: np.random.Generator) -> Integers:
     """The commonest levels by themselves, and the rest in groups of like frequency, where new labels stand out."""
     counts = np.bincount(levels[levels != MISSING], minlength=1)
     # Ties fall at random, since the order of the levels tells which table they came from.
     order = np.lexsort((rng.random(len(counts)), -counts))
-    own, rest = np.split(order, [MOST_LEVELS - _GROUPS])
+    own, rest = np.split(order, [min(most, np.count_nonzero(counts >= _FEWEST_ROWS_ALONE))])
     bins = np.full(len(counts) + 1, MISSING)
     bins[own] = np.arange(len(own))
     bins[rest] = len(own) + _GROUPS * (counts[rest].cumsum() - counts[rest]) // (counts[rest].sum() + 1)

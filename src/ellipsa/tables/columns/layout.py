@@ -1,5 +1,6 @@
 """How all the columns of a table are read: from cells to a block of numbers, and back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -61,9 +62,8 @@ class Layout:
     @property
     def stray_notes(self) -> tuple[str, ...]:
         """For a caller that keeps strays and does not report each one."""
-        unread = [f"{each.name} ({each.n_strays:,})" for each in self.readings if each.n_strays]
-        note = f"Cells that are not numbers or dates like the rest count as unknown: {listing(unread)}."
-        return (*[note] * bool(unread), *(self._unseen_notes if self.keep_strays else ()))
+        unread = unread_notes({each.name: each.n_strays for each in self.readings})
+        return (*unread, *(self._unseen_notes if self.keep_strays else ()))
 
     @property
     def _unseen_notes(self) -> tuple[str, ...]:
@@ -158,3 +158,9 @@ class Layout:
             f"{cell}, which is not a {reading.noun}. Correct it, {missing}, "
             f"or name the column in {option('ignore')} or --categorical."
         )
+
+
+def unread_notes(n_strays: Mapping[str, int]) -> tuple[str, ...]:
+    """A sentence, if any of these columns has strays."""
+    unread = [f"{count:,} in {name}" for name, count in n_strays.items() if count]
+    return (f"Cells that are not numbers or dates like the rest count as unknown: {listing(unread)}.",) * bool(unread)

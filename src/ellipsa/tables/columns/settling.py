@@ -168,7 +168,7 @@ class Settler:
             reading,
             spelling=spelling,
             compact=content == "compact",
-            n_strays=survey.tally["present"] - readable - in_states,
+            n_strays=survey.tally["present"] - readable - in_states + survey.tally["infinite"],
             exact=not in_states and not survey.count("fine", *(() if content == "date" else ("padded", "long"))),
             remark=remark,
         )
