@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.tables.arrow import holds, text_array, to_arrow, to_numpy
+from ellipsa.tables.arrow import holds, short_decimals, text_array, text_buffers, to_arrow, to_numpy
 from ellipsa.tables.columns.labels import MISSING_NUMBERS
 
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
@@ -96,6 +96,8 @@ def unit_key(prefix: str, suffix: str) -> str:
 
 def read_plain(text: pa.Array, decimal: str) -> Floats | None:
     """The numbers, if every cell is missing or is written as a program would write it."""
+    if (values := short_decimals(text, decimal)) is not None:
+        return values
     if len(text) > _PROBE and read_plain(text[:_PROBE], decimal) is None:
         return None
     values = _cast(text, decimal)
@@ -169,7 +171,8 @@ def count_decimals(bare: pa.Array, decimal: str) -> Integers:
     """How many digits each of these numbers has after its decimal mark, up to FULL_PRECISION."""
     marks = to_numpy(pc.find_substring(bare, decimal), -1)
     decimals = np.where(marks >= 0, to_numpy(pc.binary_length(bare), 0) - marks - 1, 0)
-    written = bytes(bare.buffers()[2] or b"")
+    data, starts = text_buffers(bare.cast(pa.string()))
+    written = bytes(data[int(starts[0]) : int(starts[-1])])
     if b"e" in written or b"E" in written:
         decimals[holds(pc.match_substring(bare, "e", ignore_case=True))] = FULL_PRECISION
     return np.minimum(decimals, FULL_PRECISION)

@@ -265,7 +265,7 @@ def _survey_plain(text: pa.Array, values: Floats, mark: str, depth: Depth) -> Su
     head = " ".join(filter(None, text[:_HEAD].to_pylist())).replace(",", ".") + " "
     if _SURE_DECIMAL.search(head):
         found.tally[mark] = count
-        found.tally["fine"] = bool(re.search(_TOO_FINE, head))
+        found.tally["fine"] = max(map(len, head.split())) > 16 and bool(re.search(_TOO_FINE, head))
         seen = 8 * _HEAD
         decimals = np.bincount(count_decimals(text[:seen], mark)[present[:seen]])
         found.decimals = +Counter({(mark, length): cells for length, cells in enumerate(decimals.tolist())})
