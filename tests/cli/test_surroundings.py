@@ -150,3 +150,21 @@ def test_a_full_disk_names_the_file_and_leaves_none(refusal, ellipsa, penguins_p
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert f"Could not write {culprit}" in line
+
+
+def test_a_table_comes_from_standard_input(ellipsa, refusal, monkeypatch, penguins_path):
+    """A comma in --ignore has the names read before the rows, and the input is there only once."""
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(penguins_path.read_bytes())))
+    assert ellipsa("graph", "-", "--ignore", "year,sex", "--json").json["n_rows"] == 344
+    assert "Only one table" in refusal("drift", "-", "-")
+    assert "read a database" in refusal("graph", penguins_path, "--table", "birds")
+
+
+@pytest.mark.parametrize("command", ["screen", "fix", "impute", "whiten", "sample -n 344"])
+def test_a_sheet_that_is_too_long_is_refused_before_the_work(refusal, monkeypatch, penguins_path, command):
+    def report(job, stage, done, total):
+        assert stage == "Reading"
+
+    monkeypatch.setattr("ellipsa.tables.formats.workbook_writer._SHEET_ROWS", 100)
+    monkeypatch.setattr(Job, "report", report)
+    assert "Write CSV or Parquet" in refusal(*command.split(), penguins_path, "-o", "out.xlsx")

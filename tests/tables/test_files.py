@@ -65,6 +65,7 @@ SAVED = {
     "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("0.25", "$0.25").replace(",-3", ",(3)"),
     "percent": CLEAN.replace("1234.5", "1234.5%").replace("0.25", "0.25 %").replace(",7,", ",7%,"),
     "wide digits": CLEAN.replace(",7,", ",\uff17,"),
+    "units": "\n".join([LINES[0], ",kg/m2,[cm],", *LINES[1:]]),
     "totals": CLEAN + "Total,1241.75,12,\n",
 }
 for word in ("NA", "n/a", "null", "-", "?", "#N/A", "#DIV/0!"):

@@ -136,6 +136,8 @@ def test_a_folder_knows_which_rows_came_from_which_file(tmp_path, copy, extensio
 def test_parts_go_by_their_contents(tmp_path):
     for name in ("000000_0", "1.PARQUET", "2.c000", "_3.parquet", "_metadata"):
         pq.write_table(pa.table({"x": [1.5]}), tmp_path / name)
+    (tmp_path / "latest.parquet").symlink_to("2.c000")
+    (tmp_path / "again").symlink_to(".")
     (tmp_path / "schema.json").write_text("{}")
     assert (rows := open_rows(tmp_path)).n_rows == 4
     assert "schema.json" in rows.notes[0]

@@ -101,14 +101,17 @@ def table_files(path: PathLike) -> list[str]:
     """The files of a folder or a glob, in natural order. Empty for any other path."""
     name = os.path.expanduser(path)
     if os.path.isdir(name):
-        found = []
+        found, seen = [], set()
         for folder, inner, names in os.walk(name, onerror=_unreadable, followlinks=True):
-            inner[:] = [each for each in inner if not _is_bookkeeping(each)]
+            inner[:] = [each for each in inner if not _is_bookkeeping(each) and os.path.realpath(folder) not in seen]
+            seen.add(os.path.realpath(folder))
             found += [os.path.join(folder, each) for each in names]
     else:
         found = [] if os.path.exists(name) or is_url(name) else glob.glob(name, recursive=True)
     files = (file for file in found if os.path.isfile(file) and not _is_bookkeeping(os.path.basename(file)))
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file))
+    # A link such as latest.csv must not count its file a second time.
+    distinct = {os.path.realpath(file): file for file in sorted(files, key=lambda file: not os.path.islink(file))}
+    return sorted(distinct.values(), key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file))
 
 
 def _is_bookkeeping(name: str) -> bool:

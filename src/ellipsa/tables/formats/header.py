@@ -90,6 +90,9 @@ def find_header(head: Sequence[Sequence[str]], file: File) -> Header:
     require_distinct(
         names, file.path, f"Rename them, or if the header is further down, give {file_option('skip_rows')}"
     )
+    if len(used) > 1 and len(body) > 2 and _holds_units(body[0], figures, body[1:]):
+        notes += (f"Skipped the row of units or remarks below the header: {', '.join(filter(None, body[0]))[:60]!r}.",)
+        at, body = min(index for index in rows if index > at), body[1:]
     # Some programs end every row but the header with a separator.
     width = len(titles) + (bool(body) and all(row[len(titles) :] == [""] for row in body))
     return Header(at + 1, width, used, names, True, notes)
@@ -142,6 +145,16 @@ def _is_data(row: list[str], figures: set[int], body: list[list[str]]) -> bool:
     years = all(map(_YEAR.fullmatch, found)) and found == sorted(set(found)) and not any(map(_YEAR.fullmatch, below))
     numbered = found == list(map(str, range(len(found)))) and any("." in cell for cell in below)
     return len(found) == 1 or not (years or numbered)
+
+
+def _holds_units(row: list[str], figures: set[int], body: list[list[str]]) -> bool:
+    """Whether a row has only words above the figures, which no other row has, and is otherwise unlike a row of data."""
+    words = _cells_in(row, figures)
+    if not words or any(re.search(r"(?<![A-Za-z^])\d", word) for word in words):
+        return False
+    recurring = any(word in _cells_in(other, figures) for other in body for word in words)
+    labels = [cell for position, cell in enumerate(row) if position not in figures and cell[:1] not in "([-"]
+    return not recurring and (not labels or len(set(words)) > 2)
 
 
 def _repeats_below(titles: list[str], body: list[list[str]]) -> bool:

@@ -6,7 +6,8 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
@@ -110,13 +111,17 @@ def _open_stream(file: File, report: Reporter) -> Source:
             raise EllipsaError("Nothing comes on standard input. Pipe a table into the command, or name a file.")
     elif not stat.S_ISFIFO(os.stat(file).st_mode):
         raise EllipsaError(f"{file.path} is a device, and not a file. Name a file, or - for standard input.")
+
+    def loaders() -> Iterable[Loader]:
+        return source.loaders()
+
     with contextlib.nullcontext(sys.stdin.buffer) if file.path == "-" else open(file, "rb") as stream, room_needed():
-        copy = tempfile.NamedTemporaryFile(prefix="ellipsa-")  # noqa: SIM115
-        shutil.copyfileobj(stream, copy)
-        copy.flush()
-    source = _open_file(file._replace(path="standard input") if file.path == "-" else file, report, copy.name)
-    # The copy lasts as long as the function that reads it.
-    return replace(source, loaders=partial(lambda _: source.loaders(), copy), parts=None)
+        descriptor, location = tempfile.mkstemp(prefix="ellipsa-")
+        weakref.finalize(loaders, os.remove, location)  # the copy lasts as long as the function that reads it
+        with open(descriptor, "wb") as copy:
+            shutil.copyfileobj(stream, copy)
+    source = _open_file(file._replace(path="standard input") if file.path == "-" else file, report, location)
+    return replace(source, loaders=loaders, parts=None)
 
 
 @dataclass(frozen=True)
