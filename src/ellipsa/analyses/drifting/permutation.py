@@ -117,6 +117,13 @@ def _signs(evidence: _Evidence, pool: Pool) -> tuple[Floats, dict[int, Contrast]
             sign = (whole if column in hubs else rest)[position]
             if sign > signs[column]:
                 signs[column], strongest[column] = sign, contrast
+    bent = {column for column, contrast in strongest.items() if contrast.change == "dependence"}
+    # A column whose own values have clearly changed is told by that, though it bends its dependences still more.
+    for position in np.argsort(whole[: len(squares)]):
+        contrast = evidence.contrasts[position]
+        own = contrast.change != "dependence" and contrast.column != NOBODY
+        if own and squares[position] > 4 * _CLEAR_SQUARE and contrast.column in bent:
+            strongest[contrast.column] = contrast
     signs[NOBODY] = whole.max(initial=-np.inf)
     return signs, strongest
 

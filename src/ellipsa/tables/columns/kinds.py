@@ -38,6 +38,8 @@ def content_of(name: str, survey: Survey, read_codes: bool) -> Content:
         return "time"
     if 2 * survey.n_numbers <= rest or len(words) > _MOST_STATES or _holds_bands(survey):
         return "labels"
+    if _has_other_labels(survey, present - survey.n_numbers - sum(words.values())):
+        return "labels"
     if is_common(tally["fraction"], present, least=1) or survey.unit != ("", ""):
         return "number"
     if read_codes and not names.names_code(name) and tally["compact"] > 0.9 * (survey.n_numbers - tally["zero"]) > 0:
@@ -100,6 +102,15 @@ def _few_levels(survey: Survey) -> dict[str, int]:
 
 def _holds_bands(survey: Survey) -> bool:
     return survey.n_numbers < survey.tally["present"] and order_bands(_few_levels(survey)) is not None
+
+
+def _has_other_labels(survey: Survey, n_unread: int) -> bool:
+    """Whether numbers are only some of a few labels, as "2 years" is beside "3 months". Slips seldom repeat."""
+    present = survey.tally["present"]
+    if n_unread <= (1 - _NEARLY_ALL) * present:
+        return False
+    repeated = sum(count for count in _few_levels(survey).values() if is_common(count, present))
+    return repeated > 0.95 * present
 
 
 def _are_codes(name: str, survey: Survey) -> bool:

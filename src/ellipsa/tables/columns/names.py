@@ -13,7 +13,9 @@ _CODE = re.compile(
     rf"\b(id|code|zip|zipcode|postcode|postal|plz|sku|isbn|ean|upc|gtin|fips|npi|{_CONTACT}|({_PEOPLE})id)$"
     rf"|\b({_CONTACT}|{_PEOPLE}|account|card|invoice|serial) (no|nr|number)$|(번호|코드)$"
 )
-_PERHAPS_CODE = re.compile(rf"(\b({_NUMBER}|mobile|account|invoice)|id|code|[a-z]{{4}}(no|number))$")
+_THINGS = f"{_PEOPLE}|row|record|object|order|invoice|account|policy|product|item|part|store|serial"
+# Only after these do a word's last letters count, since "paid" and "casino" are no codes.
+_PERHAPS_CODE = re.compile(rf"\b({_NUMBER}|mobile|account|invoice|([cepsu]|[gu]u)id|({_THINGS})({_NUMBER}))$|code$")
 _ROW_NUMBER = re.compile("unnamed|index level|[순연]번")
 _PERSONAL = re.compile(
     rf"\b({_CONTACT}|mobile|address|username|surname|login|(first|last|full|given|family|middle|maiden|nick) ?name)"

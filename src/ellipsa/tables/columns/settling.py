@@ -144,7 +144,9 @@ class Settler:
             dated = is_date(kind) or compact or pa.types.is_null(kind) or pa.types.is_floating(kind)
             if is_date(kind) if column.kind == "number" else not dated:
                 raise EllipsaError(f"Column {reading.name} holds {kind}, but the model has it as a {column.kind}.")
-            return replace(reading, compact=compact, remark="written as YYYYMMDD" * compact)
+            return replace(
+                reading, compact=compact, remark="written as YYYYMMDD" * compact + "time of day" * column.time_of_day
+            )
         if column.kind == "date":
             compact = column.compact and survey.n_numbers >= survey.count(*DATES)
             return self._spelled(reading, survey, "compact" if compact else "date")
