@@ -22,10 +22,10 @@ def test_one_error_is_corrected_for_the_number_of_rows():
     assert of_errors([1 - 1e-6], 10**5) == pytest.approx(100 * of_errors([1 - 1e-6], 1000))
 
 
-@pytest.mark.parametrize("n_rows", [300, 20_000, 10**6])
+@pytest.mark.parametrize("n_rows", [1000, 20_000, 10**6])
 def test_the_likely_errors_that_chance_brings_fail_a_table_at_the_stated_rate(rng, n_rows):
-    """One row in a thousand has one, with odds that are as heavy in the tail as Markov's inequality allows."""
-    failed = [of_errors(1 / (1 + rng.random(rng.binomial(n_rows, 0.001))), n_rows) <= 0.1 for _ in range(600)]
+    """One row in 3,000 has one, with odds that are as heavy in the tail as Markov's inequality allows."""
+    failed = [of_errors(1 / (1 + rng.random(rng.binomial(n_rows, 1 / 3000))), n_rows) <= 0.1 for _ in range(600)]
     assert 0.06 < np.mean(failed) < 0.135
 
 

@@ -58,6 +58,9 @@ def test_the_workbook_marks_each_suspect_cell(ellipsa, dirty, read):
     assert set(noted) == {(int(line["row"]), line["column"]) for line in lines} >= set(SLIPS)
     assert all(line["reason"] in noted[int(line["row"]), line["column"]].comment.text for line in lines)
     assert {noted[place].fill.fgColor.rgb for place in SLIPS} == {"FFFFC7CE"}
+    headings, *listed = book["Findings"].values
+    for line in (dict(zip(headings, line, strict=True)) for line in listed):
+        assert sheet[line["cell"]] is noted[line["row"], line["column"]]
     assert book["Summary"]["A2"].value.startswith("3 likely errors")
     ellipsa("fix", dirty, "--findings", "review.xlsx", "-o", "clean.csv")
     assert read("clean.csv") == read("true.csv")

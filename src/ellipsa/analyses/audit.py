@@ -110,7 +110,7 @@ def audit(
         rows.library.frame(findings.select(list(PUBLIC)).take(likeliest_first)),
         rows.library.frame(pa.concat_tables(block.rows for block in blocks), aligned=True),
         rows.library.frame(arrow_table(group_columns)),
-        (*rows.notes, *screener.notes),
+        tuple(dict.fromkeys([*rows.notes, *screener.notes])),
         verdict.sentences,
         tuple(pattern.description for pattern in patterns),
     )

@@ -77,6 +77,8 @@ class Decisions:
 
         decisions = given.texts("decision")
         if undo:
+            if given.has("decision"):
+                raise EllipsaError(f"{title} is a review, and no list of changes. Give the --cells file that fix wrote.")
             if None in columns:
                 raise EllipsaError(f"{title} lists rows that were removed, which cannot be put back. Use the original.")
             values, suggestions = suggestions, values

@@ -10,8 +10,9 @@ from ellipsa.arrays import Floats, Integers
 THRESHOLDS: Floats = np.logspace(-20, 0, 401)
 # A model's p-values are approximate, and on a long table any small error in them would be significant.
 _ALLOWED_EXCESS = 2
-# The share of a clean table's rows that is taken to get a likely error all the same.
-_FALSE_ALARMS = 0.001
+# The share of a clean table's rows that is taken to get a likely error all the same. Simulated tables have far fewer.
+# At this rate a table of 300 rows fails on one error that is about 90% sure.
+_FALSE_ALARMS = 1 / 3000
 # As for flags, real tables get some leeway before the mere number of doubtful errors fails them.
 _ALLOWED_ERRORS = 0.005
 

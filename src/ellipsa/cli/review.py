@@ -20,7 +20,7 @@ _RED, _AMBER = "#FFC7CE", "#FFF2CC"
 _ENCODED = ("value", "expected", "lower", "upper")
 _HOW_TO = (
     "On the first sheet, a red cell is a likely error and a yellow cell is in doubt. Each has its reason as a note.",
-    "On the sheet Findings, row 1 is the first below the table's header. Fill in the column decision:",
+    "The sheet Findings lists them, each with its address under cell. Fill in the column decision:",
     f"    {ACCEPT}: use the suggestion, or remove a duplicate row. This is filled in where it is {SURE:.0%} sure.",
     f"    {REJECT}: the cell is right as it is.",
     f"    {CLEAR}: empty the cell.",
@@ -61,15 +61,20 @@ def with_dates_as_text(result: pa.Table, layout: Layout) -> pa.Table:
     return result
 
 
-def findings_sheet(findings: pa.Table) -> pa.Table:
-    """With the decision beside the suggestion, and made already wherever `fix` would make it."""
+def findings_sheet(findings: pa.Table, layout: Layout) -> pa.Table:
+    """With each cell's address on the first sheet, and the decision made already wherever `fix` would make it."""
+    from xlsxwriter.utility import xl_rowcol_to_cell
+
+    places = {reading.name: at for at, reading in enumerate(layout.readings)}
+    cells = zip(findings["row"].to_pylist(), findings["column"].to_pylist(), strict=True)
+    addresses = text_array([xl_rowcol_to_cell(row, places.get(name, 0)) for row, name in cells])
     decisions = text_array([ACCEPT if sure else None for sure in sure_enough(findings, SURE)])
     first = ["row", "column", "value", "suggestion"]
     sheet = findings.select([*first, *(name for name in findings.column_names if name not in first)])
     for name in ("probability", "suggestion_probability"):
         rounded = np.floor(1000 * to_numpy(sheet[name])) / 1000
         sheet = sheet.set_column(sheet.column_names.index(name), name, to_arrow(rounded))
-    return sheet.add_column(len(first), "decision", decisions)
+    return sheet.add_column(len(first), "decision", decisions).add_column(2, "cell", addresses)
 
 
 def summary_sheet(title: str, sentences: Sequence[str], errors: Errors, command: str) -> pa.Table:

@@ -156,7 +156,7 @@ def _write_findings(
     for findings in ranked:
         write(findings)
         if _is_workbook(output) and first.n_rows < _SHEET_LINES:
-            sheet = review.findings_sheet(findings.slice(0, _SHEET_LINES - first.n_rows))
+            sheet = review.findings_sheet(findings.slice(0, _SHEET_LINES - first.n_rows), rows.layout)
             job.outputs.sheet(output, SHEET, sheet, choices={"decision": list(DECISIONS)})
         first.add(findings)
     if _is_workbook(output) and first.n_rows > _SHEET_LINES:
