@@ -66,7 +66,7 @@ def shown_as_table(table: Table) -> Table:
 
 
 def _result_html(table: Any) -> str | None:
-    if _RESULTS.get(id(table)) is not table or not table.num_columns:
+    if id(table) not in _RESULTS or not table.num_columns:
         return None
     return summary_html("pyarrow.Table", frame_listing(f"{len(table):,} rows", table), {}, ())
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import operator
 import os
 import re
 from functools import partial
@@ -78,7 +79,9 @@ class Decisions:
         decisions = given.texts("decision")
         if undo:
             if given.has("decision"):
-                raise EllipsaError(f"{title} is a review, and no list of changes. Give the --cells file that fix wrote.")
+                raise EllipsaError(
+                    f"{title} is a review, and no list of changes. Give the --cells file that fix wrote."
+                )
             if None in columns:
                 raise EllipsaError(f"{title} lists rows that were removed, which cannot be put back. Use the original.")
             values, suggestions = suggestions, values
@@ -247,7 +250,7 @@ def _check_copies(rows: Rows, removed: Integers, first_row: int) -> None:
         return arrow_table({"row": pc.binary_join_element_wise(*columns, _BETWEEN_CELLS, null_handling="replace")})
 
     copies = plain(rows.joined(partial(texts, True))["row"])
-    matched = rows.reduce(lambda block: holds(pc.is_in(copies, plain(texts(False, block)["row"]))), np.logical_or)
+    matched = rows.reduce(lambda block: holds(pc.is_in(copies, plain(texts(False, block)["row"]))), operator.or_)
     if not matched.all():
         raise EllipsaError(
             f"Row {np.unique(removed)[matched.argmin()] + first_row} is no longer a copy of a row that stays, so it "
@@ -283,8 +286,8 @@ def _spelling(reading: Reading, kind: pa.DataType) -> Spelling | None:
 
 def _same(now: list[str | None], then: list[str | None], spelling: Spelling | None) -> Booleans:
     """A spreadsheet writes numbers and dates its own way, so these need only have the same value."""
-    now, then = ([_QUOTED_FORMULA.sub("", text or "").strip() for text in texts] for texts in (now, then))
-    same = np.array([a == b for a, b in zip(now, then, strict=True)])
+    bare = [text_array([_QUOTED_FORMULA.sub("", text or "").strip() for text in texts]) for texts in (now, then)]
+    same = holds(pc.equal(*bare))
     if spelling is None or same.all():
         return same
-    return same | (spelling.read(text_array(now)) == spelling.read(text_array(then)))
+    return same | (spelling.read(bare[0]) == spelling.read(bare[1]))

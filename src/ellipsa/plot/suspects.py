@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from ellipsa.arrays import Floats
@@ -78,8 +78,8 @@ def histogram(values: Floats, marked: Floats, column: Column, ax: Axes) -> None:
     ax.stairs(heights, edges, fill=True, color=canvas.GREY, alpha=0.6)
     for value, (label, colour, fill) in zip(marked, _MARKS, strict=True):
         if not np.isnan(value):
-            style = {"markersize": 7, "markeredgewidth": 1.6, "markerfacecolor": fill, "clip_on": False, "zorder": 3}
-            ax.plot(value, 0.06 * max(1, heights.max()), "o", color=colour, label=label, **style)
+            height = 0.06 * max(1, heights.max())
+            ax.plot(value, height, "o", markeredgewidth=1.6, color=colour, markerfacecolor=fill, label=label)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
     _legend(ax)
@@ -87,15 +87,16 @@ def histogram(values: Floats, marked: Floats, column: Column, ax: Axes) -> None:
 
 def _dress(axis: Axis, column: Column, values: Floats, long_tail: float = _LONG_TAIL) -> None:
     """Name the axis, and suit its scale and its few ticks to the values."""
+    across = isinstance(axis, XAxis)
     canvas.name_axis(axis, column)
-    axis.label.set_text(canvas.shortened(column.name, 44 if axis.axis_name == "x" else 24))
+    axis.label.set_text(canvas.shortened(column.name, 44 if across else 24))
     sizes = np.abs(values[np.abs(values) > 0])
     if column.time_of_day:
         axis.set_major_locator(MaxNLocator(4))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value // 3600 % 24:02.0f}:{value // 60 % 60:02.0f}"))
     if column.kind != "number" or column.time_of_day or not len(sizes):
         return
-    set_scale = axis.axes.set_xscale if axis.axis_name == "x" else axis.axes.set_yscale
+    set_scale = axis.axes.set_xscale if across else axis.axes.set_yscale
     if sizes.max() <= long_tail * np.median(sizes):
         axis.set_major_locator(MaxNLocator(4, integer=not np.any(sizes % 1)))
     else:
@@ -103,7 +104,7 @@ def _dress(axis: Axis, column: Column, values: Floats, long_tail: float = _LONG_
             set_scale("log")
         else:
             set_scale("symlog", linthresh=10 ** np.floor(np.log10(np.median(sizes))))
-        axis.get_major_locator().set_params(numticks=5)
+        axis.axes.locator_params("x" if across else "y", numticks=5)
         axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
 

@@ -147,8 +147,8 @@ def _scatter(columns: Sequence[Column], listed: Floats, formula: bool, peers: Pe
 
 def _closeness(x: Floats, y: Floats) -> float:
     """The size of the rank correlation, or 0 where there is none."""
-    x, y = (np.sort(each).searchsorted(each) for each in (x[~np.isnan(x)], y[~np.isnan(x)]))
-    return abs(np.corrcoef(x, y)[0, 1]) if len(x) and np.ptp(x) and np.ptp(y) else 0.0
+    a, b = (np.sort(each).searchsorted(each) for each in (x[~np.isnan(x)], y[~np.isnan(x)]))
+    return abs(np.corrcoef(a, b)[0, 1]) if a.any() and b.any() else 0.0
 
 
 def _spread(column: Column, marked: Floats, peers: Peers, ax: "Axes") -> None:

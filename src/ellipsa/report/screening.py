@@ -68,7 +68,10 @@ class Teller:
         suggests = any(line["suggestion"] for line in lines)
         rows = []
         for line in lines:
-            cells = [self._number(line), *(Cell(shown(self._cell(line, each), 40)) for each in beside)]
+            cells = [
+                Cell(row_number(line["row"], self.rows)),
+                *(Cell(shown(self._cell(line, each), 40)) for each in beside),
+            ]
             cells += [Cell(shown(line["value"] or "(empty)", 80), marked=True)] * (name is not None)
             cells += [Cell(shown(line["suggestion"] or "", 80), suggested=bool(line["suggestion"]))] * suggests
             rows.append([*cells, Cell(sureness(line["probability"]))])
@@ -85,7 +88,7 @@ class Teller:
 
     def _others(self, patterns: Sequence[Pattern]) -> Section:
         rows = [
-            (pattern.description, self._number(line), line["reason"])
+            (pattern.description, row_number(line["row"], self.rows), line["reason"])
             for pattern in patterns[: self.n_listed]
             for line in pattern.examples[:1]
         ]
@@ -109,7 +112,7 @@ class Teller:
         labels = [self.label] if self.label else []
         rows = [
             (
-                self._number(line),
+                row_number(line["row"], self.rows),
                 *(shown(self._cell(line, name), 40) for name in labels),
                 chance(line["p_value"]),
                 line["reason"],
@@ -130,12 +133,9 @@ class Teller:
     def _cell(self, line: dict[str, Any], name: str) -> str:
         return line["cells"][self._names.index(name)]
 
-    def _number(self, line: dict[str, Any]) -> Cell:
-        return Cell(row_number(line["row"], self.rows))
-
     def _place(self, line: dict[str, Any]) -> str:
         label = self.label and self.label != line["column"] and shown(self._cell(line, self.label), 40)
-        return f"row {self._number(line).text}" + f", {label}" * bool(label)
+        return f"row {row_number(line['row'], self.rows)}" + f", {label}" * bool(label)
 
 
 def excess_of_flags(flags: Flags, alpha: float) -> list[Section]:
