@@ -6,7 +6,7 @@ import numpy as np
 
 import ellipsa as el
 from benchmarks.harness import UnavailableError, data_folder, figure, optional, race
-from ellipsa.analyses.checking import check_load, open_load, stacked_history
+from ellipsa.analyses.checking import Past, check_load, open_load
 from ellipsa.progress import silent
 
 PAST, NEXT = 20, 6
@@ -105,7 +105,7 @@ def score(feeds, stretches=3, show=lambda feed, fault, result: None):
         spare = len(loads) - PAST - NEXT
         for start in np.linspace(0, spare, min(stretches, 1 + spare // NEXT)).astype(int):
             past, following = loads[start : start + PAST], loads[start + PAST :][:NEXT]
-            history = stacked_history(past)
+            history = Past.of_loads(past)
             for fault, load, columns in [*(("", each, []) for each in following), *faults(following[0], past, rng)]:
                 result = check_load(open_load(load), history, None, 0.01, (), silent)
                 tally["caught" if fault else "failed"].append(not result.passed)

@@ -5,7 +5,7 @@ from scipy import stats
 
 import ellipsa as el
 from benchmarks.loads import simulated_feed
-from ellipsa.analyses.checking import check_load, open_load, stacked_history
+from ellipsa.analyses.checking import Past, check_load, open_load
 from ellipsa.progress import silent
 from ellipsa.table_model.loads import variation
 
@@ -16,7 +16,7 @@ PAST, LOAD = FEED[:20], FEED[22]
 
 @pytest.fixture(scope="module")
 def history():
-    return stacked_history(PAST)
+    return Past.of_loads(PAST)
 
 
 def checked(load, history, alpha=0.01):
@@ -71,7 +71,7 @@ def test_the_size_of_a_load_depends_on_its_weekday():
     def load(day, n):
         return pd.DataFrame({"day": day, "x": rng.normal(size=n)})
 
-    history = stacked_history([load(day, rng.poisson(60 if day.day_of_week > 4 else 600)) for day in days[:21]])
+    history = Past.of_loads([load(day, rng.poisson(60 if day.day_of_week > 4 else 600)) for day in days[:21]])
     verdicts = [checked(load(day, n), history).passed for day in days[[22, 26]] for n in (600, 60)]
     assert verdicts == [True, False, False, True]
 
@@ -81,7 +81,7 @@ def test_units_and_order_change_nothing(history):
         return load.assign(price=load.price * 1024, total=load.total / 64).iloc[::-1, ::-1]
 
     load = LOAD.assign(price=LOAD.price * 1.5)
-    other = checked(changed(load), stacked_history(list(map(changed, PAST[::-1]))))
+    other = checked(changed(load), Past.of_loads(list(map(changed, PAST[::-1]))))
     assert other.p_value == pytest.approx(checked(load, history).p_value, rel=1e-6)
 
 
@@ -91,14 +91,14 @@ def test_calendar_columns_move_on_into_a_new_month():
         return load.assign(y=day.year, m=day.month, d=day.day, name=day.month_name())
 
     assert FEED[19].placed.iloc[0][:7] < FEED[-1].placed.iloc[0][:7]
-    history = stacked_history(list(map(dressed, PAST)))
+    history = Past.of_loads(list(map(dressed, PAST)))
     assert checked(dressed(FEED[-1]), history).found == []
     assert "d contradicts placed" in checked(dressed(FEED[-1]).assign(d=15), history).found[0].detail
 
 
 def test_one_broken_load_in_the_history_does_not_become_normal():
-    history = stacked_history([load.assign(age=np.nan) if at == 9 else load for at, load in enumerate(PAST)])
-    assert "load 9 is unlike the other loads in age" in history.notes[0]
+    history = Past.of_loads([load.assign(age=np.nan) if at == 9 else load for at, load in enumerate(PAST)])
+    assert "load 9 is unlike the other loads in age" in history.history.notes[0]
     assert not checked(LOAD.assign(age=np.nan), history).passed
 
 

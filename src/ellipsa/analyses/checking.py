@@ -14,6 +14,9 @@ from ellipsa.arrays import ColumnKey, Integers, TableLike
 from ellipsa.display import Listing, printable, summary_html
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.progress import Progress, Reporter, reporting, silent
+from ellipsa.table_model.cells.fitting import fit_cells
+from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.loads.errors import error_rates
 from ellipsa.table_model.loads.fitting import fit_history
 from ellipsa.table_model.loads.history import History, Judgement
 from ellipsa.table_model.loads.measures import Estimate, Key
@@ -34,6 +37,41 @@ from ellipsa.values import Fitted
 
 _NO_COLUMNS = Schema((), named=True)
 _LOAD = "(load)"
+
+
+class Past(NamedTuple):
+    """What is known of the past loads."""
+
+    history: History
+    cells: CellModel | None
+    model: TableModel | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> "Past":
+        if not isinstance(model, TableModel):
+            raise EllipsaError(f"against is a {type(model).__name__}. Give past loads, or a model from el.fit.table.")
+        if model.history is None:
+            raise EllipsaError("This model was saved without its rules and its history of loads. Fit it again.")
+        return cls(model.history, model.cells, model)
+
+    @classmethod
+    def fit(cls, rows: Rows, batch: ColumnKey | None, report: Reporter) -> "Past":
+        cells = fit_cells(rows, report)
+        return cls(fit_history(rows, cells, batch, report), cells)
+
+    @classmethod
+    def of_loads(cls, tables: Sequence[TableLike], report: Reporter = silent, **choices: Any) -> "Past":
+        """Each table is one load. `choices` are those of `open_rows`."""
+        parts = []
+        for index, rows in enumerate(filter(None, map(open_load, tables))):
+            cells = rows.joined(functools.partial(cells_of, layout=rows.layout))
+            parts.append(cells.append_column(_LOAD, text_array([f"load {index}"] * len(cells))))
+        try:
+            stacked = pa.concat_tables(parts, promote_options="permissive")
+        except pa.ArrowException as error:
+            raise EllipsaError(f"The past loads do not fit together: {error}. Give each the same types.") from None
+        past = cls.fit(open_rows(stacked, mixed=True, keep_strays=True, **choices), _LOAD, report)
+        return past._replace(history=past.history._replace(notes=past.history.notes[not past.history.is_short :]))
 
 
 class Evidence(NamedTuple):
@@ -121,24 +159,22 @@ def check(
         if isinstance(against, str | os.PathLike) and storage.is_model_file(against):
             against = storage.load(against)
         if isinstance(against, Fitted):
-            if not isinstance(against, TableModel):
-                raise EllipsaError(f"against is a {type(against).__name__}. Give past loads, or a model of them.")
             if batch is not None or categorical:
                 raise EllipsaError("A model has settled its loads and categories. Give those options to el.fit.table.")
-            return check_load(open_load(table, report), against, held, alpha, ignore, report)
+            return check_load(open_load(table, report), Past.of(against), held, alpha, ignore, report)
         choices: dict[str, Any] = {"ignore": ignore, "categorical": categorical, "report": report}
         if isinstance(against, list | tuple) and against and all(map(_is_table, against)):
-            history = stacked_history(against, **choices)
+            past = Past.of_loads(against, **choices)
         else:
-            history = fit_history(open_rows(against, mixed=True, keep_strays=True, **choices), batch, report)
-        result = check_load(open_load(table, report), history, held, alpha, (), report)
-        return replace(result, notes=result.notes or history.notes)
+            past = Past.fit(open_rows(against, mixed=True, keep_strays=True, **choices), batch, report)
+        result = check_load(open_load(table, report), past, held, alpha, (), report)
+        return replace(result, notes=result.notes or past.history.notes)
 
 
 def open_load(table: TableLike, report: Reporter = silent) -> Rows | None:
     """A load's cells as written, or None if it has no rows. They are read as the past loads were, not afresh."""
     try:
-        rows = open_rows(table, like=None if _is_unnamed(table) else _NO_COLUMNS, mixed=True, report=report)
+        rows = open_rows(table, like=_NO_COLUMNS, mixed=True, report=report)
     except EmptyTableError:
         return None
     return rows if rows.n_rows else None
@@ -146,17 +182,13 @@ def open_load(table: TableLike, report: Reporter = silent) -> Rows | None:
 
 def check_load(
     rows: Rows | None,
-    past: TableModel | History,
+    past: Past,
     rules: Rules | None,
     alpha: float,
     ignore: Sequence[ColumnKey],
     report: Reporter,
 ) -> Check:
-    model, history = (past, past.history) if isinstance(past, TableModel) else (None, past)
-    if history is None:
-        raise EllipsaError(
-            "This model was saved without the history that a check needs. Make it again with ellipsa fit."
-        )
+    history, cells, model = past
     if rows is None:
         return Check(False, 0.0, 0, (), [Problem(None, "row count", 0.0, "the load has no rows")], _model=model)
     names = [reading.name for reading in rows.layout.readings]
@@ -173,6 +205,7 @@ def check_load(
     read = rows.reduce(lambda block: _Read.of(block, Cells(cells_of(block, layout), readings), batch, rules))
     load, history = read.load, history.suited_to(read.load)
     found = history.measure(load, {name: rules.labels(name) for name in readings} if rules else None)
+    found |= error_rates(None if history.is_short else cells, history.profiles, [load])[0]
     judgement = history.judge(load, found)
     retyped = [] if layout.origin.all_text else list(retyped_columns(history, load))
     unusual = problems_of(history, load, judgement, alpha)
@@ -227,21 +260,3 @@ class _Read:
 
 def _is_table(item: Any) -> bool:
     return isinstance(item, str | os.PathLike) or hasattr(type(item), "columns") or getattr(item, "ndim", 0) == 2
-
-
-def _is_unnamed(table: Any) -> bool:
-    return isinstance(table, np.ndarray) and not table.dtype.names
-
-
-def stacked_history(tables: Sequence[TableLike], **choices: Any) -> History:
-    """The history of which each table is one load. `choices` are those of `open_rows`."""
-    parts = []
-    for index, rows in enumerate(filter(None, map(open_load, tables))):
-        cells = rows.joined(functools.partial(cells_of, layout=rows.layout))
-        parts.append(cells.append_column(_LOAD, text_array([f"load {index}"] * len(cells))))
-    try:
-        stacked = pa.concat_tables(parts, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise EllipsaError(f"The past loads do not fit together: {error}. Give each the same types.") from None
-    history = fit_history(open_rows(stacked, mixed=True, keep_strays=True, **choices), _LOAD)
-    return history if history.is_short else history._replace(notes=history.notes[1:])

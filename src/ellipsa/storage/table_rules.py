@@ -143,6 +143,7 @@ KINDS = {
     "LoadProfile": Kind("table_model.loads.profile.Profile", methodcaller("check")),
     "LoadRelations": Kind("table_model.loads.relations.Relations", methodcaller("check")),
     "LoadMemory": Kind("table_model.loads.memory.Memory", methodcaller("check")),
+    "LearntRule": Kind("table_model.rules.learnt.LearntRule"),
     "LoadExtent": Kind("table_model.loads.extent.Extent"),
 }
 MIGRATIONS: Migrations = {1: {"TableModel": adding(history=None)}}

@@ -3,14 +3,13 @@
 from pathlib import PurePath
 
 from ellipsa import storage
-from ellipsa.analyses.checking import Check, check_load, open_load, problem_table
+from ellipsa.analyses.checking import Check, Past, check_load, open_load, problem_table
 from ellipsa.cli.job import Job, column_names
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.report.junit import junit_xml
 from ellipsa.report.loads import against_history
 from ellipsa.report.summary import Listing, Section, Summary
 from ellipsa.report.wording import chance, count
-from ellipsa.table_model.loads.fitting import fit_history
 from ellipsa.table_model.rules.file import read_rules
 
 
@@ -37,20 +36,10 @@ def run(
     job.begin([table, None if adding else against], [output], model=against if adding else None)
     job.outputs.claim(junit, (".xml",))
     held = None if rules is None else read_rules(rules)
-    if saved:
-        model = job.load(against)
-        history = model.history
-        ignore = column_names(job.options.ignore or [], list(history.columns) if history else [])
-    else:
-        history, ignore = fit_history(job.read(against, keep_strays=True), batch, job.report), []
-        job.notes += history.notes
-    if history is None:
-        raise EllipsaError(
-            f"{against} was saved without the history that a check needs. Make it again with ellipsa fit."
-        )
-    result = check_load(
-        open_load(job.file(table), job.report), model if saved else history, held, alpha, ignore, job.report
-    )
+    past = Past.of(job.load(against)) if saved else Past.fit(job.read(against, keep_strays=True), batch, job.report)
+    history = past.history
+    ignore = column_names(job.options.ignore or [], list(history.columns)) * saved
+    result = check_load(open_load(job.file(table), job.report), past, held, alpha, ignore, job.report)
 
     added = accept or (update and result.passed)
     if added:
@@ -65,12 +54,12 @@ def run(
             file.write(junit_xml(table, list(history.columns), [] if accept else result.found))
 
     n_loads = len((result.evidence.history if result.evidence else history).names)
-    past = count(n_loads, "past load") if n_loads > 1 else "the reference"
+    others = count(n_loads, "past load") if n_loads > 1 else "the reference"
     verdict = "passed" if result.passed else f"failed, with {count(len(result.found), 'problem')}"
     return Summary(
         title=f"Is {PurePath(table).name} a normal load?",
         findings=[
-            f"{table} {verdict}: {count(result.n_rows)} against {past}, p-value {_p_value(result.p_value)}.",
+            f"{table} {verdict}: {count(result.n_rows)} against {others}, p-value {_p_value(result.p_value)}.",
             *["It has been added to the model."] * added,
         ],
         key_figures=[
@@ -88,7 +77,7 @@ def run(
             "with how they have varied between past loads, allowing for trend and weekday. The p-value is the chance "
             "that a normal load would be as far out of line in any of them."
         ),
-        notes=result.notes,
+        notes=result.notes or history.notes * (not saved),
         failed=not (result.passed or accept),
         facts={
             "passed": result.passed,

@@ -10,7 +10,9 @@ import numpy as np
 
 from ellipsa.errors import EllipsaError
 from ellipsa.progress import Reporter, silent
+from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.loads.batches import Batches, batches_of
+from ellipsa.table_model.loads.errors import error_rates
 from ellipsa.table_model.loads.extent import Extent
 from ellipsa.table_model.loads.history import History, column_medians
 from ellipsa.table_model.loads.memory import MOST_LOADS, Memory
@@ -27,6 +29,7 @@ from ellipsa.table_model.loads.profile import (
 from ellipsa.table_model.loads.relations import fit_relations
 from ellipsa.table_model.loads.sample import Load, loads_in
 from ellipsa.table_model.rules.cells import Cells
+from ellipsa.table_model.rules.learnt import learnt_rules
 from ellipsa.table_model.rules.ruleset import cells_of
 from ellipsa.tables.rows import Block, Rows
 
@@ -38,6 +41,8 @@ _SAMPLED_ROWS = 20_000
 # A past load's statistic is not learnt from if the other loads give it a p-value below this.
 _BROKEN = 1e-4
 _FEWEST_TO_DOUBT = 10
+# Looking for wrong cells costs far more than the other statistics, so only the latest loads are examined.
+_EXAMINED_LOADS = 12
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,9 @@ class _Gathered:
         return _Gathered(loads, self.whole + other.whole, extents)
 
 
-def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = silent) -> History:
+def fit_history(
+    rows: Rows, model: CellModel | None, batch: str | int | None = None, report: Reporter = silent
+) -> History:
     """It takes one pass, and keeps the last 60 loads."""
     report("Measuring the loads", 0, None)
     layout = rows.layout
@@ -81,13 +88,15 @@ def fit_history(rows: Rows, batch: str | int | None = None, report: Reporter = s
     if not loads:
         raise EllipsaError(f"Column {batches.column} is empty, so it cannot tell the loads apart.")
     unchecked = tuple(each.name for each in layout.readings if each.name not in own)
-    fit = functools.partial(_fit, profiles, unchecked, gathered)
+    fit = functools.partial(_fit, model, profiles, unchecked, gathered)
     whole = None
     if batches.guessed:
         note = f"The load spans the same dates of {batches.column} as the reference, so only gross faults are seen."
         whole = fit({"the reference": gathered.whole}, None, None)._replace(notes=(note,))
     history, doubted = _without_broken_loads(fit(_without_partial_ends(loads, batches), batches.column, whole))
-    return history._replace(notes=(_described(history, batches), *doubted))
+    steady = [each.name for each in history.profiles if each.role == "steady"]
+    rules = learnt_rules(model, gathered.whole.cells, gathered.whole.weights, steady) if model else ()
+    return history._replace(rules=rules, notes=(_described(history, batches), *doubted))
 
 
 def _without_partial_ends(loads: dict[str, Load], batches: Batches) -> dict[str, Load]:
@@ -100,6 +109,7 @@ def _without_partial_ends(loads: dict[str, Load], batches: Batches) -> dict[str,
 
 
 def _fit(
+    model: CellModel | None,
     profiles: Sequence[Profile],
     unchecked: tuple[str, ...],
     gathered: _Gathered,
@@ -120,8 +130,10 @@ def _fit(
         tuple(profiles), unchecked, extents, relations, Memory({}, {}), (), (), none, none, columns,
         columns.astype(np.int64), whole=whole,
     )  # fmt: skip
+    examined = ordered[-_EXAMINED_LOADS:] * (len(names) >= FEWEST_LOADS)
+    rates = dict(zip(names[::-1], error_rates(model if examined else None, profiles, examined)[::-1], strict=False))
     for index, (name, load) in enumerate(zip(names, ordered, strict=True)):
-        found = history.measure(load, relations=held_out[index])
+        found = history.measure(load, relations=held_out[index]) | rates.get(name, {})
         if index < len(names) // 3 and len(names) >= FEWEST_LOADS:
             # At first everything is new.
             found = {key: each for key, each in found.items() if not key.measure.startswith("new")}

@@ -16,6 +16,7 @@ from ellipsa.table_model.loads.profile import FEWEST_LOADS, Profile
 from ellipsa.table_model.loads.relations import Relations, feature_names
 from ellipsa.table_model.loads.sample import Load, quantiles
 from ellipsa.table_model.loads.variation import Timeline, forecast
+from ellipsa.table_model.rules.learnt import LearntRule
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.values import Frozen
 
@@ -53,6 +54,7 @@ class History(Frozen):
     """(loads, columns): of the clock, and of the other columns that move on."""
     sums: Integers
     """(loads, columns): as in `Load.sums`."""
+    rules: tuple[LearntRule, ...] = ()
     notes: tuple[str, ...] = ()
     """What was taken for a load, and which loads were not taken as normal."""
     whole: Any = None

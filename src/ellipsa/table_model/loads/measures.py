@@ -58,7 +58,7 @@ MEASURES = {
     "span": Measure("time covered", 0.08, share=False),
     "hour": Measure("time of day", 0.02, share=False),
     "relation": Measure("misfit to the other columns", 0.12, share=False, side=1, weight=2),
-    "findings": Measure("rows with a likely error", 0.05, side=1),
+    "findings": Measure("likely errors", 0.05, side=1),
 }
 # In standard deviations of the column. Spreads and misfits are logged after adding this, since zero is a usual one.
 SLIGHT = 0.05

@@ -100,7 +100,7 @@ def problems_of(history: History, load: Load, judgement: Judgement, alpha: float
 def _follows(key: Key, reported: set[str], column_failed: bool) -> bool:
     """Whether a failing statistic is only to be expected, given what is reported already."""
     if key.measure in ("relation", "findings", "calendar"):
-        return column_failed or key.measure in reported
+        return column_failed
     if key.measure in ("span", "hour"):
         return bool(reported & {"rows", "seen"})
     return key.measure in ("seen", "old labels") and "seen" in reported

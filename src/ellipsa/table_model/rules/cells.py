@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.kernels.cpu.hashing import scrambled
 from ellipsa.tables.arrow import holds, is_date, is_text, plain, text_array, to_arrow, to_numpy
 from ellipsa.tables.columns.dates import DateSpelling
 from ellipsa.tables.columns.labels import MISSING_LABELS, MISSING_NUMBERS
@@ -148,19 +149,11 @@ def text_hashes(text: pa.Array) -> Integers:
 
 
 def number_hashes(values: Floats) -> Integers:
-    return mixed(np.where(np.isnan(values), np.inf, values + 0.0).view(np.int64))
+    return scrambled(np.where(np.isnan(values), np.inf, values + 0.0).view(np.int64))
 
 
 def joint_hashes(columns: Iterable[Integers], n: int) -> Integers:
     joint = np.zeros(n, np.int64)
     for hashes in columns:
-        joint = mixed(joint + hashes)
+        joint = scrambled(joint + hashes)
     return joint
-
-
-def mixed(keys: Integers) -> Integers:
-    """The finaliser of SplitMix64, which spreads each bit of a key over all 64."""
-    bits = keys.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return (bits ^ (bits >> np.uint64(31))).view(np.int64)

@@ -1,0 +1,53 @@
+"""A load's rates of findings: the cells that contradict a key, a formula or an ordering."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ellipsa.table_model.cells.finder import Finder
+from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.loads.measures import Estimate, Key, as_share
+from ellipsa.table_model.loads.profile import Profile
+from ellipsa.table_model.loads.sample import Load
+from ellipsa.table_model.rules.cells import among
+from ellipsa.tables.arrow import arrow_table, plain, to_numpy
+from ellipsa.tables.opening import open_rows
+from ellipsa.tables.schema import Column, Schema
+
+# Enough to tell a tenth of the rows from a hundredth.
+_EXAMINED_ROWS = 500
+# The other evidence is of how rare a value is, which changes with the season and is judged by other statistics.
+_EVIDENCE = ("key", "formula", "order")
+
+
+def error_rates(
+    model: CellModel | None, profiles: Sequence[Profile], loads: Sequence[Load]
+) -> list[dict[Key, Estimate]]:
+    """For each load, by column. Columns that move on are hidden, since the model has not seen where they are now."""
+    shown = [each for each in profiles if each.role == "steady" and all(each.name in load.sums for load in loads)]
+    names = {each.name for each in shown}
+    columns = [each for each in model.columns if each.name in names] if model else []
+    watched = [each.name for each in columns if any(step.EVIDENCE in _EVIDENCE for step in each.predictors)]
+    if model is None or not watched:
+        return [{} for _ in loads]
+    heads = [_head(load, shown) for load in loads]
+    numbers = Schema(tuple(Column(each.name) for each in shown if each.kind != "text"), named=True)
+    rows = open_rows(pa.concat_tables(heads), like=numbers, mixed=True, keep_strays=True)
+    found = Finder(model, rows.layout).of_block(rows.collect()).findings
+    likely = (to_numpy(found["probability"]) >= 0.5) & among(plain(found["evidence"]), _EVIDENCE)
+    owners = np.repeat(np.arange(len(loads)), list(map(len, heads)))[to_numpy(found["row"])]
+    counts = {name: np.bincount(owners, likely & among(plain(found["column"]), [name]), len(loads)) for name in watched}
+    return [
+        {Key("findings", name): as_share(counts[name][at] / len(head), len(head)) for name in watched}
+        for at, head in enumerate(heads)
+    ]
+
+
+def _head(load: Load, profiles: Sequence[Profile]) -> pa.Table:
+    cells = load.cells
+    columns = {
+        each.name: cells.text(each.name).cast(pa.large_string()) if each.kind == "text" else cells.numbers(each.name)
+        for each in profiles
+    }
+    return arrow_table(columns).slice(0, _EXAMINED_ROWS)

@@ -1,0 +1,141 @@
+"""The sums, products, orderings, lookups and patterns in a model of cells, restated as rules and put to the test."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.table_model.cells.column import ColumnModel
+from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.cells.predictors.formulas import Formula
+from ellipsa.table_model.cells.predictors.keys import Keys
+from ellipsa.table_model.cells.predictors.orders import Order
+from ellipsa.table_model.cells.texts import Texts
+from ellipsa.table_model.rules.cells import Cells, among, comparable, matching, present
+from ellipsa.table_model.rules.conditions import parse_condition, quoted_name
+from ellipsa.table_model.rules.rule import Lookup
+from ellipsa.tables.arrow import text_array
+from ellipsa.values import Frozen
+
+# What fewer rows keep is a tendency, and not a rule.
+_LEAST_SUPPORT = 0.97
+_FEWEST_ROWS = 20
+# A key is listed once it has come this often. A longer list than this is not read.
+_FEWEST_REPEATS, _MOST_KEYS = 3, 300
+_CLASSES = ((str.isdigit, r"\d"), (str.isupper, "[A-Z]"), (str.islower, "[a-z]"))
+
+
+class LearntRule(Frozen):
+    kind: Literal["condition", "lookup", "pattern"]
+    column: str
+    text: str
+    """The condition, the name of the lookup's key, or the pattern."""
+    n_kept: int
+    n_tested: int
+    values: dict[str, str] | None = None
+
+
+def learnt_rules(model: CellModel, cells: Cells, weights: Floats, steady: Collection[str]) -> tuple[LearntRule, ...]:
+    """Those that hold in some weighted rows. Only `steady` columns, which do not move on, have lookups and patterns."""
+    if not set(model.names) <= set(cells.readings):
+        return ()
+
+    def tested(kind: str, column: str, trials: Iterable[tuple[str, Booleans, Booleans]]) -> list[LearntRule]:
+        """The first wording of a rule that does about as well as any."""
+        rules = [
+            LearntRule(kind, column, text, int(weights @ kept), int(weights @ (kept | broken)))  # type: ignore[arg-type]
+            for text, kept, broken in trials
+        ]
+        rules = [each for each in rules if each.n_kept >= max(_FEWEST_ROWS, _LEAST_SUPPORT * each.n_tested)]
+        best = max((each.n_kept / each.n_tested for each in rules), default=0)
+        return [each for each in rules if 1 - each.n_kept / each.n_tested <= 2 * (1 - best)][:1]
+
+    found: list[LearntRule] = []
+    related: list[set[str]] = []
+    for column, texts in sorted(
+        _conditions(model), key=lambda each: (" <= " in each[1][0], each[1][0].count(" - ") + each[1][0].count(" / "))
+    ):
+        conditions = list(map(parse_condition, texts))
+        if not any(set(conditions[0].names) <= names for names in related):
+            found += (new := tested("condition", column, ((each.text, *each.verdicts(cells)) for each in conditions)))
+            related += [set(conditions[0].names)] * len(new)
+    for each in (each for each in model.columns if each.name in steady):
+        text = cells.text(each.name)
+        for key, values in _lookups(model, each, steady):
+            listed = among(cells.text(key), values) & present(text)
+            broken = Lookup((each.name, key), "", (), 1, values).broken(cells)
+            found += [
+                rule._replace(values=values) for rule in tested("lookup", each.name, [(key, listed & ~broken, broken)])
+            ]
+        matches = ((pattern, matching(cells.written(each.name), pattern)) for pattern in _patterns(each, cells))
+        found += tested(
+            "pattern", each.name, ((pattern, kept & present(text), ~kept & present(text)) for pattern, kept in matches)
+        )
+    return tuple(found)
+
+
+def _conditions(model: CellModel) -> Iterator[tuple[str, list[str]]]:
+    """Each relation's wordings, from the plainest."""
+    names = list(map(quoted_name, model.names))
+    for own, column in zip(names, model.columns, strict=True):
+        for each in column.predictors:
+            if isinstance(each, Formula):
+                usual = each.usual_remainder[0]
+                formula = each.written(names) + f" {'-' if usual < 0 else '+'} {abs(usual):.10g}" * bool(usual)
+                near = [f"abs({own} - ({formula})) <= {each.step * steps:.3g}" for steps in (0.5, 1)]
+                yield column.name, [f"{own} = {formula}", *near]
+            elif isinstance(each, Order) and each.side < 0:
+                # A zero often stands for an unknown amount.
+                order = f"{own} <= {names[each.other]}"
+                yield column.name, [order, f"{order} or {names[each.other]} = 0"]
+
+
+def _lookups(model: CellModel, column: ColumnModel, steady: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    for each in column.predictors:
+        if not isinstance(each, Keys) or each.grouping.binned != (False,):
+            continue
+        key = model.columns[each.inputs[0]]
+        # A group's key is its label's code plus 1, and 0 for a blank.
+        codes, n = each.grouping.keys - 1, len(each.grouping.keys)
+        groups = np.flatnonzero((codes >= 0) & (each.sizes[:n] >= _FEWEST_REPEATS) & (each.commonest[:n, 0] >= 0))
+        groups = groups[np.argsort(-each.sizes[groups], kind="stable")[:_MOST_KEYS]]
+        # A column that is nearly constant is settled by any key.
+        varied = column.marginal.counts.max(initial=0) < 0.9 * column.marginal.n
+        if key.name in steady and varied and len(groups) > 1 and _may_list(key) and _may_list(column):
+            pairs = zip(_labels(key, codes[groups]), _labels(column, each.commonest[groups, 0]), strict=True)
+            yield key.name, dict(sorted(pairs))
+
+
+def _may_list(column: ColumnModel) -> bool:
+    return not column.marginal.personal if isinstance(column.marginal, Texts) else column.style == "number"
+
+
+def _labels(column: ColumnModel, codes: Integers) -> list[str]:
+    own = column.marginal
+    labels = [own.texts[code] if isinstance(own, Texts) else f"{own.atoms[code]:.15g}" for code in codes.tolist()]
+    return comparable(text_array(labels)).to_pylist()
+
+
+def _patterns(column: ColumnModel, cells: Cells) -> Iterator[str]:
+    """For a column whose texts have a habit: the commonest form, and then the habit alone."""
+    if not isinstance(column.marginal, Texts):
+        return
+    shapes = column.marginal.shapes
+    if shapes.n_digits > 0:
+        texts = cells.text(column.name).drop_null()[:200].to_pylist()
+        yield from (form for form, _ in Counter(map(_form, texts)).most_common(1))
+        yield rf"\D*(\d\D*){{{shapes.n_digits}}}"
+    yield from (f".*{re.escape(mark)}.*" for mark in sorted(shapes.marks, key=lambda mark: mark != "@"))
+    if shapes.letterless:
+        yield "[^A-Za-z]*"
+
+
+def _form(text: str) -> str:
+    r"""Such as [A-Z]-\d{4} for P-0012."""
+    classes = (next((sign for test, sign in _CLASSES if test(c)), c if c in "- /:@_" else re.escape(c)) for c in text)
+    runs = ((sign, len(list(run))) for sign, run in itertools.groupby(classes))
+    return "".join(sign + f"{{{n}}}" * (n > 1) for sign, n in runs)
