@@ -141,3 +141,16 @@ def test_a_forecast_with_no_structure_is_the_textbook_one(monkeypatch):
     found = variation.forecast(past, variation.Timeline(np.arange(11.0), np.full(11, np.nan)), zero + 4, zero, zero)
     variance = (3 * 4 + 9 * past.var(ddof=1)) / 12
     assert found.tails(zero + 11)[1] == pytest.approx(stats.t(12, past.mean(), np.sqrt(1.1 * variance)).sf(11))
+
+
+def test_a_join_that_has_slipped_is_seen_in_a_key_of_many_labels():
+    rng = np.random.default_rng(0)
+
+    def load(slipped=0):
+        item = rng.integers(0, 150, 400)
+        name = np.where(rng.random(400) < slipped, rng.integers(0, 150, 400), item) % 70
+        return pd.DataFrame({"item": [f"i{each}" for each in item], "maker": [f"m{each}" for each in name]})
+
+    past = Past.of_loads([load() for _ in range(10)])
+    assert checked(load(), past).passed
+    assert [each.kind for each in checked(load(0.4), past).found] == ["findings"]

@@ -1,3 +1,5 @@
+import pickle
+import tomllib
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -104,3 +106,27 @@ def test_rules_fail_a_load_and_allow_a_label(ellipsa):
     out = ellipsa("check", "new.csv", "--against", "m.ellipsa", "--rules", "r.toml", status=1).out
     broken = np.flatnonzero(day(12).units > 7)
     assert f"{len(broken)} rows, the first at line {broken[0] + 2}, break a rule: units must be at most 7" in out
+
+
+@pytest.mark.parametrize("source", ["past", "m.ellipsa"])
+def test_the_learnt_rules_pass_a_normal_load_and_find_a_wrong_row(ellipsa, refusal, fitted, source):
+    ellipsa("rules", fitted / source, "-o", "r.toml")
+    text = Path("r.toml").read_text()
+    written = tomllib.loads(text)
+    assert written["columns"]["units"] == {"kind": "integer", "required": True, "min": 0, "max": 15}
+    assert sorted(written["columns"]["shop"]["labels"]) == ["Bath", "Leeds", "York"]
+    assert written["columns"]["email"]["pattern"] == ".+@.+" and "person" not in text
+    assert [each["holds"] for each in written["conditions"]] == ["total = price * units"]
+    assert {"Bath": "south", "Leeds": "north", "York": "north"} in [each["values"] for each in written["lookups"]]
+    ellipsa("check", "new.csv", "--against", "m.ellipsa", "--rules", "r.toml")
+    assert "exists" in refusal("rules", fitted / source, "-o", "r.toml")
+
+    wrong = day(12)
+    wrong.loc[7, "total"] += 0.02
+    wrong.to_csv("wrong.csv", index=False)
+    out = ellipsa("check", "wrong.csv", "--against", "m.ellipsa", "--rules", "r.toml", status=1).out
+    assert "1 row, at line 9, breaks a rule: total = price * units" in out
+
+
+def test_the_history_holds_no_identifier_of_a_person(fitted):
+    assert b"person" not in pickle.dumps(el.load(fitted / "m.ellipsa").history)

@@ -62,7 +62,7 @@ def table(
     with reporting(progress) as report:
         rows = open_rows(table, mixed=True, weights=weights, ignore=ignore, categorical=categorical, report=report)
         model = _fit(rows, _sample(rows, _MODELLING_ROWS, rng := generator(rng)), False, rng, report)[0]
-        return model._replace(history=fit_history(rows, batch, report)) if history else model
+        return model._replace(history=fit_history(rows, getattr(model, "cells", None), batch, report)) if history else model
 
 
 def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Reporter) -> Screener:

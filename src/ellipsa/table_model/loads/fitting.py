@@ -95,7 +95,7 @@ def fit_history(
         whole = fit({"the reference": gathered.whole}, None, None)._replace(notes=(note,))
     history, doubted = _without_broken_loads(fit(_without_partial_ends(loads, batches), batches.column, whole))
     steady = [each.name for each in history.profiles if each.role == "steady"]
-    rules = learnt_rules(model, gathered.whole.cells, gathered.whole.weights, steady) if model else ()
+    rules = learnt_rules(model, Cells(table, own), steady) if model else ()
     return history._replace(rules=rules, notes=(_described(history, batches), *doubted))
 
 

@@ -8,18 +8,20 @@ from typing import Literal
 
 import numpy as np
 
-from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.arrays import Booleans, Integers
 from ellipsa.table_model.cells.column import ColumnModel
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.predictors.formulas import Formula
 from ellipsa.table_model.cells.predictors.keys import Keys
 from ellipsa.table_model.cells.predictors.orders import Order
 from ellipsa.table_model.cells.texts import Texts
-from ellipsa.table_model.rules.cells import Cells, among, comparable, matching, present
-from ellipsa.table_model.rules.conditions import parse_condition, quoted_name
+from ellipsa.table_model.rules.cells import Cells, among, comparable, matching
+from ellipsa.table_model.rules.conditions import Condition, parse_condition, quoted_name
 from ellipsa.table_model.rules.rule import Lookup
 from ellipsa.tables.arrow import text_array
 from ellipsa.values import Frozen
+
+Kind = Literal["condition", "lookup", "pattern"]
 
 # What fewer rows keep is a tendency, and not a rule.
 _LEAST_SUPPORT = 0.97
@@ -30,7 +32,7 @@ _CLASSES = ((str.isdigit, r"\d"), (str.isupper, "[A-Z]"), (str.islower, "[a-z]")
 
 
 class LearntRule(Frozen):
-    kind: Literal["condition", "lookup", "pattern"]
+    kind: Kind
     column: str
     text: str
     """The condition, the name of the lookup's key, or the pattern."""
@@ -39,46 +41,42 @@ class LearntRule(Frozen):
     values: dict[str, str] | None = None
 
 
-def learnt_rules(model: CellModel, cells: Cells, weights: Floats, steady: Collection[str]) -> tuple[LearntRule, ...]:
-    """Those that hold in some weighted rows. Only `steady` columns, which do not move on, have lookups and patterns."""
-    if not set(model.names) <= set(cells.readings):
-        return ()
-
-    def tested(kind: str, column: str, trials: Iterable[tuple[str, Booleans, Booleans]]) -> list[LearntRule]:
-        """The first wording of a rule that does about as well as any."""
-        rules = [
-            LearntRule(kind, column, text, int(weights @ kept), int(weights @ (kept | broken)))  # type: ignore[arg-type]
-            for text, kept, broken in trials
-        ]
-        rules = [each for each in rules if each.n_kept >= max(_FEWEST_ROWS, _LEAST_SUPPORT * each.n_tested)]
-        best = max((each.n_kept / each.n_tested for each in rules), default=0)
-        return [each for each in rules if 1 - each.n_kept / each.n_tested <= 2 * (1 - best)][:1]
-
+def learnt_rules(model: CellModel, cells: Cells, steady: Collection[str]) -> tuple[LearntRule, ...]:
+    """Those that hold in some rows. Only `steady` columns, which do not move on, have lookups and patterns."""
     found: list[LearntRule] = []
     related: list[set[str]] = []
-    for column, texts in sorted(
-        _conditions(model), key=lambda each: (" <= " in each[1][0], each[1][0].count(" - ") + each[1][0].count(" / "))
-    ):
-        conditions = list(map(parse_condition, texts))
+    for name, conditions in sorted(_conditions(model), key=lambda each: _rank(each[1][0])):
+        # A part of a sum, a sum turned round, or an order within a sum says nothing more.
         if not any(set(conditions[0].names) <= names for names in related):
-            found += (new := tested("condition", column, ((each.text, *each.verdicts(cells)) for each in conditions)))
-            related += [set(conditions[0].names)] * len(new)
-    for each in (each for each in model.columns if each.name in steady):
-        text = cells.text(each.name)
-        for key, values in _lookups(model, each, steady):
-            listed = among(cells.text(key), values) & present(text)
-            broken = Lookup((each.name, key), "", (), 1, values).broken(cells)
-            found += [
-                rule._replace(values=values) for rule in tested("lookup", each.name, [(key, listed & ~broken, broken)])
-            ]
-        matches = ((pattern, matching(cells.written(each.name), pattern)) for pattern in _patterns(each, cells))
-        found += tested(
-            "pattern", each.name, ((pattern, kept & present(text), ~kept & present(text)) for pattern, kept in matches)
-        )
+            new = _tested("condition", name, ((each.text, *each.verdicts(cells)) for each in conditions))
+            found, related = found + new, related + [set(conditions[0].names)] * len(new)
+    for column in (each for each in model.columns if each.name in steady):
+        name, filled = column.name, ~cells.gaps(column.name)
+        for key, values in _lookups(model, column, steady):
+            broken = Lookup((name, key), "", (), 1, values).broken(cells)
+            kept = among(cells.text(key), values) & filled & ~broken
+            found += [each._replace(values=values) for each in _tested("lookup", name, [(key, kept, broken)])]
+        matches = {pattern: matching(cells.written(name), pattern) for pattern in _patterns(column, cells)}
+        found += _tested("pattern", name, ((text, filled & fits, filled & ~fits) for text, fits in matches.items()))
     return tuple(found)
 
 
-def _conditions(model: CellModel) -> Iterator[tuple[str, list[str]]]:
+def _tested(kind: Kind, column: str, trials: Iterable[tuple[str, Booleans, Booleans]]) -> list[LearntRule]:
+    """From each wording's rows that keep and break it: the first that does about as well as any, or none."""
+    rules = [
+        LearntRule(kind, column, text, int(kept.sum()), int((kept | broken).sum())) for text, kept, broken in trials
+    ]
+    rules = [each for each in rules if each.n_kept >= max(_FEWEST_ROWS, _LEAST_SUPPORT * each.n_tested)]
+    best = max((each.n_kept / each.n_tested for each in rules), default=0)
+    return [each for each in rules if 1 - each.n_kept / each.n_tested <= 2 * (1 - best)][:1]
+
+
+def _rank(condition: Condition) -> tuple[int, int]:
+    """The longest first, and of those the one with the fewest differences and ratios."""
+    return -len(condition.names), condition.text.count(" - ") + condition.text.count(" / ")
+
+
+def _conditions(model: CellModel) -> Iterator[tuple[str, list[Condition]]]:
     """Each relation's wordings, from the plainest."""
     names = list(map(quoted_name, model.names))
     for own, column in zip(names, model.columns, strict=True):
@@ -87,11 +85,11 @@ def _conditions(model: CellModel) -> Iterator[tuple[str, list[str]]]:
                 usual = each.usual_remainder[0]
                 formula = each.written(names) + f" {'-' if usual < 0 else '+'} {abs(usual):.10g}" * bool(usual)
                 near = [f"abs({own} - ({formula})) <= {each.step * steps:.3g}" for steps in (0.5, 1)]
-                yield column.name, [f"{own} = {formula}", *near]
+                yield column.name, list(map(parse_condition, [f"{own} = {formula}", *near]))
             elif isinstance(each, Order) and each.side < 0:
                 # A zero often stands for an unknown amount.
                 order = f"{own} <= {names[each.other]}"
-                yield column.name, [order, f"{order} or {names[each.other]} = 0"]
+                yield column.name, list(map(parse_condition, [order, f"{order} or {names[each.other]} = 0"]))
 
 
 def _lookups(model: CellModel, column: ColumnModel, steady: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
@@ -102,9 +100,13 @@ def _lookups(model: CellModel, column: ColumnModel, steady: Collection[str]) -> 
         # A group's key is its label's code plus 1, and 0 for a blank.
         codes, n = each.grouping.keys - 1, len(each.grouping.keys)
         groups = np.flatnonzero((codes >= 0) & (each.sizes[:n] >= _FEWEST_REPEATS) & (each.commonest[:n, 0] >= 0))
+        # A key that is often seen with something else has more than one right answer.
+        groups = groups[each.together(groups, each.commonest[groups, 0]) >= 0.9 * each.sizes[groups]]
         groups = groups[np.argsort(-each.sizes[groups], kind="stable")[:_MOST_KEYS]]
         # A column that is nearly constant is settled by any key.
         varied = column.marginal.counts.max(initial=0) < 0.9 * column.marginal.n
+        # A key that settles the column in only a few of the rows is not its key.
+        varied &= each.sizes[groups].sum() > each.sizes.sum() / 2 or len(groups) == _MOST_KEYS
         if key.name in steady and varied and len(groups) > 1 and _may_list(key) and _may_list(column):
             pairs = zip(_labels(key, codes[groups]), _labels(column, each.commonest[groups, 0]), strict=True)
             yield key.name, dict(sorted(pairs))
@@ -129,7 +131,8 @@ def _patterns(column: ColumnModel, cells: Cells) -> Iterator[str]:
         texts = cells.text(column.name).drop_null()[:200].to_pylist()
         yield from (form for form, _ in Counter(map(_form, texts)).most_common(1))
         yield rf"\D*(\d\D*){{{shapes.n_digits}}}"
-    yield from (f".*{re.escape(mark)}.*" for mark in sorted(shapes.marks, key=lambda mark: mark != "@"))
+    if "@" in shapes.marks:
+        yield ".+@.+"
     if shapes.letterless:
         yield "[^A-Za-z]*"
 

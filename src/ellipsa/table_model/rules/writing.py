@@ -84,7 +84,11 @@ def _relation(rule: LearntRule) -> list[str]:
     support = Support(rule.n_kept, rule.n_tested)
     kept = _kept(support, "rows tested")
     if rule.values is None:
-        return ["[[conditions]]", _entry("holds", rule.text, kept), *_mostly(support)]
+        # An order that many rows break may only be a tendency, as with bathrooms and bedrooms.
+        doubtful = support.share < 0.999 and " <= " in rule.text and not rule.text.startswith("abs(")
+        return [
+            _off(line, doubtful) for line in ("[[conditions]]", _entry("holds", rule.text, kept), *_mostly(support))
+        ]
     head = ["[[lookups]]", _entry("key", rule.text), _entry("column", rule.column, kept), *_mostly(support)]
     return [*head, "[lookups.values]", *(_entry(*pair) for pair in rule.values.items())]
 
