@@ -82,7 +82,11 @@ def test_units_and_order_change_nothing(history):
 
     load = LOAD.assign(price=LOAD.price * 1.5)
     other = checked(changed(load), Past.of_loads(list(map(changed, PAST[::-1]))))
-    assert other.p_value == pytest.approx(checked(load, history).p_value, rel=1e-6)
+    own = checked(load, history)
+    assert [(each.column, each.kind) for each in (*own.found, *other.found)] == [("price", "location")] * 2
+    # The rate of findings is left out, since a slip of the pen depends on how a number is written.
+    one, two = (each.evidence.judgement.p_values[each.found[0].statistic] for each in (own, other))
+    assert one == pytest.approx(two, rel=1e-6)
 
 
 def test_calendar_columns_move_on_into_a_new_month():

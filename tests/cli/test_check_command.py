@@ -129,4 +129,4 @@ def test_the_learnt_rules_pass_a_normal_load_and_find_a_wrong_row(ellipsa, refus
 
 
 def test_the_history_holds_no_identifier_of_a_person(fitted):
-    assert b"person" not in pickle.dumps(el.load(fitted / "m.ellipsa").history)
+    assert b"example.org" not in pickle.dumps(el.load(fitted / "m.ellipsa").history)

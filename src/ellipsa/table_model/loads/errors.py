@@ -1,6 +1,7 @@
 """A load's rates of findings: the cells that contradict a key, a formula or an ordering."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from ellipsa.table_model.loads.sample import Load
 from ellipsa.table_model.rules.cells import among
 from ellipsa.tables.arrow import arrow_table, plain, to_numpy
 from ellipsa.tables.opening import open_rows
+from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema
 
 # Enough to tell a tenth of the rows from a hundredth.
@@ -34,14 +36,21 @@ def error_rates(
     heads = [_head(load, shown) for load in loads]
     numbers = Schema(tuple(Column(each.name) for each in shown if each.kind != "text"), named=True)
     rows = open_rows(pa.concat_tables(heads), like=numbers, mixed=True, keep_strays=True)
-    found = Finder(model, rows.layout).of_block(rows.collect()).findings
-    likely = (to_numpy(found["probability"]) >= 0.5) & among(plain(found["evidence"]), _EVIDENCE)
+    found = rows.joined(partial(_findings, Finder.against(model, rows)))
+    # Two cells that contradict each other share the blame, so the probabilities are added up and not cut at a half.
+    chances = to_numpy(found["probability"]) * among(plain(found["evidence"]), _EVIDENCE)
     owners = np.repeat(np.arange(len(loads)), list(map(len, heads)))[to_numpy(found["row"])]
-    counts = {name: np.bincount(owners, likely & among(plain(found["column"]), [name]), len(loads)) for name in watched}
+    counts = {
+        name: np.bincount(owners, chances * among(plain(found["column"]), [name]), len(loads)) for name in watched
+    }
     return [
         {Key("findings", name): as_share(counts[name][at] / len(head), len(head)) for name in watched}
         for at, head in enumerate(heads)
     ]
+
+
+def _findings(finder: Finder, block: Block) -> pa.Table:
+    return finder.of_block(block).findings
 
 
 def _head(load: Load, profiles: Sequence[Profile]) -> pa.Table:

@@ -198,7 +198,7 @@ class History(Frozen):
         It is the top of the hierarchy: a statistic that has been still so far is trusted less in a restless feed.
         """
         steps = column_medians(np.diff(self.values, axis=0) ** 2)
-        unit_free = np.array([key.measure != "whole" for key in self.keys])
+        unit_free = np.array([key.measure not in ("whole", "findings") for key in self.keys])
         # The median of the squared difference of two standard normal variables.
         ratios = (steps / 0.91 / self._sampling)[(steps > 0) & (self._sampling > 0) & unit_free]
         return max(1.0, float(np.median(ratios))) if len(ratios) else 1.0

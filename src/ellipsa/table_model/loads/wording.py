@@ -17,7 +17,7 @@ from ellipsa.tables.columns.dates import to_datetime
 _SHARES = {
     "duplicates": ("", "{share} of the rows appear more than once"),
     "seen": ("every row was in an earlier load", "{share} of the rows were in an earlier load"),
-    "findings": ("", "{name} contradicts the rest of its row in {share} of the rows"),
+    "findings": ("", "{name} contradicts the rest of its row in about {share} of the rows"),
     "gaps": ("{name} is empty", "{name} is empty in {share} of the rows"),
     "strays": ("{name} no longer holds {kind}s{such}", "{share} of {name} cannot be read as {kind}s{such}"),
     "calendar": ("", "{name} contradicts {clock} in {share} of the rows"),

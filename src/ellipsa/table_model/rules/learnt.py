@@ -6,19 +6,15 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
-import numpy as np
-
-from ellipsa.arrays import Booleans, Integers
+from ellipsa.arrays import Booleans
 from ellipsa.table_model.cells.column import ColumnModel
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.predictors.formulas import Formula
-from ellipsa.table_model.cells.predictors.keys import Keys
 from ellipsa.table_model.cells.predictors.orders import Order
 from ellipsa.table_model.cells.texts import Texts
-from ellipsa.table_model.rules.cells import Cells, among, comparable, matching
+from ellipsa.table_model.rules.cells import Cells, among, matching
 from ellipsa.table_model.rules.conditions import Condition, parse_condition, quoted_name
 from ellipsa.table_model.rules.rule import Lookup
-from ellipsa.tables.arrow import text_array
 from ellipsa.values import Frozen
 
 Kind = Literal["condition", "lookup", "pattern"]
@@ -52,7 +48,8 @@ def learnt_rules(model: CellModel, cells: Cells, steady: Collection[str]) -> tup
             found, related = found + new, related + [set(conditions[0].names)] * len(new)
     for column in (each for each in model.columns if each.name in steady):
         name, filled = column.name, ~cells.gaps(column.name)
-        for key, values in _lookups(model, column, steady):
+        for key in _keys(model, column, steady):
+            values = _lookup(cells, key, name)
             broken = Lookup((name, key), "", (), 1, values).broken(cells)
             kept = among(cells.text(key), values) & filled & ~broken
             found += [each._replace(values=values) for each in _tested("lookup", name, [(key, kept, broken)])]
@@ -92,34 +89,36 @@ def _conditions(model: CellModel) -> Iterator[tuple[str, list[Condition]]]:
                 yield column.name, list(map(parse_condition, [order, f"{order} or {names[each.other]} = 0"]))
 
 
-def _lookups(model: CellModel, column: ColumnModel, steady: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    for each in column.predictors:
-        if not isinstance(each, Keys) or each.grouping.binned != (False,):
-            continue
-        key = model.columns[each.inputs[0]]
-        # A group's key is its label's code plus 1, and 0 for a blank.
-        codes, n = each.grouping.keys - 1, len(each.grouping.keys)
-        groups = np.flatnonzero((codes >= 0) & (each.sizes[:n] >= _FEWEST_REPEATS) & (each.commonest[:n, 0] >= 0))
-        # A key that is often seen with something else has more than one right answer.
-        groups = groups[each.together(groups, each.commonest[groups, 0]) >= 0.9 * each.sizes[groups]]
-        groups = groups[np.argsort(-each.sizes[groups], kind="stable")[:_MOST_KEYS]]
-        # A column that is nearly constant is settled by any key.
-        varied = column.marginal.counts.max(initial=0) < 0.9 * column.marginal.n
-        # A key that settles the column in only a few of the rows is not its key.
-        varied &= each.sizes[groups].sum() > each.sizes.sum() / 2 or len(groups) == _MOST_KEYS
-        if key.name in steady and varied and len(groups) > 1 and _may_list(key) and _may_list(column):
-            pairs = zip(_labels(key, codes[groups]), _labels(column, each.commonest[groups, 0]), strict=True)
-            yield key.name, dict(sorted(pairs))
+def _keys(model: CellModel, column: ColumnModel, steady: Collection[str]) -> list[str]:
+    """The columns whose values the model predicts this one by, if the values of both may be listed."""
+    inputs = {
+        at for each in column.predictors if each.EVIDENCE == "key" or column.style == "text" for at in each.inputs
+    }
+    keys = [model.columns[at] for at in sorted(inputs)] * _may_list(column)
+    return [each.name for each in keys if each.name in steady and _may_list(each)]
 
 
 def _may_list(column: ColumnModel) -> bool:
     return not column.marginal.personal if isinstance(column.marginal, Texts) else column.style == "number"
 
 
-def _labels(column: ColumnModel, codes: Integers) -> list[str]:
-    own = column.marginal
-    labels = [own.texts[code] if isinstance(own, Texts) else f"{own.atoms[code]:.15g}" for code in codes.tolist()]
-    return comparable(text_array(labels)).to_pylist()
+def _lookup(cells: Cells, key: str, name: str) -> dict[str, str]:
+    """The usual value for each common key, or nothing if the key seldom settles it."""
+    pairs = Counter(zip(cells.text(key).to_pylist(), cells.text(name).to_pylist(), strict=True))
+    pairs = Counter({pair: n for pair, n in pairs.items() if None not in pair})
+    sizes: Counter[str] = Counter()
+    for (label, _), n in pairs.items():
+        sizes[label] += n
+    # A key that is often seen with something else has more than one right answer.
+    settled = [(-n, *pair) for pair, n in pairs.items() if n >= max(_FEWEST_REPEATS, 0.9 * sizes[pair[0]])]
+    by_value: Counter[str] = Counter()
+    for n, _, value in settled:
+        by_value[value] -= n
+    repeated = sum(n for n in sizes.values() if n >= _FEWEST_REPEATS)
+    # A column that is nearly constant is settled by any key.
+    if by_value.total() < 0.8 * repeated or max(by_value.values(), default=0) >= 0.9 * by_value.total():
+        return {}
+    return dict(sorted((label, value) for _, label, value in sorted(settled)[:_MOST_KEYS]))
 
 
 def _patterns(column: ColumnModel, cells: Cells) -> Iterator[str]:
