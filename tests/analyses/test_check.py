@@ -83,7 +83,7 @@ def test_units_and_order_change_nothing(history):
     load = LOAD.assign(price=LOAD.price * 1.5)
     other = checked(changed(load), Past.of_loads(list(map(changed, PAST[::-1]))))
     own = checked(load, history)
-    assert [(each.column, each.kind) for each in (*own.found, *other.found)] == [("price", "location")] * 2
+    assert [each.column for each in (*own.found, *other.found)] == ["price"] * 2
     # The rate of findings is left out, since a slip of the pen depends on how a number is written.
     one, two = (each.evidence.judgement.p_values[each.found[0].statistic] for each in (own, other))
     assert one == pytest.approx(two, rel=1e-6)

@@ -19,7 +19,6 @@ from ellipsa.tables.schema import Column, Schema
 
 # Enough to tell a tenth of the rows from a hundredth.
 _EXAMINED_ROWS = 500
-# The other evidence is of how rare a value is, which changes with the season and is judged by other statistics.
 _EVIDENCE = ("key", "formula", "order")
 
 
@@ -38,7 +37,9 @@ def error_rates(
     rows = open_rows(pa.concat_tables(heads), like=numbers, mixed=True, keep_strays=True)
     found = rows.joined(partial(_findings, Finder.against(model, rows)))
     # Two cells that contradict each other share the blame, so the probabilities are added up and not cut at a half.
-    chances = to_numpy(found["probability"]) * among(plain(found["evidence"]), _EVIDENCE)
+    labels = {each.name for each in shown if each.kind == "text"}
+    lines = found.select(["column", "evidence", "given"]).to_pylist()
+    chances = to_numpy(found["probability"]) * np.array([_lasting(labels, **line) for line in lines], bool)
     owners = np.repeat(np.arange(len(loads)), list(map(len, heads)))[to_numpy(found["row"])]
     counts = {
         name: np.bincount(owners, chances * among(plain(found["column"]), [name]), len(loads)) for name in watched
@@ -47,6 +48,11 @@ def error_rates(
         {Key("findings", name): as_share(counts[name][at] / len(head), len(head)) for name in watched}
         for at, head in enumerate(heads)
     ]
+
+
+def _lasting(labels: set[str], column: str, evidence: str, given: list[str] | None) -> bool:
+    """Whether a finding rests on what holds from load to load, unlike the price of a product or a usual value."""
+    return evidence in _EVIDENCE and (evidence != "key" or labels >= {column, *(given or ())})
 
 
 def _findings(finder: Finder, block: Block) -> pa.Table:

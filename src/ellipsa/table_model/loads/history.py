@@ -166,7 +166,7 @@ class History(Frozen):
         usual, floors = self._sampling[columns], self._floors[columns]
         # A small load is noisier than the past ones were, which is no excuse for its being small.
         counted = np.array([self.keys[at].measure == "rows" for at in columns])
-        effect = np.where(counted, 1, self._design_effect)
+        effect = np.where([each.restless for each in measures], self._design_effect, 1)
         added = floors**2 + np.maximum(np.nan_to_num(variances) - usual, 0) * effect * ~counted
         past = np.where(np.isnan(values), np.nan, past)
         predicted = forecast(past, when, usual * effect + floors**2, usual, added)

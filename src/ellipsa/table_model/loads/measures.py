@@ -29,16 +29,18 @@ class Measure(NamedTuple):
     """1 if only a rise is a fault, and -1 if only a fall is."""
     weight: float = 1.0
     """Its part in the chance of a false alarm. Every feed can lose rows, and few lose only their minus signs."""
+    restless: bool = True
+    """Whether the weather or a large customer moves it, as they do a typical value but not unreadable cells."""
     extreme: float = np.nan
     """The end of its scale that common faults drive it to, as an empty column does."""
 
 
 # In the order in which they explain a fault: a column's first that fails is the one reported.
 MEASURES = {
-    "rows": Measure("rows", 0.06, share=False, weight=30),
+    "rows": Measure("rows", 0.06, share=False, weight=30, restless=False),
     "duplicates": Measure("rows that have a copy", 0.04, side=1, weight=5, extreme=_ALL),
-    "seen": Measure("rows seen in an earlier load", 0.03, side=1, weight=5),
-    "strays": Measure("unreadable cells", 0.03, side=1, extreme=_ALL),
+    "seen": Measure("rows seen in an earlier load", 0.03, side=1, weight=5, restless=False),
+    "strays": Measure("unreadable cells", 0.03, side=1, restless=False, extreme=_ALL),
     "gaps": Measure("empty cells", 0.03, side=1, weight=2, extreme=_ALL),
     "calendar": Measure("cells that contradict the date", 0.06, side=1),
     "zeros": Measure("zeros", 0.04, side=1, extreme=_ALL),
@@ -48,7 +50,7 @@ MEASURES = {
     "new shapes": Measure("cells written in a new way", 0.04, side=1, extreme=_ALL),
     "old labels": Measure("labels seen in an earlier load", 0.1, side=1),
     "commonest": Measure("cells with the commonest value", 0.06, side=1),
-    "far": Measure("values far from the rest", 0.04, side=1),
+    "far": Measure("values far from the rest", 0.04, side=1, restless=False),
     "location": Measure("typical value", 0.06, share=False, weight=10),
     "habits": Measure("cells with one of the usual values", 0.08, side=-1, weight=5),
     "spread": Measure("spread", 0.1, share=False),
@@ -152,8 +154,6 @@ def _of_numbers(profile: Profile, load: Load, clock: str | None) -> Estimates:
         yield Key("hour", name), _mean(values % 1, weights) if timed else None
         return
     if profile.kind == "number":
-        if profile.role == "moving":
-            return
         if not profile.size:
             return  # something rare has not happened yet, and may
         yield Key("zeros", name), _share(values == 0, weights)
@@ -165,9 +165,12 @@ def _of_numbers(profile: Profile, load: Load, clock: str | None) -> Estimates:
     scores = profile.scores(measured(profile, load.cells, clock))
     if (location := _mean(scores, weights, least=1.0)) is None:
         return
-    yield Key("location", name), location
     if profile.continuous:
         yield Key("far", name), _share(profile.far(scores, weights), weights)
+    if (profile.kind, profile.role) == ("number", "moving"):
+        return
+    yield Key("location", name), location
+    if profile.continuous:
         yield Key("spread", name), _log_mean(np.abs(scores - location.value) + SLIGHT, weights, least=1.0)
 
 
