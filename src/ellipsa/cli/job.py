@@ -45,8 +45,8 @@ class Job:
     def begin(self, inputs: Sequence[str | None], tables: Sequence[str | None] = (), model: str | None = None) -> None:
         """Check every name before the long work: the inputs, and the tables, model and report to be written."""
         given = [path for path in inputs if path is not None]
-        for path in given:
-            require_table(path)
+        for name in given:
+            require_table(name)
         if given.count("-") > 1:
             raise EllipsaError("Only one table can come from standard input. Name a file for the other.")
         if (self.options.sql_table or self.options.query) and not any(map(_is_database, given)):

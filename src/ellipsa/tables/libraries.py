@@ -90,7 +90,7 @@ def _restore_series(original: Any, converted: Any, cells: Any) -> Any:
 
     from ellipsa.tables.arrow import plain
 
-    sparse = isinstance(original.dtype, pd.SparseDtype)
+    sparse = isinstance(kind := original.dtype, pd.SparseDtype)
     restored = (original.sparse.to_dense() if sparse else original).array.copy()
     if (changed := _changes(original, cells)).any():
         after = plain(cells).filter(changed)
@@ -99,13 +99,17 @@ def _restore_series(original: Any, converted: Any, cells: Any) -> Any:
         if isinstance(original.dtype, pd.CategoricalDtype):
             by_text = {str(category): category for category in original.dtype.categories}
             new = [by_text.get(cell, cell) for cell in new]
+            # A model may know a category that this frame, or this partition of one, does not list.
+            lacking = [cell for cell in dict.fromkeys(new) if cell is not None and cell not in restored.categories]
+            restored = restored.add_categories(lacking)
+            kind = restored.dtype
         if after.null_count and isinstance(original.dtype, np.dtype) and original.dtype.kind in "iub":
             return converted
         try:
             restored[changed] = new
-        except (TypeError, ValueError):  # a model's category that the frame's own type does not list
+        except (TypeError, ValueError):  # the frame's own type cannot hold a new cell
             return converted
-    return pd.Series(restored, converted.index, original.dtype)
+    return pd.Series(restored, converted.index, kind)
 
 
 def _changes(original: Any, cells: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from ellipsa.arrays import ColumnKey, Integers
 from ellipsa.progress import Reporter, silent
 from ellipsa.tables.file import File
 from ellipsa.tables.schema import Column, Schema
-
-if TYPE_CHECKING:
-    from ellipsa.tables.formats.sheets import Sheet
 
 
 @dataclass(slots=True)
@@ -69,7 +66,8 @@ class Origin:
     """For columns with cells that were numbers in the source, the decimal mark that these were spelled with."""
     fields: Any = None
     """A Parquet file's `pyarrow.Schema`, with its metadata."""
-    sheet: "Sheet | None" = None
+    sheet: Any = None
+    """For a workbook, the `formats.sheets.Sheet` with each cell's type and number format."""
     parts: tuple[Part, ...] = ()
     lines: Integers | None = None
     """(k, 2): a row's position and its line in its file, for each row that is not on the line after the last."""

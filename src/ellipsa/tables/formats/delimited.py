@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -263,7 +263,7 @@ def _arrow_copy(data: bytes | memoryview) -> pa.Buffer:
 
 def _records(lines: Iterable[str], dialect: Dialect, path: str, before: int) -> Iterator[tuple[int, int, list[str]]]:
     """Each row, after the numbers of the lines on which it begins and ends."""
-    quoting = csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if dialect.quotes else csv.QUOTE_NONE
     reader, last = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=dialect.spaced, quoting=quoting), 0
     try:
         for record in reader:

@@ -2,7 +2,7 @@
 
 import os
 import urllib.parse
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -48,7 +48,7 @@ def open_folder(file: File, found: Sequence[str], open_one: Callable[[File], Sou
     # A JSON record leaves out what it has no value for.
     fields = _common_fields(schemas, file.path, same_names="JSON" not in kinds)
 
-    def conforming(own: Callable[[Source], Iterator[Loader] | list[Loader]]) -> Iterator[Loader]:
+    def conforming(own: Callable[[Source], Iterable[Loader]]) -> Iterator[Loader]:
         for index, source in sources.items():
             yield from (partial(_conform, load, fields, keys[index], index, paths[index]) for load in own(source))
 

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Literal
 
 import numpy as np
@@ -24,6 +24,7 @@ _MOST_ROWS, _MOST_COLUMNS = 6, 8
 _NEARBY_ROWS = 200
 # A row is a footer if its numbers would agree with the sums or means by chance no more often than this.
 _CHANCE_WITH_LABEL, _CHANCE_WITHOUT = 0.05, 1e-4
+_NUMBER = re.compile(r"\D{0,5}\d[\d.,'\s]*(e[-+]?\d+)?\D{0,5}")
 _WORDS = {
     "sum": r"(grand |sub-?)?totals?|tota(al|le|ux)|sum|suma|summe|somme|gesamt\w*|итого|всего|합계|총계|合计|合計",
     "mean": r"averages?|avg|mean|mittelwert|durchschnitt|moyenne|promedio|среднее|평균|平均",
@@ -64,14 +65,18 @@ class _Numbers:
 
     def total(self, cells: pa.Table) -> Floats:
         """The sum and the count of this column in a batch."""
-        values = NumberSpelling(self.mark).read(_bare(plain(cells.column(self.position))))
+        values = read_plain(text := plain(cells.column(self.position)), self.mark)
+        values = NumberSpelling(self.mark).read(_bare(text)) if values is None else values
         return np.array([values[np.isfinite(values)].sum(), np.isfinite(values).sum()])
 
     def may_summarise(self, row: int, start: int) -> tuple[bool, bool]:
-        """Whether a cell is far enough out for a sum, and near enough to the middle for a mean."""
+        """Whether a cell is large enough for the sum of the rows above `start`, and near enough to their mean."""
         above, value = self._above(start), self.values[row]
-        middle = abs(value - above.mean()) <= 4 * above.std() / math.sqrt(len(above))
-        return bool(abs(value) > np.abs(above).max()), bool(middle)
+        large = abs(value) >= abs(above.sum()) / 2 if above.min() * above.max() >= 0 else abs(value) > above.std()
+        return bool(large), bool(abs(value - above.mean()) <= 4 * above.std() / math.sqrt(len(above)))
+
+    def is_largest(self, row: int, start: int) -> bool:
+        return bool(abs(self.values[row]) >= np.abs(self._above(start)).max())
 
     def chances(self, row: int, start: int, before: Floats) -> dict[str, float]:
         """For the sum and the mean of the rows above `start`, if the cell agrees: how often a data cell would."""
@@ -103,12 +108,13 @@ def _count_footer(cells: pa.Table, earlier: Iterable[pa.Table], file: File) -> i
     rest, near = cells.slice(0, max(0, len(cells) - _NEARBY_ROWS)), cells.slice(max(0, len(cells) - _NEARBY_ROWS))
     first = max(2, len(near) - _MOST_ROWS)
     ends = [[label_key(text or "") for text in column.to_pylist()] for column in near.slice(first).columns]
-    figures = (position for position, texts in enumerate(ends) if any(re.search(r"\d", text) for text in texts))
+    figures = (position for position, texts in enumerate(ends) if any(map(_NUMBER.fullmatch, texts)))
     found = (_Numbers.of(at, plain(near.column(at)), file) for at in islice(figures, 2 * _MOST_COLUMNS))
     columns = list(islice(filter(None, found), _MOST_COLUMNS))
-    rows = [_Row(near, row, texts, columns) for row, texts in enumerate(zip(*ends, strict=True), first)]
-
-    suspects = rows[max((index + 1 for index, row in enumerate(rows) if not row.is_suspect(rows[0].row)), default=0) :]
+    upwards = (
+        _Row(near, first + at, tuple(each[at] for each in ends), columns) for at in reversed(range(len(ends[0])))
+    )
+    suspects = list(takewhile(lambda row: row.is_suspect(first), upwards))[::-1]
     if not suspects:
         return 0
     before = np.zeros((len(columns), 2))
@@ -147,8 +153,8 @@ class _Row:
 
     def is_suspect(self, start: int) -> bool:
         cues = [column.may_summarise(self.row, start) for column in self._columns.values()]
-        far, middle = sum(cue[0] for cue in cues), sum(cue[1] for cue in cues)
-        return bool(self._word or (cues and (self._lacks_label or 2 * far > len(cues) or middle == len(cues) > 1)))
+        large, middle = sum(cue[0] for cue in cues), sum(cue[1] for cue in cues)
+        return bool(self._word or (self._lacks_label and cues) or 2 * large > len(cues) or middle == len(cues) > 1)
 
     def verdict(self, start: int, before: Floats) -> Verdict:
         """If the rows from `start` on are a footer. `before` has the sum and the count above the nearby rows."""
@@ -172,11 +178,12 @@ class _Row:
         """For a label such as "Total", which is also the name of a company, as "Max" is of a person."""
         if self._word == "other":
             return "either"
-        alone = sum(map(bool, self.texts)) == 1 < len(self.texts)
+        if sum(map(bool, self.texts)) == 1 < len(self.texts):
+            return "footer" if self.row == start else "either"
         agrees = any(self._word in each and (each[self._word] < 1 or self._word == "mean") for each in chances)
-        if alone or agrees or self._is_among_numbers or chance <= _CHANCE_WITHOUT:
+        if agrees or self._is_among_numbers or chance <= _CHANCE_WITHOUT:
             return "footer"
-        far = any(column.may_summarise(self.row, start)[0] for column in self._columns.values())
+        far = any(column.is_largest(self.row, start) for column in self._columns.values())
         return "unclear" if chances and (far or self._word == "mean") else "data"
 
 

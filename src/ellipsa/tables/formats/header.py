@@ -73,7 +73,7 @@ def find_header(head: Sequence[Sequence[str]], file: File) -> Header:
     prose = {index for index in rows if all(cell.startswith(" ") for cell in head[index][1:] if cell)}
     at = min(rows) if told else _below_title(rows, figures, prose, file.header)
     body = [row for index, row in rows.items() if index > at]
-    notes = (f"Skipped {at} line{'s' * (at > 1)} above the header.",) if at > min(rows) else ()
+    notes: tuple[str, ...] = (f"Skipped {at} line{'s' * (at > 1)} above the header.",) if at > min(rows) else ()
     if file.header is False:
         used = tuple(sorted(_filled_columns([rows[at], *body]) & set(range(len(rows[at])))))
         return Header(at, len(rows[at]), used, default_names(len(used)), False, notes)

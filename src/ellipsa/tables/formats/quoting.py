@@ -106,5 +106,5 @@ def count_lines(data: bytes | bytearray, end: int) -> int:
             returns = codes[start : start + _CACHED_BYTES + 1] == ord("\r")
             returns[:-1] &= ~ends[1:]
             ends |= returns
-        count += np.count_nonzero(ends[:_CACHED_BYTES])
-    return int(count)
+        count += int(np.count_nonzero(ends[:_CACHED_BYTES]))
+    return count

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import filterfalse, islice
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow as pa
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.file import File, file_option
 
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES, _TELLING_LINES = 2**18, 300
 _WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
 # The detector knows languages, and has nothing to go on in a lone sign: euro, pound, degree, micro, dashes and quotes.
 _WESTERN_SIGN = re.compile(rb"(?<![\x80-\xff])([\x80\x85\x91-\x97\xa0\xb0\xb5]|[\xa3\xb2\xb3](?![a-z]))(?![\x80-\xff])")
@@ -80,7 +81,8 @@ def _detect_encoding(path: str, location: str) -> str:
     if not sample or sample.startswith(codecs.BOM_UTF8):
         return "utf-8-sig" if sample else "utf-8"
     if not wide:
-        words = dict.fromkeys(word for word in _WORD.findall(sample) if not word.isascii())
+        lines = b" ".join(islice(filterfalse(bytes.isascii, sample.splitlines()), _TELLING_LINES))
+        words = dict.fromkeys(filterfalse(bytes.isascii, _WORD.findall(lines)))
         sample = b" ".join(word for word in words if not _WESTERN_SIGN.sub(b"", word).isascii())
     return _likeliest(sample, path) if sample else "cp1252"
 
