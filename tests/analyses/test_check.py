@@ -53,6 +53,8 @@ FAULTS = {
     "order_id has not moved on": lambda t: t.assign(order_id=t.order_id - t.order_id.min() + 1000),
     "of the rows were in an earlier load": lambda t: pd.concat([t, PAST[-3].iloc[::4]]),
     "no longer goes with": lambda t: t.assign(total=t.total.to_numpy()[::-1]),
+    "placed is from 00:00 to 06:00": lambda t: shifted(t, -5 / 24),
+    'channel is never "shop"': lambda t: t.assign(channel=t.channel.replace("shop", "web")),
     "placed covers": lambda t: t.assign(placed=t.placed.str[:11] + "13:" + t.placed.str[14:]),
 }
 

@@ -15,6 +15,7 @@ from ellipsa.table_model.loads.sample import Load, quantiles
 from ellipsa.table_model.rules.cells import among
 from ellipsa.tables.arrow import to_numpy
 
+_HOUR = 1 / 24
 _ALL = np.pi / 2
 
 
@@ -50,15 +51,15 @@ MEASURES = {
     "new shapes": Measure("cells written in a new way", 0.04, side=1, extreme=_ALL),
     "old labels": Measure("labels seen in an earlier load", 0.1, side=1),
     "commonest": Measure("cells with the commonest value", 0.06, side=1),
-    "far": Measure("values far from the rest", 0.04, side=1, restless=False),
+    "far": Measure("values far from the rest", 0.03, side=1, weight=2, restless=False),
     "location": Measure("typical value", 0.06, share=False, weight=10),
+    "whole": Measure("whole numbers", 0.06),
     "habits": Measure("cells with one of the usual values", 0.08, side=-1, weight=5),
     "spread": Measure("spread", 0.1, share=False),
-    "whole": Measure("whole numbers", 0.06),
     "length": Measure("length", 0.03, share=False, side=-1),
     "label": Measure("share", 0.06, weight=0.5, extreme=0),
     "span": Measure("time covered", 0.08, share=False),
-    "hour": Measure("time of day", 0.02, share=False),
+    "hour": Measure("share", 0.06, side=1),
     "relation": Measure("misfit to the other columns", 0.12, share=False, side=1, weight=2),
     "findings": Measure("likely errors", 0.05, side=1),
 }
@@ -149,9 +150,13 @@ def _of_numbers(profile: Profile, load: Load, clock: str | None) -> Estimates:
     if profile.role == "clock":
         first, last = quantiles(values, weights, 0.02, 0.98)
         timed = np.any(values % 1 > 0)
-        # Dates without times cover their last day too. A moment covers a minute, so that it has a logarithm.
-        yield Key("span", name), Estimate(np.log(last - first + (1 / 1440 if timed else 1)), 1 / weights.sum())
-        yield Key("hour", name), _mean(values % 1, weights) if timed else None
+        # Dates without times cover their last day too. The minutes that a job takes to stamp its rows do not matter.
+        yield Key("span", name), Estimate(np.log(last - first + (_HOUR if timed else 1)), 1 / weights.sum())
+        for hour in range(0, 24, 6) if timed and last - first > 3 * _HOUR else ():
+            yield (
+                Key("hour", name, f"{hour:02}:00 to {hour + 6:02}:00"),
+                _share(values % 1 * 24 // 6 == hour // 6, weights),
+            )
         return
     if profile.kind == "number":
         if not profile.size:
@@ -200,7 +205,7 @@ def _log_mean(values: Floats, weights: Floats, least: float = 0.5) -> Estimate |
     return Estimate(float(np.log(mean.value)), float(mean.variance / mean.value**2 + 2 * least / n**2))
 
 
-def _totals(values: Any, weights: Floats) -> Floats:
+def _totals(values: Any, weights: Floats) -> Any:
     return np.bincount(np.unique(values[weights > 0], return_inverse=True)[1], weights[weights > 0])
 
 

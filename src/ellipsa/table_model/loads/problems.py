@@ -76,7 +76,10 @@ def problems_of(history: History, load: Load, judgement: Judgement, alpha: float
     stale = list(itertools.islice(_repeats(history, load), 1)) or list(_out_of_step(history, load))
     failing = np.flatnonzero(judgement.p_values <= alpha).tolist()
     failing.sort(key=lambda at: (list(MEASURES).index(history.keys[at].measure), judgement.p_values[at]))
-    unusual = [Problem(history.keys[at].column, "", float(judgement.p_values[at]), "", at) for at in failing]
+    unusual = [
+        Problem(history.keys[at].column, history.keys[at].measure, float(judgement.p_values[at]), "", at)
+        for at in failing
+    ]
     swaps = dict(_swaps(history, load, judgement, [each for each in (*unusual, *stale) if each.column], alpha))
     swapped = {name for pair in swaps for name in pair}
     problems = [*(each for each in stale if each.column not in swapped), *swaps.values()]
@@ -160,9 +163,12 @@ def _swaps(
     worst = {str(each.column): each for each in sorted(suspects, key=lambda each: -each.p_value)}
     names = sorted(worst, key=lambda name: worst[name].p_value)[:_MOST_SWAPS_TRIED]
     odd = sorted({history.keys[at].column for at in np.flatnonzero(judgement.p_values < 1)} - {"", *worst})
+    odd += [history.clock] if history.clock in load.sums and history.clock not in (*odd, *worst) else []
+    # Where only their relations fail, those must come right. Otherwise a third column's fault may spoil them.
+    plain = {each.column for each in suspects if each.kind not in ("relation", "findings")}
     taken: set[str] = set()
-    for pair in (*itertools.combinations(names, 2), *itertools.product(names[:2], odd[:_MOST_SWAPS_TRIED])):
-        if not taken & set(pair) and _pass_when_swapped(history, load, pair, alpha):
+    for pair in (*itertools.combinations(names, 2), *itertools.product(names[:2], odd[-_MOST_SWAPS_TRIED:])):
+        if not taken & set(pair) and _pass_when_swapped(history, load, pair, alpha, not plain & set(pair)):
             taken |= set(pair)
             a, b = sorted(pair, key=list(history.columns).index)
             shown = worst[pair[0]].statistic
@@ -171,14 +177,14 @@ def _swaps(
             yield pair, Problem(a, "swapped", worst[pair[0]].p_value, f"{a} and {b} look swapped", shown)
 
 
-def _pass_when_swapped(history: History, load: Load, pair: tuple[str, str], alpha: float) -> bool:
+def _pass_when_swapped(history: History, load: Load, pair: tuple[str, str], alpha: float, relations: bool) -> bool:
     exchange = dict(zip(pair, reversed(pair), strict=True))
     swapped = replace(
         load, table=load.table.rename_columns([exchange.get(name, name) for name in load.table.schema.names])
     )
     # The two columns alone are quick to measure, and rule out nearly every pair.
     alone = replace(swapped, sums={name: each for name, each in load.sums.items() if name in (*pair, history.clock)})
-    for trial in (alone, swapped):
+    for trial in (alone, swapped) if relations else (alone,):
         found = {key: each for key, each in history.measure(trial).items() if key.column in pair}
         found = {key: each for key, each in found.items() if trial is swapped or key.measure != "relation"}
         if np.any(history.judge(trial, found).p_values <= alpha):

@@ -116,13 +116,13 @@ def quartiles(loads: Sequence[Load], name: str) -> Floats:
 
 def separate(quartiles: Floats) -> bool:
     """Whether nearly every load lies after the one before it."""
-    return len(quartiles) > 1 and np.mean(quartiles[1:, 0] > quartiles[:-1, 2]) >= 0.8
+    return len(quartiles) > 1 and bool(np.mean(quartiles[1:, 0] > quartiles[:-1, 2]) >= 0.8)
 
 
 def advancing(quartiles: Floats) -> bool:
     """Whether the loads move on, if only as a sliding window does. Six in order by chance are one in 720."""
     steps = np.diff(quartiles[:, 1])
-    return separate(quartiles) or (len(steps) >= 5 and np.mean(steps >= 0) >= 0.9 and np.nansum(steps) > 0)
+    return separate(quartiles) or bool(len(steps) >= 5 and np.mean(steps >= 0) >= 0.9 and np.nansum(steps) > 0)
 
 
 def with_role(profile: Profile, loads: Sequence[Load], pooled: Load, clock: str | None) -> Profile:

@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ellipsa.arrays import Floats
+from ellipsa.arrays import Floats, Integers
 
 # Variances over that of the noise: of a step of the walk, of the slope per step, and of a weekday's effect.
 _STRUCTURES = np.array(list(itertools.product((0, 0.1, 1), (0, 0.3), (0, 1, 10, 300))))
 # Each effect is absent in two statistics of three.
 _LOG_PRIOR = np.sum(np.log(np.where(_STRUCTURES == 0, 2, 1 / np.array([2, 1, 3]))), axis=1)
 _PRIOR_LOADS = 3
-# Holidays and storms give real feeds heavier tails than a long history of ordinary days would suggest.
-_MOST_FREEDOM = 12
+# The degrees of freedom of every forecast. Holidays and storms give real feeds heavier tails than a long history of
+# ordinary days would suggest, and a short history is given wider floors instead.
+_FREEDOM = 12
 
 
 class Timeline(NamedTuple):
@@ -36,7 +37,6 @@ class Forecast(NamedTuple):
     means: Floats
     scales: Floats
     """All three are (structures, m)."""
-    freedom: Floats
 
     @property
     def expected(self) -> Floats:
@@ -45,7 +45,7 @@ class Forecast(NamedTuple):
     def tails(self, values: Floats) -> tuple[Floats, Floats]:
         """The chances of a value as low, and of one as high."""
         distances = (values - self.means) / self.scales
-        below, above = (np.sum(self.weights * special.stdtr(self.freedom, sign * distances), 0) for sign in (1, -1))
+        below, above = (np.sum(self.weights * special.stdtr(_FREEDOM, sign * distances), 0) for sign in (1, -1))
         return below, above
 
 
@@ -57,8 +57,7 @@ def forecast(past: Floats, timeline: Timeline, prior: Floats, least: Floats, add
         least: What that variance is at least.
         added: The variance that the new load has beyond it.
     """
-    shape = (len(_STRUCTURES), past.shape[1])
-    result = Forecast(*np.full((3, *shape), np.nan), np.full(past.shape[1], np.nan))
+    result = Forecast._make(np.full((3, len(_STRUCTURES), past.shape[1]), np.nan))
     covariances = _covariances(timeline)
     patterns, owners = np.unique(~np.isnan(past), axis=1, return_inverse=True)
     for index, known in enumerate(patterns.T):
@@ -74,7 +73,6 @@ def forecast(past: Floats, timeline: Timeline, prior: Floats, least: Floats, add
         variances = np.maximum(squares / freedom * unexplained[:, None], least[columns]) + added[columns]
         result.weights[:, columns] = special.softmax(evidence, axis=0)
         result.means[:, columns], result.scales[:, columns] = offset + means, np.sqrt(variances)
-        result.freedom[columns] = _MOST_FREEDOM
     return result
 
 
@@ -86,7 +84,7 @@ def _covariances(timeline: Timeline) -> Floats:
     return np.eye(len(steps)) + np.tensordot(_STRUCTURES, effects, 1)
 
 
-def _conditioned(covariances: Floats, rows: Floats, values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+def _conditioned(covariances: Floats, rows: Integers, values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Kriging with an unknown level, for a noise variance of 1.
 
     It gives the forecast's mean, the weighted sum of squared residuals, the forecast's variance, and the log

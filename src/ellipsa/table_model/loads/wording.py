@@ -19,7 +19,10 @@ _SHARES = {
     "seen": ("every row was in an earlier load", "{share} of the rows were in an earlier load"),
     "findings": ("", "{name} contradicts the rest of its row in about {share} of the rows"),
     "gaps": ("{name} is empty", "{name} is empty in {share} of the rows"),
-    "strays": ("{name} no longer holds {kind}s{such}", "{share} of {name} cannot be read as {kind}s{such}"),
+    "strays": (
+        "{name} no longer holds {kind}s of the usual form{such}",
+        "{share} of {name} cannot be read as {kind}s{such}",
+    ),
     "calendar": ("", "{name} contradicts {clock} in {share} of the rows"),
     "zeros": ("{name} is always 0", "{name} is 0 in {share} of the rows"),
     "nonzeros": ("{name} is never 0", "{name} is other than 0 in {share} of the rows"),
@@ -31,6 +34,7 @@ _SHARES = {
     "far": ("", "{share} of {name} is far from the rest{such}"),
     "habits": ("", "{name} has one of its usual values in {share} of the rows"),
     "whole": ("{name} has lost its {fraction}", "{share} of {name} has no {fraction}"),
+    "hour": ("", "{name} is from {hours} in {share} of the rows"),
     "label": ("{name} is always {label}", "{name} is {label} in {share} of the rows"),
 }
 
@@ -41,7 +45,7 @@ def natural(history: History, key: Key, values: Any) -> Any:
         return np.sin(np.clip(values, 0, np.pi / 2)) ** 2
     if key.measure == "location":
         return history.columns[key.column].value(values)
-    return 24 * values if key.measure == "hour" else np.exp(values) - SLIGHT * (key.measure == "spread")
+    return np.exp(values) - SLIGHT * (key.measure == "spread")
 
 
 def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str:
@@ -54,6 +58,8 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
         return f"{load.n_rows:,} row{'s' * (load.n_rows > 1)}, {scaled}"
     if key.measure == "duplicates" and (copies := int(load.weights.min())) > 1:
         return f"every row appears {'twice' if copies == 2 else f'{copies} times'}"
+    if key.measure == "label" and now == 0:
+        return f"{name} is never {_quoted(key.label)}, which is {_usually(past, percent)} of the rows"
     if key.measure == "habits":
         location = history.keys.index(Key("location", name))
         if judgement.p_values[location] < 1:  # too little to fail by itself, but it says more
@@ -64,6 +70,7 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
     if key.measure in _SHARES:
         total, partial = _SHARES[key.measure]
         words = {"name": name, "share": percent(now), "clock": history.clock, "label": _quoted(key.label)}
+        words["hours"] = key.label
         words |= _examples(history, key, profile, load) if profile else {}
         return total.format(**words) if now == 1 and total else f"{partial.format(**words)}, {_usually(past, percent)}"
     assert profile is not None
@@ -75,28 +82,25 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
         return f"{name} varies far {'more' if now > expected else 'less'} than usual"
     if key.measure == "length":
         return f"{name} is typically {figure(now)} characters long, {_usually(past, figure)}"
-    if key.measure == "span":
-        return f"{name} covers {duration(now)}, {_usually(past, duration)}"
-    return f"the average time of day in {name} is {_hour(now)}, {_usually(past, _hour)}"
+    return f"{name} covers {duration(now)}, {_usually(past, duration)}"
 
 
 def _moved(history: History, profile: Profile, now: float, expected: float, past: Floats, load: Load) -> str:
     name = profile.name
     if profile.kind == "date" and profile.role == "moving":
-        side = "after" if now >= 0 else "before"
-        signed = _usually(past * np.sign(now or 1), duration)
-        return f"{name} is typically {duration(abs(now))} {side} {history.clock}, {signed}"
+        lags = (f"{duration(abs(lag))} {'after' if lag >= 0 else 'before'}" for lag in (now, expected))
+        return f"{name} is typically {next(lags)} {history.clock}, and usually {next(lags)} it"
     if profile.kind == "date":
         return f"{name} is typically {moment(np.floor(now))}, {_usually(np.floor(past), moment)}"
     # Scores are blunted far out, so the mean of the values themselves gives the truer ratio there.
     if not profile.logged and abs(profile.scores(np.array(now))) > 3:
         now = float(quantiles(measured(profile, load.cells, None), load.weights, 0.5)[0])
     evidence = f"typically {figure(now)}, {_usually(past, figure)}"
-    ratio = now / expected if np.all(past * now > 0) and expected * now > 0 else 1.0
+    ratio = float(now / expected) if np.all(past * now > 0) and expected * now > 0 else 1.0
     if max(ratio, 1 / ratio) < 1.5:
         return f"{name} is {'higher' if now > expected else 'lower'} than usual: {evidence}"
     factor = max(ratio, 1 / ratio)
-    power = 10.0 ** np.round(np.log10(factor))
+    power = 10.0 ** round(float(np.log10(factor)))
     factor = power if 0.75 < factor / power < 1.33 else float(f"{factor:.2g}")
     size = f"{figure(factor)} times" if ratio > 1 else f"1/{figure(factor)} of"
     return f"{name} is about {size} its usual size: {evidence}"
@@ -159,7 +163,3 @@ def duration(days: float) -> str:
 
 def moment(days: float) -> str:
     return to_datetime(days).isoformat(" ", "minutes").removesuffix(" 00:00")
-
-
-def _hour(hours: float) -> str:
-    return f"{int(hours):02}:{int(hours % 1 * 60):02}"
