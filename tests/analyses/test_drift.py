@@ -279,3 +279,18 @@ def test_columns_of_many_labels(rng):
 def test_stray_cells_are_noted(rng):
     cells = rng.normal(size=50)
     assert "1 in x0" in el.drift(cells, np.append(cells, np.inf), permutations=9).notes[0]
+
+
+def test_a_saved_model_stands_in_for_its_table(tmp_path, rng):
+    def draw(n=1500):
+        fee = np.where(rng.random(n) < 0.9, 0, rng.lognormal(size=n).round(2))
+        age = np.where(rng.random(n) < 0.2, np.nan, rng.integers(18, 70, n))
+        people = {"name": [f"person {row}" for row in range(n)], "email": [f"{row % 50}@example.org" for row in range(n)]}
+        return pd.DataFrame({"fee": fee, "tax": fee / 5, "age": age, "plan": rng.choice(["a", "b"], n), **people})
+
+    el.save(el.fit.table(draw()), path := tmp_path / "model.ellipsa")
+    same = el.drift(path, draw(), permutations=199)
+    assert same.p_value > 0.01 and same.size < 0.2 and same.added + same.removed + same.retyped == ()
+    older = draw().assign(age=lambda rows: rows["age"] + 9)
+    assert named(el.drift(path, older, permutations=199)) == {"age"}
+    assert el.drift(path, older, ignore="age", permutations=199).p_value > 0.01
