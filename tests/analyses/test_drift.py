@@ -285,7 +285,10 @@ def test_a_saved_model_stands_in_for_its_table(tmp_path, rng):
     def draw(n=1500):
         fee = np.where(rng.random(n) < 0.9, 0, rng.lognormal(size=n).round(2))
         age = np.where(rng.random(n) < 0.2, np.nan, rng.integers(18, 70, n))
-        people = {"name": [f"person {row}" for row in range(n)], "email": [f"{row % 50}@example.org" for row in range(n)]}
+        people = {
+            "name": [f"person {row}" for row in range(n)],
+            "email": [f"{row % 50}@example.org" for row in range(n)],
+        }
         return pd.DataFrame({"fee": fee, "tax": fee / 5, "age": age, "plan": rng.choice(["a", "b"], n), **people})
 
     el.save(el.fit.table(draw()), path := tmp_path / "model.ellipsa")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ellipsa.table_model.model import TableModel
 from ellipsa.tables.columns.labels import label_key
 from ellipsa.tables.columns.layout import unread_notes
 from ellipsa.tables.columns.reading import Reading
+from ellipsa.tables.file import PathLike
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.request import is_key
 from ellipsa.tables.rows import Rows
@@ -54,16 +55,16 @@ def open_pair(
     """Open each table by itself. `ignore` and `categorical` may name columns that only one of them has."""
     if isinstance(after, Fitted) or _is_saved_model(after):
         raise EllipsaError("The later one is a model. Give the model first, and then the new table.")
-    choices = [[keys] if is_key(keys) else list(keys) for keys in (ignore, categorical)]
-    old, lacking = _open(load(before) if _is_saved_model(before) else before, *choices, report=report)
-    new, also_lacking = _open(after, *choices, report=report)
+    left_out, listed = ([keys] if is_key(keys) else list(keys) for keys in (ignore, categorical))
+    old, lacking = _open(load(before) if _is_saved_model(before) else before, left_out, listed, report)
+    new, also_lacking = _open(after, left_out, listed, report)
     for key, error in lacking.items():
         if key in also_lacking:
             raise error
     return old, new
 
 
-def _is_saved_model(table: Any) -> bool:
+def _is_saved_model(table: Any) -> TypeGuard[PathLike]:
     return isinstance(table, str | os.PathLike) and is_model_file(table)
 
 

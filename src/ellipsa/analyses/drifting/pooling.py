@@ -98,7 +98,7 @@ def _grouped(levels: Integers, most: int, rng: np.random.Generator) -> Integers:
     counts = np.bincount(levels[levels != MISSING], minlength=1)
     # Ties fall at random, since the order of the levels tells which table they came from.
     order = np.lexsort((rng.random(len(counts)), -counts))
-    own, rest = np.split(order, [min(most, np.count_nonzero(counts >= _FEWEST_ROWS_ALONE))])
+    own, rest = np.split(order, [min(most, int(np.count_nonzero(counts >= _FEWEST_ROWS_ALONE)))])
     bins = np.full(len(counts) + 1, MISSING)
     bins[own] = np.arange(len(own))
     bins[rest] = len(own) + _GROUPS * (counts[rest].cumsum() - counts[rest]) // (counts[rest].sum() + 1)

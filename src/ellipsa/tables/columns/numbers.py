@@ -142,7 +142,8 @@ def undress(text: pa.Array, unit: str | None = None) -> tuple[pa.Array, dict[tup
     affixes = pc.binary_join_element_wise(prefix, suffix, bar).dictionary_encode()
     codes = np.full(len(text), -1)
     codes[dressed] = to_numpy(affixes.indices)
-    units, foreign = {}, np.zeros(len(text), bool)
+    units: dict[tuple[str, str], Booleans] = {}
+    foreign = np.zeros(len(text), bool)
     for code in np.argsort(-np.bincount(codes[dressed]), kind="stable").tolist():
         before, after = affixes.dictionary[code].as_py().split("|")
         if (before or after) and unit in (None, unit_key(before, after)) and len(units) < MOST_UNITS:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +32,8 @@ class SplitDate:
 
     def days(self, values: Floats) -> Floats:
         """Days since 1970 for encoded rows (n, d). NaN where a part is missing or there is no such date."""
-        given = [values[:, position] for position in self.positions]
-        year, month, day, hour, minute = *given, *(1.0, 0.0, 0.0)[len(given) - 2 :]
+        given: list[Any] = [values[:, position] for position in self.positions]
+        year, month, day, hour, minute = given + [1.0, 0.0, 0.0][len(given) - 2 :]
         days = calendar_days(year, _month_numbers(month, self.months), day) + (hour + minute / 60) / 24
         return np.where((hour >= 0) & (hour <= 24) & (minute >= 0) & (minute < 60), days, np.nan)
 
