@@ -10,6 +10,8 @@ from ellipsa.values import Frozen
 
 # Bins end at the quantiles of these normal scores, so that they are finer in the tails, where a few rows matter.
 _EDGE_SCORES = np.linspace(-3.5, 3.5, 281)
+# A value that so many rows share is a bin by itself. Spread over a wider one, it would show as drift in a long table.
+_LEAST_SHARE_ALONE = 0.001
 
 
 class Margins(Frozen):
@@ -56,5 +58,7 @@ def _bins(column: Column, cells: Floats, shares: Floats) -> tuple[Floats, Floats
     if column.kind == "category" or not len(distinct):
         return distinct, distinct, totals.astype(np.float64)
     middles = (totals.cumsum() - totals / 2) / totals.sum()
-    firsts = np.flatnonzero(np.diff(np.searchsorted(Normal().cdf(_EDGE_SCORES), middles), prepend=-1))
+    starts_bin = np.diff(np.searchsorted(Normal().cdf(_EDGE_SCORES), middles), prepend=-1) > 0
+    alone = (totals >= _LEAST_SHARE_ALONE) & (np.bincount(owners) > 1)
+    firsts = np.flatnonzero(starts_bin | alone | np.roll(alone, 1))
     return distinct[firsts], distinct[np.append(firsts[1:], len(distinct)) - 1], np.add.reduceat(totals, firsts)
