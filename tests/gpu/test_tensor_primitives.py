@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ellipsa import kernels
-from ellipsa.kernels.interface import Jury, KernelPoints, Primitives
+from ellipsa.kernels.interface import KernelPoints, Primitives
 
 cpu = kernels.on(np.empty(0))
 
@@ -39,14 +39,6 @@ def test_mixture_primitives(gpu, tensor, rng, make_components, assert_same, n_ro
         for weights in (None, rng.integers(3, size=n_rows) * 1.0, rng.random((3, n_rows))):
             found = gpu.expectation(rows, tensor(weights), components, tensor(given))
             assert_same(found, cpu.expectation(values, weights, components, given))
-
-
-@pytest.mark.parametrize("missing", [0, 0.3])
-def test_surprises(gpu, tensor, rng, make_components, assert_same, missing):
-    jury = Jury(make_components(3), np.array([0.2, 0.3, 0.5]), rng.random((5, 6)))
-    values = np.where(rng.random((150, 3)) < missing, np.nan, rng.normal(size=(150, 3)))
-    for levels in (None, np.where(rng.random((150, 2)) < 0.2, -1, rng.integers([0, 2], [2, 5], size=(150, 2)))):
-        assert_same(gpu.surprises(tensor(values), jury, tensor(levels)), cpu.surprises(values, jury, levels))
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e150, 0), (1e-150, 0), (1, 1e9)])

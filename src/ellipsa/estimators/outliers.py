@@ -1,25 +1,25 @@
 """Screening rows, as a scikit-learn outlier detector."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import OutlierMixin
 
 from ellipsa.arrays import ColumnKey, Floats, Integers
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import require_share
 from ellipsa.estimators.base import Adapter, seed_of
+from ellipsa.kernels.cpu.hashing import scrambled
 from ellipsa.progress import silent
 from ellipsa.table_model import fitting
+from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.rows.screener import Screener
-from ellipsa.tables.arrow import to_numpy
+from ellipsa.tables.arrow import to_arrow, to_numpy
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
-
-_SMALLEST = float(np.finfo(np.float64).smallest_subnormal)
 
 
 class OutlierDetector(OutlierMixin, Adapter):
@@ -50,19 +50,21 @@ class OutlierDetector(OutlierMixin, Adapter):
         require_share("alpha", self.alpha)
         rng = generator(seed_of(self.random_state))
         rows = open_rows(self._training(X), mixed=True, categorical=self.categorical, keep_strays=True)
+        self._keys, self._groups = np.empty(0, np.int64), None
         if self.novelty:
-            self._screener = Screener(fitting.table(rows, rng=rng), self.alpha)
+            self.model_ = fitting.reference_model(rows, rng, silent)
         else:
-            self._screener = fitting.own_screener(rows, self.alpha, rng, silent)
-        if (own := self._screener.own) is not None:
-            self._keys, firsts = np.unique(_keys_of(rows.collect().values[own.positions]), return_index=True)
-            self._held_out_scores = own.scores[firsts]
-        self.model_, self.offset_ = self._screener.model, math.nextafter(math.log(self.alpha), 0)
+            # A fitted cell must not vouch for itself, so these rows are screened now and their answers kept.
+            screener = fitting.own_screener(rows, self.alpha, rng, silent)
+            self._keys, firsts = np.unique(_keys_of(rows), return_index=True)
+            self._answers = rows.joined(screener.screen_block).take(to_arrow(firsts))
+            self.model_, self._groups = screener.model, screener.groups
+        self.offset_ = math.nextafter(math.log(self.alpha), 0)
         return self
 
     def score_samples(self, X: Any) -> Floats:
         """(n,): the log of each row's p-value. Lower is stranger."""
-        return self._rows(X).map(self._log_p_values)
+        return -to_numpy(self._screened(self._rows(X))["score"])
 
     def decision_function(self, X: Any) -> Floats:
         """(n,): negative for outliers."""
@@ -74,36 +76,31 @@ class OutlierDetector(OutlierMixin, Adapter):
 
     def explain(self, X: Any) -> Any:
         """The frame of `screen`, which names the cell to blame and what was expected there."""
-        return self._rows(X).frame(self._screen_block)
+        rows = self._rows(X)
+        return rows.library.frame(self._screened(rows).drop_columns("group"), aligned=True)
 
     def _rows(self, X: Any) -> Rows:
         X = self._new(X)
         return open_rows(X, like=self.model_.schema, mixed=True, keep_strays=True)
 
-    def _log_p_values(self, block: Block) -> Floats:
-        result = self._screen_block(block)
-        scores, p_values = to_numpy(result["score"]), to_numpy(result["p_value"])
-        # Where the p-value underflows, the score still ranks the rows.
-        return np.log(p_values.clip(_SMALLEST)) - np.where(p_values > 0, 0, scores)
-
-    def _screen_block(self, block: Block) -> Any:
-        """A row of the fit keeps the score that it got from mixtures that had not seen it."""
-        screener = self._screener
-        if screener.own is not None:
-            keys = _keys_of(block.values)
-            places = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
-            known = np.flatnonzero(self._keys[places] == keys)
-            own = dataclasses.replace(
-                screener.own, positions=block.start + known, scores=self._held_out_scores[places[known]]
-            )
-            screener = dataclasses.replace(screener, own=own)
-        return screener.screen_block(block).drop_columns("group")
+    def _screened(self, rows: Rows) -> pa.Table:
+        keys = _keys_of(rows)
+        known, places = np.isin(keys, self._keys), self._keys.searchsorted(keys)
+        if len(self._keys) and known.all():
+            return self._answers.take(to_arrow(places))
+        screener = Screener(self.model_, Finder.against(self.model_.cells, rows), self.alpha, groups=self._groups)
+        result = rows.joined(screener.screen_block)
+        if not known.any():
+            return result
+        places = np.where(known, len(keys) + places, np.arange(len(keys)))
+        return pa.concat_tables([result, self._answers]).take(to_arrow(places))
 
 
-def _keys_of(values: Floats) -> Any:
+def _keys_of(rows: Rows) -> Any:
     """(n,): a 64-bit hash of each row."""
-    bits = np.where(np.isnan(values), np.inf, values + np.float64(0)).view(np.uint64)
-    bits ^= bits >> 32
-    bits *= 0x9E3779B97F4A7C15
-    bits ^= bits >> 29
-    return bits @ (2 * np.random.default_rng(0).integers(2**63, size=values.shape[1], dtype=np.uint64) + 1)
+
+    def hashed(block: Block) -> Any:
+        bits = np.where(np.isnan(block.values), np.inf, block.values + 0.0).view(np.int64)
+        return scrambled((bits + scrambled(np.arange(bits.shape[1]))).ravel()).reshape(bits.shape).sum(axis=1)
+
+    return rows.map(hashed)

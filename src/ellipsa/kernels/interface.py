@@ -55,23 +55,6 @@ class Components:
 
 
 @dataclass(frozen=True)
-class Jury:
-    """Mixtures with full covariances that judge rows together."""
-
-    members: Components
-    votes: Floats
-    """(g,): each member's weight."""
-    level_drops: Floats
-    """(L, K): how far each level's log-probability lies below that of its column's likeliest."""
-
-    @cached_property
-    def pulls(self) -> Floats:
-        """(K, d, d): row j times x - mean, squared, is half the squared z-score of cell j given the others."""
-        precisions = self.members.whiteners.mT @ self.members.whiteners
-        return precisions / np.sqrt(2 * np.diagonal(precisions, axis1=1, axis2=2))[:, :, None]
-
-
-@dataclass(frozen=True)
 class Sums:
     """Weighted sums of rows about K centres that the caller chose. Sums about the same centres add."""
 
@@ -135,13 +118,6 @@ class Primitives(Protocol):
         self, values: Array, weights: Array | None, components: Components, levels: Array | None = None
     ) -> tuple[Expectation, Array]:
         """The fused E-step, and `log_mixtures` with it. `weights` is (n,), or (g, n) to weigh rows per mixture."""
-
-    def surprises(self, values: Array, jury: Jury, levels: Array | None = None) -> Array:
-        """(n, 2): the members' vote on minus the row's log-density, and the highest of their votes on its cells.
-
-        To a member, a cell's surprise is how much its best log joint would rise were that cell the likeliest value
-        given the other observed cells.
-        """
 
     def missing_cells(self, values: Array, components: Components) -> tuple[Array, Array]:
         """Two (m, K): mean and variance of each missing cell, in row-major order, given its row's observed cells."""

@@ -15,8 +15,9 @@ from ellipsa.consistency import (
     same_count,
     shaped,
     sums_to_one,
+    typed,
 )
-from ellipsa.storage.kinds import Kind, Migrations, adding
+from ellipsa.storage.kinds import Kind, Migrations, State, retired
 
 
 def scales(it: Any) -> None:
@@ -62,41 +63,37 @@ def sums(it: Any) -> None:
     require(all(0 <= total < d for total in it.totals), "a total is not a column")
 
 
-def panel(it: Any) -> None:
-    finite(it, votes=(len(it.members),), offset=())
-
-
-def yardstick(it: Any) -> None:
-    finite(it, pooled=(len(it.pooled),) * 2, costs=(len(it.costs), 3), centres=(3,), powers=(3,), marginal_weight=())
-    positive(it, spreads=(3,))
-
-
-def tail(it: Any) -> None:
-    points = (max(2, it.knots.size),)
-    finite(it, knots=points, scores=points)
-    positive(it, freedom=())
-
-
 def table_model(it: Any) -> None:
-    d, coding, scorer = len(it.schema.columns), it.density.encoding, it.scorer
+    _fills_its_table(it)
+    coding = it.scorer.mixtures.encoding
     level_table(it.schema, coding.number_columns, coding.category_columns, coding.level_starts)
-    same_count("columns", d, len(coding.constants), len(it.rounding.steps))
-    shaped(it, influence=(d, d), conditions=(d,))
+    same_count("columns", len(it.schema.columns), len(coding.constants))
+    require(it.margins is None or len(it.margins.starts) == len(it.schema.columns) + 1, "a column has no histogram")
+
+
+def _fills_its_table(it: Any) -> None:
+    d, coding = len(it.schema.columns), it.density.encoding
+    level_table(it.schema, coding.number_columns, coding.category_columns, coding.level_starts)
+    same_count("columns", d, len(coding.constants), len(it.rounding.steps), len(it.rules.sums.centres))
+    shaped(it, conditions=(d,))
     positive(it, n_reference_rows=())
-    width = _covers(scorer.panel.members, coding)
-    covers(scorer.panel.populations, width, 0)
-    level_table(it.schema, coding.number_columns, coding.category_columns, scorer.panel.level_starts)
-    shaped(scorer.yardstick, pooled=(width, width), costs=(len(coding.modelled) + 1, len(scorer.yardstick.centres)))
-    shaped(scorer.rarities, levels=(coding.level_starts[-1],), novelties=(d,))
-    finite(scorer.rarities, slip=())
-    shaped(scorer.rarities, fences=(len(coding.number_columns), 2))
-    shaped(scorer.rarities, closed_sets=(len(coding.number_columns), it.rounding.atoms.shape[1]))
-    same_count("columns", d, len(it.rules.sums.centres))
     _lookups_fit(it.rules.lookups, it.schema, coding)
     for column, given, constant in zip(it.schema.columns, it.conditions, coding.constants, strict=True):
         for value in (given, constant):
             valid = value in range(len(column.levels)) if column.kind == "category" else np.isfinite(value)
             require(np.isnan(value) or valid, "a given or constant cell is not a value of its column")
+
+
+def _table_model_of_format_1(state: State) -> Any:
+    """Its density and what fills cells are kept. Its scorer is replaced, from rows that are drawn from that density."""
+    from ellipsa.table_model.fitting import with_screening_redrawn
+    from ellipsa.table_model.model import SAVED, TableModel
+
+    kept = {name: state[name] for name in _KEPT_FROM_FORMAT_1}
+    typed(kept, **{name: SAVED[name] for name in kept})
+    model = TableModel(**kept, scorer=state["scorer"], cells=state["scorer"])  # both are about to be replaced
+    _fills_its_table(model)
+    return with_screening_redrawn(model)
 
 
 def column_distribution(it: Any) -> None:
@@ -130,15 +127,11 @@ KINDS = {
     "TableEncoding": Kind("table_model.mixture.encoding.Encoding", encoding),
     "TableDensity": Kind("table_model.mixture.density.Density", density),
     "TableRounding": Kind("table_model.filling.rounding.Rounding", rounding),
-    "TablePanel": Kind("table_model.rows.scoring.Panel", panel),
     "TableRules": Kind("table_model.filling.rules.Rules"),
     "TableLookups": Kind("table_model.filling.rules.Lookups", lookups),
     "TableSums": Kind("table_model.filling.rules.Sums", sums),
-    "TableYardstick": Kind("table_model.rows.scoring.Yardstick", yardstick),
-    "TableTail": Kind("table_model.rows.scoring.Tail", tail),
-    "TableRarities": Kind("table_model.rows.scoring.Rarities"),
-    "TableScorer": Kind("table_model.rows.scoring.Scorer"),
     "ColumnDistribution": Kind("table_model.filling.marginals.ColumnDistribution", column_distribution),
+    "Margins": Kind("table_model.margins.Margins", methodcaller("check")),
     "LoadHistory": Kind("table_model.loads.history.History", methodcaller("check")),
     "LoadProfile": Kind("table_model.loads.profile.Profile", methodcaller("check")),
     "LoadRelations": Kind("table_model.loads.relations.Relations", methodcaller("check")),
@@ -146,4 +139,19 @@ KINDS = {
     "LearntRule": Kind("table_model.rules.learnt.LearntRule"),
     "LoadExtent": Kind("table_model.loads.extent.Extent"),
 }
-MIGRATIONS: Migrations = {1: {"TableModel": adding(history=None)}}
+_KEPT_FROM_FORMAT_1 = (
+    "schema",
+    "density",
+    "rounding",
+    "rules",
+    "n_reference_rows",
+    "conditions",
+    "library",
+    "fit_info",
+)
+MIGRATIONS: Migrations = {
+    1: {
+        "TableModel": _table_model_of_format_1,
+        **dict.fromkeys(("TablePanel", "TableYardstick", "TableTail", "TableRarities", "TableScorer"), retired),
+    }
+}

@@ -1,39 +1,48 @@
 """Fitting one joint model to a table of numbers, dates and categories."""
 
-import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.covariance import require_full_covariance_fits
-from ellipsa.progress import Progress, Reporter, reporting
-from ellipsa.table_model.filling.rule_search import find_rules
+from ellipsa.progress import Progress, Reporter, reporting, silent
+from ellipsa.table_model.cells.finder import Finder
+from ellipsa.table_model.cells.fitting import fit_cells
+from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.filling.rules import Lookups, Rules, Sums
 from ellipsa.table_model.loads.fitting import fit_history
-from ellipsa.table_model.mixture.bending import likeliest_shapes, with_totals_blurred
-from ellipsa.table_model.mixture.columns import read_shapes
-from ellipsa.table_model.mixture.crossing import CrossFit
-from ellipsa.table_model.mixture.groups import far_groups
-from ellipsa.table_model.mixture.plans import make_plan
+from ellipsa.table_model.margins import Margins
+from ellipsa.table_model.mixture.blend import with_filling_density
 from ellipsa.table_model.model import TableModel
-from ellipsa.table_model.rows.calibration import fit_rarities, fit_reference
-from ellipsa.table_model.rows.influence import fit_influence
-from ellipsa.table_model.rows.scoring import Scorer
-from ellipsa.table_model.rows.screener import OwnRows, Screener
-from ellipsa.tables.distinct import distinct_owners
+from ellipsa.table_model.rows.far_groups import find_far_groups
+from ellipsa.table_model.rows.screener import Screener
+from ellipsa.table_model.rows.training import Trained, fit_scorer
+from ellipsa.table_model.sampling import sample_by_content
+from ellipsa.tables.distinct import distinct_rows
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.rows import Block, Rows, choose_rows
+from ellipsa.tables.rows import Block, Rows
 from ellipsa.values import FitInfo
 
 _FEWEST_ROWS = 5
-# A row recurs by nature if independent columns would give at least this many copies of it.
-_BY_CHANCE = 1e-3
-_SCREENING_ROWS = 12_000
+# Enough to place the 1% point of the scores within a tenth, and to hold five rows of a group of one in 2,000.
+_SCREENING_ROWS = 10_000
 _MODELLING_ROWS = 20_000
+# A model that is redrawn from its own density gets at least this many rows, so that chance adds little.
+_FEWEST_REDRAWN = 1000
+
+
+class _Sample(NamedTuple):
+    block: Block
+    values: Floats
+    """Its distinct rows that have a filled cell."""
+    weights: Floats
+    """How many rows each stands for: at least 1."""
 
 
 def table(
@@ -60,82 +69,83 @@ def table(
         history: Whether to learn how loads vary, for `ellipsa.check`. It takes one pass over all the rows.
     """
     with reporting(progress) as report:
-        rows = open_rows(table, mixed=True, weights=weights, ignore=ignore, categorical=categorical, report=report)
-        model = _fit(rows, _sample(rows, _MODELLING_ROWS, rng := generator(rng)), False, rng, report)[0]
-        return model._replace(history=fit_history(rows, getattr(model, "cells", None), batch, report)) if history else model
+        rows = open_rows(
+            table, mixed=True, keep_strays=True, weights=weights, ignore=ignore, categorical=categorical, report=report
+        )
+        sample = _sample(rows, _MODELLING_ROWS, rng := generator(rng))
+        model = with_filling_density(_reference_model(rows, sample, report), sample.block, rows.n_rows, rng, report)
+        return model._replace(
+            margins=Margins.of(rows.schema, sample.block.values, sample.block.weights),
+            history=fit_history(rows, model.cells, batch, report) if history else None,
+        )
 
 
-def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Reporter) -> Screener:
+def reference_model(rows: Rows, rng: np.random.Generator, report: Reporter) -> TableModel:
+    """A model that screens other tables as that of `table` does, without the parts that only fill and sample."""
+    return _reference_model(rows, _sample(rows, _MODELLING_ROWS, rng), report)
+
+
+def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Reporter, rules: Any = None) -> Screener:
     """Fit a table robustly, to screen that same table."""
-    positions = choose_rows(rows.n_rows, _SCREENING_ROWS, copy.deepcopy(rng))
     sample = _sample(rows, _SCREENING_ROWS, rng)
-    model, scores = _fit(rows, sample, True, rng, report)
-    flagged = model.density.encoding.encode(sample.values[scores >= -np.log(alpha)]).numbers
-    groups = far_groups(model.density, flagged, np.full(len(flagged), rows.n_rows / len(positions)))
-    return Screener(model, alpha, OwnRows(positions, scores, groups))
+    with one_blas_thread():
+        trained = fit_scorer(rows.schema, sample.values, sample.weights, False, report)
+        groups = find_far_groups(trained.scorer.mixtures, sample.values[trained.scores >= -np.log(alpha)])
+    finder = Finder.alone(rows, report, rules)
+    return Screener(_model(rows, sample, trained, finder.model), finder, alpha, alone=True, groups=groups)
 
 
-def _sample(rows: Rows, size: int, rng: np.random.Generator) -> Block:
+def with_screening_redrawn(model: TableModel) -> TableModel:
+    """With its row scores and its model of cells fitted to rows that are drawn from its density."""
+    n_rows, rng = int(np.clip(model.n_reference_rows, _FEWEST_REDRAWN, _MODELLING_ROWS)), np.random.default_rng(0)
+    unconditioned = model._replace(conditions=np.full_like(model.conditions, np.nan))
+    drawn = pa.concat_tables(unconditioned.sample_batches(n_rows, rng))
+    refitted = reference_model(open_rows(drawn, like=model.schema, mixed=True, keep_strays=True), rng, silent)
+    return model._replace(scorer=refitted.scorer, cells=refitted.cells)
+
+
+def _sample(rows: Rows, size: int, rng: np.random.Generator) -> _Sample:
     if not rows.schema.columns:
         raise EllipsaError("The table has no column to model. It needs numbers, dates or categories.")
     require_full_covariance_fits(len(rows.schema.columns))
-    return rows.sample(size, rng)
-
-
-def _fit(
-    rows: Rows, sample: Block, robust: bool, rng: np.random.Generator, report: Reporter
-) -> tuple[TableModel, Floats]:
-    """The model, and each sampled row's score from members that did not see it."""
-    filled = ~np.isnan(sample.values).all(axis=1)
-    counts = (np.ones(len(filled)) if sample.weights is None else sample.weights)[filled]
+    block = sample_by_content(rows, size, rng)
+    filled = ~np.isnan(block.values).all(axis=1)
+    counts = (np.ones(len(filled)) if block.weights is None else block.weights)[filled]
     if max(len(counts), counts.sum()) < _FEWEST_ROWS:
         raise EllipsaError(
             f"A model needs at least {_FEWEST_ROWS} rows with a filled cell, and the table has {len(counts)}."
         )
-    firsts, owners = distinct_owners(sample.values[filled])
-    values = sample.values[filled][firsts]
-    weights = np.bincount(owners, counts / min(1, counts.min())).astype(np.float64)
-    sampled = rows.n_rows > len(filled) >= _SCREENING_ROWS
+    values = block.values[filled]
+    firsts, weights = distinct_rows(values, counts / min(1, counts.min()))
+    return _Sample(block, values[firsts], weights)
 
+
+def _reference_model(rows: Rows, sample: _Sample, report: Reporter) -> TableModel:
     with one_blas_thread():
-        bent, straight = read_shapes(rows.schema, values, weights)
-        rules = find_rules(straight.encoding, values)
-        broken = rules.broken(values)
-        shapes = likeliest_shapes(bent, straight, rules, values, weights * ~broken.any(axis=1))
-        if robust:
-            shapes = with_totals_blurred(shapes, rules)
-        # Copies that chance could not explain are one piece of evidence, entered several times.
-        common = (weights > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
-        evidence = weights / (1 if common.all() else weights[~common].mean())
-        plan = make_plan(len(values), max(len(values), evidence.sum()), rows.n_rows, len(shapes.resolutions), robust)
-        fitted = CrossFit(shapes, rules, values, evidence, common, plan, rng, report)
-        density = fitted.density(1 if robust and sampled else plan.n_folds)
-        ordinary = fitted.scores < np.log(len(values)) + 2
-        influence = fit_influence(shapes.encoding, values[ordinary], evidence[ordinary])
+        trained = fit_scorer(rows.schema, sample.values, sample.weights, True, report)
+    return _model(rows, sample, trained, fit_cells(rows, report))
 
-    rarities = fit_rarities(rows.schema, shapes, values, weights, sampled)
-    rare = rarities.row_scores(rarities.cell_scores(shapes.encoding, values)[1], rules, broken)
-    loglik = None if robust else float(counts @ density.logpdf(values)[owners])
-    model = TableModel(
+
+def _model(rows: Rows, sample: _Sample, trained: Trained, cells: CellModel) -> TableModel:
+    width, none = len(rows.schema.columns), np.zeros(0, np.int64)
+    entries = np.zeros((0, np.diff(trained.scorer.mixtures.encoding.level_starts).max(initial=0)))
+    no_rules = Rules(Lookups(none, none, entries), Sums(np.zeros((0, width)), np.zeros(width), np.ones(width), none))
+    return TableModel(
         schema=rows.schema,
-        density=density,
-        rounding=shapes.rounding,
-        rules=rules,
-        scorer=Scorer(fitted.panel(), fitted.yardstick, fitted.tail, rarities),
-        reference=fit_reference(np.maximum(fitted.scores, rare), weights),
-        n_reference_rows=float(weights.sum()),
-        influence=influence,
-        conditions=np.full(values.shape[1], np.nan),
+        density=trained.scorer.mixtures.density(0),
+        rounding=trained.rounding,
+        rules=no_rules,
+        scorer=trained.scorer,
+        cells=cells,
+        n_reference_rows=float(sample.weights.sum()),
+        conditions=np.full(width, np.nan),
         library=rows.library.name,
-        fit_info=FitInfo(loglik, float(counts.sum()), n_iter=plan.n_steps, notes=_notes(rows, sample.values, sampled)),
+        fit_info=FitInfo(n_rows=float(sample.weights.sum()), notes=_notes(rows, sample.block.values)),
     )
-    scores = np.zeros(len(filled))
-    scores[filled] = fitted.scores[owners]
-    return model, scores
 
 
-def _notes(rows: Rows, values: Floats, sampled: bool) -> tuple[str, ...]:
-    notes = list(rows.notes)
+def _notes(rows: Rows, values: Floats) -> tuple[str, ...]:
+    notes, sampled = list(rows.notes), rows.n_rows > len(values) >= _SCREENING_ROWS
     if sampled:
         notes.append(f"The model was fitted to {len(values):,} rows, drawn evenly from all {rows.n_rows:,}.")
     for position in np.flatnonzero(np.isnan(values).all(axis=0)):

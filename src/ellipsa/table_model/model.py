@@ -8,25 +8,43 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Seed, TableLike
+from ellipsa.consistency import require, typed
 from ellipsa.display import Listing
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError, require_count, require_share
 from ellipsa.progress import Progress, reporting
+from ellipsa.table_model.cells.finder import Finder
+from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.filling import completion
 from ellipsa.table_model.filling.forecasts import Forecasts
 from ellipsa.table_model.filling.imputer import Imputation, Imputer
 from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.filling.rules import Rules
 from ellipsa.table_model.loads.history import History
+from ellipsa.table_model.margins import Margins
 from ellipsa.table_model.mixture.density import Density
-from ellipsa.table_model.rows.scoring import Scorer, Tail
+from ellipsa.table_model.rows.scorer import Scorer
 from ellipsa.table_model.rows.screener import Screener
 from ellipsa.tables.coding import describe_value, encode_value
 from ellipsa.tables.libraries import Library
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Schema, listing
-from ellipsa.values import Fitted
+from ellipsa.values import FitInfo, Fitted
+
+# The file format: each part that is saved as it stands, with its type.
+SAVED: dict[str, Any] = {
+    "schema": Schema,
+    "density": Density,
+    "rounding": Rounding,
+    "rules": Rules,
+    "n_reference_rows": float,
+    "conditions": Floats,
+    "library": str,
+    "history": History | None,
+    "margins": Margins | None,
+    "fit_info": FitInfo | None,
+}
 
 
 class TableModel(Fitted):
@@ -37,25 +55,25 @@ class TableModel(Fitted):
     rounding: Rounding
     rules: Rules
     scorer: Scorer
-    reference: Tail
-    """From a score to minus the log of its rank among the fitted rows' held-out scores."""
+    """Judges a row as a whole, with mixtures of its own."""
+    cells: CellModel
+    """Judges each cell by the rest of its row."""
     n_reference_rows: float
-    influence: Floats
-    """(d, d): the size of the partial correlation between two columns, or 0 where it is slight."""
     conditions: Floats
     """(d,): the cells given, and NaN for the others."""
     library: str
     """The library of the frames that `sample` makes."""
     history: History | None = None
     """How the table's loads vary, for `ellipsa.check`."""
+    margins: Margins | None = None
+    """Each column's histogram, for `ellipsa.drift`."""
 
-    def screen(self, table: TableLike, alpha: float = 0.01, *, progress: Progress = None) -> Any:
+    def screen(self, table: TableLike, alpha: float = 0.01, *, rules: Any = None, progress: Progress = None) -> Any:
         """Screen new rows against the rows that this model was fitted to. See `ellipsa.screen`."""
         require_share("alpha", alpha)
         with reporting(progress) as report:
-            return Screener(self, alpha).screen(
-                open_rows(table, like=self.schema, mixed=True, keep_strays=True, report=report)
-            )
+            rows = open_rows(table, like=self.schema, mixed=True, keep_strays=True, report=report)
+            return Screener(self, Finder.against(self.cells, rows, report, rules), alpha).screen(rows)
 
     def impute(
         self, table: TableLike, level: float = 0.95, draws: int = 0, *, rng: Seed = 0, progress: Progress = None
@@ -127,6 +145,18 @@ class TableModel(Fitted):
             return values
         xp = kernels.namespace(values)
         return xp.where(xp.isnan(values), kernels.beside(values, self.conditions), values)
+
+    def state(self) -> dict[str, Any]:
+        """What a model file holds."""
+        parts = {name: getattr(self, name) for name in SAVED}
+        return {**parts, "scorer": self.scorer.state(), "cells": self.cells.state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        require(state.keys() == {*SAVED, "scorer", "cells"}, "it has the wrong entries")
+        typed(state, **SAVED, scorer=dict, cells=dict)
+        scorer, cells = Scorer.from_state(state["scorer"]), CellModel.from_state(state["cells"])
+        return cls(**{**state, "scorer": scorer, "cells": cells})
 
     def _block_logpdf(self, block: Block) -> Array:
         values = self.with_conditions(block.values)

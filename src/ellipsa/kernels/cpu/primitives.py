@@ -4,7 +4,6 @@ from ellipsa.kernels.cpu.dense import affine, logsumexp, non_finite, softmax, we
 from ellipsa.kernels.cpu.kernel_sums import kernel_sums
 from ellipsa.kernels.cpu.mixtures import log_joints, missing_cells, squared_distances
 from ellipsa.kernels.cpu.pruning import expectation, log_mixtures
-from ellipsa.kernels.cpu.surprises import surprises
 
 __all__ = [
     "affine",
@@ -17,6 +16,5 @@ __all__ = [
     "non_finite",
     "softmax",
     "squared_distances",
-    "surprises",
     "weighted_sums",
 ]

@@ -8,8 +8,8 @@ from ellipsa.arrays import Array
 from ellipsa.kernels.gpu.dense import DeviceSums, symmetric_sums, weights_by
 from ellipsa.kernels.gpu.pieces import Gaps, Piece, Placed, pieces
 from ellipsa.kernels.gpu.switch import fused_for
-from ellipsa.kernels.gpu.transfers import download, upload, zeros
-from ellipsa.kernels.interface import Components, Expectation, Jury
+from ellipsa.kernels.gpu.transfers import download, zeros
+from ellipsa.kernels.interface import Components, Expectation
 
 
 def squared_distances(values: Array, components: Components) -> Array:
@@ -76,31 +76,6 @@ def missing_cells(values: Array, components: Components) -> tuple[Array, Array]:
             spreads = gaps.covariances if placed.diagonal else gaps.covariances.diagonal(dim1=2, dim2=3)
             means[places], variances[places] = fills.permute(1, 2, 0), spreads.permute(1, 2, 0)
     return means, variances
-
-
-def surprises(values: Array, jury: Jury, levels: Array | None = None) -> Array:
-    pulls, votes = upload(values, jury.pulls), upload(values, jury.votes)
-    drops = torch.nn.functional.pad(upload(values, jury.level_drops), (0, 0, 0, 1)).T
-
-    def judge(piece: Piece, placed: Placed) -> Array:
-        joints, gains = _joints(piece, placed, levels), (piece.residuals @ pulls.mT).square_()
-        if piece.gaps is not None:
-            gains *= _widenings(piece.gaps, placed)
-        if levels is not None:
-            gains = torch.cat([gains, drops[:, levels[piece.rows]]], 2)
-        cells = torch.zeros_like(gains[0])
-        for member, vote in zip(placed.mixtures, jury.votes.tolist(), strict=True):
-            cells += vote * ((joints[member, :, None] + gains[member]).amax(0) - joints[member].amax(0)[:, None])
-        return torch.stack([-votes @ _totals(joints, placed), cells.amax(1)])
-
-    return _evaluated(values, jury.members, 2, judge)
-
-
-def _widenings(gaps: Gaps, placed: Placed) -> Array:
-    """(K, r, d): as `kernels.cpu.gaps.widenings`."""
-    links, whole = placed.precisions[:, gaps.columns], placed.precisions.diagonal(dim1=1, dim2=2)[:, None]
-    left = whole - (links * (gaps.covariances @ links)).sum(2)
-    return torch.where(left > 0, whole / left, 0).scatter_(2, gaps.columns.expand(len(left), -1, -1), 0)
 
 
 def _without(levels: Array | None) -> bool:

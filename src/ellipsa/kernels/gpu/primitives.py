@@ -11,7 +11,6 @@ from ellipsa.kernels.gpu.mixtures import (
     log_mixtures,
     missing_cells,
     squared_distances,
-    surprises,
 )
 
 __all__ = [
@@ -25,6 +24,5 @@ __all__ = [
     "non_finite",
     "softmax",
     "squared_distances",
-    "surprises",
     "weighted_sums",
 ]

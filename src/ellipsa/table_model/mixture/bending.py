@@ -8,7 +8,7 @@ from ellipsa.table_model.filling.rules import Rules
 from ellipsa.table_model.mixture import ensembles
 from ellipsa.table_model.mixture.columns import Shapes
 from ellipsa.table_model.mixture.encoding import Scales
-from ellipsa.table_model.mixture.groups import gross_rows
+from ellipsa.table_model.mixture.ensembles import gross_rows
 
 _TRIAL_ROWS = 1000
 _TRIAL_COMPONENTS = 6
@@ -17,16 +17,6 @@ _MOST_TRIED_ALONE = 8
 _WIDEST_TRIED_ALONE = 60
 # In nats: more than two runs of EM differ by for no reason.
 _CLEAR_GAIN = 10.0
-_TOTAL_RESOLUTION = 0.7
-
-
-def with_totals_blurred(shapes: Shapes, rules: Rules) -> Shapes:
-    """Bends make a sum a thin curved sheet, and the rows at which a mixture misfits it must not pass for outliers."""
-    columns = shapes.encoding.number_columns
-    curved = rules.sums.totals[rules.sums.terms[:, columns[shapes.encoding.scales.bent]].any(axis=1)]
-    if not len(curved):
-        return shapes
-    return shapes._replace(resolutions=np.maximum(shapes.resolutions, _TOTAL_RESOLUTION * np.isin(columns, curved)))
 
 
 def likeliest_shapes(bent: Shapes, straight: Shapes, rules: Rules, values: Floats, weights: Floats) -> Shapes:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, joined, single
 from ellipsa.em import steps as em
 from ellipsa.em.starts import Seeder
@@ -16,6 +16,10 @@ from ellipsa.table_model.mixture.levels import Levels
 # On the standardised scale. It keeps duplicated columns invertible, and any real difference between them glaring.
 _RIDGE = 1e-7
 _SEEDED_ROWS = 2048
+# In spreads. No normal cell reaches the first, and the others serve tables whose tails are heavy.
+_GROSS_LIMITS = (6, 12, 50, 1000)
+# Where more of a column's cells are far, they are a group, and not gross errors.
+_GROSS_SHARE = 0.03
 
 
 class Prior(NamedTuple):
@@ -97,6 +101,17 @@ def pruned(stack: MixtureStack, least_weight: float) -> MixtureStack:
 def pooled_covariance(stack: MixtureStack) -> Floats:
     """(p, p): within components, averaged over the mixtures."""
     return np.tensordot(stack.weights, stack.covariances, 1) / len(stack)
+
+
+def gross_rows(numbers: Floats, weights: Floats, most: float) -> Booleans:
+    """Rows with one of a column's few cells that lie many spreads out, as long as they weigh at most `most` in all."""
+    sizes = np.abs(numbers)
+    for limit in _GROSS_LIMITS:
+        far = sizes > limit
+        gross = far[:, weights @ far <= max(2, _GROSS_SHARE * weights.sum())].any(axis=1)
+        if weights @ gross <= most:
+            return gross
+    return np.zeros(len(numbers), bool)
 
 
 def thinned(n_rows: int, most: int) -> slice:

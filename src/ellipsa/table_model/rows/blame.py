@@ -1,79 +1,64 @@
-"""Which cells make a row strange."""
+"""The fewest cells that make a row strange, and what was expected in them."""
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.table_model.mixture.density import Density
+from ellipsa.table_model.filling.forecasts import Forecasts, forecast
+from ellipsa.table_model.rows.mixtures import FoldMixtures
+from ellipsa.table_model.rows.scorer import Scorer
 
-if TYPE_CHECKING:
-    from ellipsa.table_model.model import TableModel
-
-_MOST_BLAMED = 12
-_CHUNK_CELLS = 2**18
-# In nats: the cost of a mended row that breaks another rule, or holds a value that its column cannot.
-_FAULT = 20.0
-# The mean density of a standard normal at its own draws.
-_TYPICAL_DENSITY = 0.282
+# A reason that names more cells is no longer read.
+MOST_BLAMED = 3
+_LEVEL = 0.95
 
 
-def blame(model: "TableModel", values: Floats, findings: Floats, threshold: float) -> Floats:
-    """(n, d): a rank for each bad cell, higher for worse, and 0 for the others. Each row gets at least one.
+class Blamed(NamedTuple):
+    cells: Forecasts
+    """At least one for each row, the worst first."""
+    known: Booleans
+    """(n, d): the cells that the forecasts rest on. A row that is strange only as a whole has none."""
 
-    `findings` (n, d) scores cells that are remarkable by themselves. Past those, cells are set aside one at a time
-    until the row keeps the rules and scores under `threshold`: one from a broken rule, or else the least likely.
-    """
-    encoding, rules = model.density.encoding, model.rules
-    ranks = np.where(findings >= threshold, _MOST_BLAMED + findings, 0)
-    values = np.where(ranks > 0, np.nan, values)
-    rows = np.arange(len(values) if len(encoding.modelled) else 0)
-    for rank in range(_MOST_BLAMED, 0, -1):
-        suspects = rules.broken(values[rows]) @ rules.members
-        unlawful, strange = suspects.any(axis=1), ranks[rows].max(axis=1) == 0
-        blamed = ~(unlawful | strange)
-        strange[blamed] = model.scorer.joint_scores(encoding, values[rows[blamed]]) >= threshold
-        open_rows = np.flatnonzero(unlawful | strange)
-        rows, suspects, unlawful = rows[open_rows], suspects[open_rows], np.asarray(unlawful)[open_rows]
-        if not len(rows):
+
+def blame(scorer: Scorer, values: Floats, threshold: float) -> Blamed:
+    """Set aside the cell that is least likely given the others, until the rest of the row scores under `threshold`."""
+    ranks, rest, rows = np.zeros(values.shape, np.int64), values.copy(), np.arange(len(values))
+    judged = np.isin(np.arange(values.shape[1]), scorer.mixtures.encoding.modelled)
+    for rank in range(MOST_BLAMED, 0, -1):
+        surprises = np.where(judged & ~np.isnan(rest[rows]), scorer.mixtures.cell_surprises(rest[rows]), -np.inf)
+        worst = surprises.argmax(axis=1)
+        ranks[rows, worst], rest[rows, worst] = rank, np.nan
+        if rank == 1 or not len(rows := rows[scorer.scores(rest[rows]) >= threshold]):
             break
-        worst = np.empty(len(rows), np.int64)
-        worst[unlawful] = _best_mended(model, values[rows[unlawful]], suspects[unlawful])
-        worst[~unlawful] = _least_likely(model.density, values[rows[~unlawful]])
-        ranks[rows, worst], values[rows, worst] = rank, np.nan
-    return ranks
+    cells = expected_in(scorer.mixtures, values, ranks > 0)
+    cells = cells.take(~cells.hold(values[cells.rows, cells.columns]))
+    # Every cell of such a row agrees with the others, so the one that is farthest from its column's centre is named.
+    as_a_whole = np.setdiff1d(np.arange(len(values)), cells.rows)
+    if len(as_a_whole):
+        usual = forecast(scorer.mixtures.density(0), np.full_like(values[:1], np.nan), _LEVEL, median=True)
+        farthest = _farthest(usual, values[as_a_whole], ranks[as_a_whole].argmax(axis=1))
+        cells, rest[as_a_whole] = _joined([cells, usual.take(farthest)._replace(rows=as_a_whole)]), np.nan
+    return Blamed(cells.take(np.lexsort((-ranks[cells.rows, cells.columns], cells.rows))), ~np.isnan(rest))
 
 
-def _best_mended(model: "TableModel", values: Floats, suspects: Booleans) -> Integers:
-    """Each row's suspect cell that, set to what the rules imply, leaves the likeliest row."""
-    density, likelihoods = model.density, np.full(values.shape, -np.inf)
-    for column in np.flatnonzero(suspects.any(axis=0)):
-        mended = model.implied(np.where(np.arange(values.shape[1]) == column, np.nan, values))
-        cells, rounding = mended[:, column, None], model.rounding.take(np.array([column]))
-        unreal = np.abs(rounding.dressed(cells) - cells)[:, 0] > 1e-6 * np.abs(cells - values[:, column, None])[:, 0]
-        faults = unreal + model.rules.broken(mended).sum(axis=1)
-        likelihoods[:, column] = density.log_densities(density.encoding.encode(mended)) - _FAULT * faults
-    return np.where(suspects, likelihoods, -np.inf).argmax(axis=1)
+def expected_in(mixtures: FoldMixtures, values: Floats, hidden: Booleans) -> Forecasts:
+    """The median and the interval of each hidden cell, by mixtures that did not see its row."""
+    parts = []
+    for own, fold in mixtures.folds_of(values):
+        cells = forecast(mixtures.density(fold), np.where(hidden[own], np.nan, values[own]), _LEVEL, median=True)
+        parts.append(cells._replace(rows=own[cells.rows]))
+    cells = _joined(parts)
+    return cells.take(hidden[cells.rows, cells.columns])
 
 
-def _least_likely(density: Density, values: Floats) -> Integers:
-    """Each row's column whose density given the others is least, with a number's spread as its unit."""
-    encoding, columns = density.encoding, density.encoding.modelled
-    each = np.eye(values.shape[1], dtype=bool)[columns]
-    encoded, step = encoding.encode(values), max(1, _CHUNK_CELLS // each.size)
-    without = np.empty((len(values), len(columns)))
-    for start in range(0, len(values), step):
-        rows = np.arange(start, min(start + step, len(values)))
-        copies = encoding.without(encoded.take(rows.repeat(len(columns))), np.tile(each, (len(rows), 1)))
-        without[rows] = density.log_densities(copies).reshape(len(rows), -1)
-    without += np.log(_typical(density))[columns]
-    return columns[np.where(np.isnan(values[:, columns]), -np.inf, without).argmax(axis=1)]
+def _farthest(usual: Forecasts, values: Floats, least_likely: Integers) -> Integers:
+    """Each row's number that lies farthest outside its column's usual range, or else its least likely cell."""
+    reach = np.where(values > usual.values, usual.upper, usual.lower) - usual.values
+    with np.errstate(over="ignore"):
+        beyond = np.nan_to_num((values - usual.values) / np.where(reach, reach, np.nan))
+    return np.where(beyond.max(axis=1) > 1, beyond.argmax(axis=1), least_likely)
 
 
-def _typical(density: Density) -> Floats:
-    """(d,): an ordinary cell's probability, so that a column of many even labels is not always the least likely."""
-    typical, mixture = np.full(len(density.encoding.constants), _TYPICAL_DENSITY), density.mixture
-    for column, levels in density.encoding.level_blocks():
-        assert mixture.level_shares is not None
-        typical[column] = np.square(mixture.level_shares[levels] @ mixture.weights).sum()
-    return typical
+def _joined(parts: list[Forecasts]) -> Forecasts:
+    return Forecasts._make(map(np.concatenate, zip(*parts, strict=True)))

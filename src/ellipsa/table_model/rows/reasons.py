@@ -1,69 +1,42 @@
-"""Sentences that say what is wrong with a row."""
+"""Sentences that say what is unusual about a row."""
 
-import math
-from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 
-from ellipsa.arrays import Booleans, Floats
+from ellipsa.arrays import Floats, Integers
 from ellipsa.table_model.filling.forecasts import Forecasts
 from ellipsa.table_model.filling.rounding import UNROUNDED, Rounding
+from ellipsa.table_model.rows.blame import Blamed
 from ellipsa.tables.coding import describe_value
-from ellipsa.tables.schema import Column, Schema
+from ellipsa.tables.schema import Schema
 
-_MOST_NAMED = 3
-_LONGEST_STRAY = 40
-_AS_A_WHOLE = "unusual as a whole, with no one cell far off: "
+_MOST_GIVEN = 3
+# A label that is less likely than not is no expectation.
+_EXPECTED_FROM = 0.5
 
 
-def reasons(
-    schema: Schema,
-    rounding: Rounding,
-    influence: Floats,
-    values: Floats,
-    known: Booleans,
-    cells: Forecasts,
-    strays: Mapping[tuple[int, int], str],
-    rare: Booleans,
-) -> list[str]:
-    """A sentence per row of `values`, from its bad `cells` in the order given. `known` marks the cells left to go by.
-
-    `rounding` has an entry per cell. `rare` marks the cells whose value is remarkable by itself.
-    """
-    found = values[cells.rows, cells.columns]
-    weights = influence[cells.columns] * known[cells.rows]
-    behind = np.argsort(-weights, axis=1, kind="stable")[:, :_MOST_NAMED]
-    behind = np.where(np.take_along_axis(weights, behind, axis=1) > 0, behind, -1)
-    given = cache(lambda sources: _given([schema.names[source] for source in sources if source >= 0]))
-    fields = (
-        cells.rows,
-        cells.columns,
-        _shown(cells, found, rounding),
-        cells.probabilities,
-        cells.hold(found),
-        rare[cells.rows, cells.columns],
-        behind,
-    )
-    clauses: list[list[str]] = [[] for _ in values]
-    for row, position, numbers, chance, ordinary, seldom, sources in zip(
-        *(each.tolist() for each in fields), strict=True
-    ):
-        column = schema.columns[position]
-        value, expected, lower, upper = (
-            f"{each:.15g}" if column.kind == "number" else describe_value(column, each) for each in numbers
-        )
-        if (row, position) in strays:
-            value = _stray(column, strays[row, position])
-        elif seldom:
-            value += ", a value that is hardly ever seen"
+def reasons(schema: Schema, rounding: Rounding, informants: Integers, values: Floats, blamed: Blamed) -> list[str]:
+    """A sentence for each row of `values`. Only its worst cell gets an interval, and the columns behind that."""
+    cells, known = blamed
+    found, behind = values[cells.rows, cells.columns], informants[cells.columns]
+    behind = np.where((behind >= 0) & known[cells.rows[:, None], behind], behind, -1)
+    given = cache(lambda sources: _given([schema.names[source] for source in sources if source >= 0][:_MOST_GIVEN]))
+    shown, as_a_whole = _shown(cells, found, rounding.take(cells.columns)), ~known.any(axis=1) & (values.shape[1] > 1)
+    fields = (cells.rows, cells.columns, shown, cells.probabilities, cells.hold(found), behind)
+    sentences = ["unusual as a whole: " * each for each in as_a_whole.tolist()]
+    previous = -1
+    for row, position, numbers, chance, ordinary, sources in zip(*(each.tolist() for each in fields), strict=True):
+        column, first, previous = schema.columns[position], row != previous, row
+        plain = column.kind == "number" and not column.time_of_day
+        value, expected, lower, upper = (f"{x:.15g}" if plain else describe_value(column, x) for x in numbers)
         clause = f"{column.name} is {value}"
-        if column.kind == "category":
-            clause += f", expected {expected} ({min(chance, 0.99):.0%} likely)" if chance > 0 else ""
-        elif not math.isnan(numbers[1]):
-            clause += f", expected {expected}" + f", likely {lower} to {upper}" * (lower != upper)
-        clauses[row].append(_AS_A_WHOLE * (ordinary and not seldom) + clause + given(tuple(sources)))
-    return ["; ".join(each) for each in clauses]
+        if column.kind != "category":
+            clause += f", expected {expected}" + f", likely {lower} to {upper}" * (first and lower != upper)
+        elif not ordinary:
+            clause += f", expected {expected}" if chance >= _EXPECTED_FROM else ", which is rare"
+        sentences[row] += clause + given(tuple(sources)) if first else f"; {clause}"
+    return sentences
 
 
 def _shown(cells: Forecasts, found: Floats, rounding: Rounding) -> Floats:
@@ -78,11 +51,6 @@ def _shown(cells: Forecasts, found: Floats, rounding: Rounding) -> Floats:
         cell = np.where(unrounded, np.rint(found / unit * 100) / 100, np.nan)
         rounded = np.array([cell, expected, np.minimum(lower, expected), np.maximum(upper, expected)]) * unit + 0.0
     return np.where(np.isfinite(rounded), rounded, numbers).T
-
-
-def _stray(column: Column, text: str) -> str:
-    shown = text if len(text) <= _LONGEST_STRAY else text[:_LONGEST_STRAY] + "..."
-    return f'"{shown}", ' + ("a label not seen before" if column.kind == "category" else f"not a {column.kind}")
 
 
 def _given(names: list[str]) -> str:

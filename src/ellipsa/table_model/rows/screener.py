@@ -1,65 +1,53 @@
-"""Screening blocks of rows with a fitted table model."""
+"""Screening blocks of rows: a p-value for each, from the row as a whole and from its cells."""
 
 import dataclasses
 import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
-from ellipsa.kernels.interface import Components
-from ellipsa.table_model.rows.blame import blame
+from ellipsa.table_model.cells.finder import Finder, Found
+from ellipsa.table_model.filling.forecasts import Forecasts
+from ellipsa.table_model.rows.blame import MOST_BLAMED, blame, expected_in
+from ellipsa.table_model.rows.far_groups import FarGroups
 from ellipsa.table_model.rows.reasons import reasons
-from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
+from ellipsa.tables.arrow import arrow_table, text_array, to_arrow, to_numpy
 from ellipsa.tables.rows import Block, Rows
 
 if TYPE_CHECKING:
     from ellipsa.table_model.model import TableModel
 
-_LIKELY = 0.95
-# Past the worst cell, a label is named only where another was this likely.
-_SURE = 0.95
-
-
-@dataclasses.dataclass(frozen=True)
-class FarGroups:
-    """Clumps of flagged rows that lie together, far from the rest."""
-
-    shapes: Components
-    radii: Floats
-    """(G,): the squared distance from its shape within which a flagged row belongs to a group."""
-    sizes: Integers
-    """(G,): rows in the whole table, estimated where the fit used a sample."""
-
-    def of(self, numbers: Floats) -> Integers:
-        """Each row's group, or -1."""
-        distances = kernels.on(numbers).squared_distances(numbers, self.shapes) / self.radii
-        return np.where(distances.min(axis=1) <= 1, distances.argmin(axis=1), -1)
-
-
-@dataclasses.dataclass(frozen=True)
-class OwnRows:
-    """The rows that a table screened on its own was fitted to, with scores from members that did not see them."""
-
-    positions: Integers
-    scores: Floats
-    groups: FarGroups | None
+# The score of a row that is as likely to hold an error as not: just past a p-value of 0.01, so that it is flagged.
+_LIKELY_ERROR = math.log(101)
+# A finding of less than a tenth's probability is a weaker account of a flagged row than the mixtures give.
+_EXPLAINING_LOG_ODDS = math.log(1 / 9)
+_IN_A_GROUP = "; one of a group of similar rows, far from the rest"
+_DETAILS = pa.schema(
+    {
+        "column": pa.string(),
+        **dict.fromkeys(("value", "expected", "lower", "upper"), pa.float64()),
+        "reason": pa.string(),
+    }
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Screener:
-    """Without `own`, p-values are conformal: they rank a row among the rows that the model was fitted to."""
-
     model: "TableModel"
+    finder: Finder
     alpha: float
-    own: OwnRows | None = None
+    alone: bool = False
+    """Whether the model was fitted to the rows that are screened. Otherwise p-values are conformal."""
+    groups: FarGroups | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
         notes = () if self.model.fit_info is None else self.model.fit_info.notes
         n_rows = self.model.n_reference_rows
-        if self.own is None and self.alpha * (n_rows + 1) < 1:
+        if not self.alone and self.alpha * (n_rows + 1) < 1:
             notes += (
                 f"The reference has {n_rows:,.0f} rows, too few for alpha {self.alpha:g}, so p-values under "
                 f"1/{n_rows + 1:,.0f} extend into the model's tail.",
@@ -69,87 +57,84 @@ class Screener:
     def screen(self, rows: Rows) -> Any:
         return rows.frame(lambda block: self.screen_block(block).drop_columns("group"))
 
-    def screen_block(self, block: Block) -> Any:
-        """The result's columns as a `pyarrow.Table`, and `group`: a far group's number, counted from 1, or null."""
-        model = self.model
-        values = model.with_conditions(block.values)
-        columns, rarities = model.scorer.rarities.cell_scores(model.density.encoding, values)
-        rare = model.scorer.rarities.row_scores(rarities, model.rules, model.rules.broken(values))
-        scores = np.maximum(self._joint_scores(block, values), rare)
-        # What no fitted row did is a finding, however high the reference's other scores reach.
-        unheard_of = rare * (rare >= model.scorer.rarities.slip)
-        p_values = np.exp(-(scores if self.own else np.maximum(model.reference.score(scores), unheard_of)))
-        if block.strays is not None:
-            novelties = model.scorer.rarities.novelties[block.strays.columns]
-            np.maximum.at(scores, block.strays.rows, novelties)
-            np.minimum.at(p_values, block.strays.rows, np.exp(-novelties))
+    def scores(self, block: Block, found: Found) -> Floats:
+        """(n,): minus the log of each row's p-value, which is the smaller of the whole row's and its cells'."""
+        # A p-value is at most the reciprocal of a Bayes factor. Doubtful findings are many, and count for less.
+        of_cells = _LIKELY_ERROR + np.minimum(found.log_odds, 2 * found.log_odds)
+        return np.maximum(self.model.scorer.scores(self._values(block)), of_cells)
+
+    def screen_block(self, block: Block, found: Found | None = None) -> pa.Table:
+        """The result's columns, and `group`: a far group's number, counted from 1, or null."""
+        found = self.finder.of_block(block) if found is None else found
+        scores = self.scores(block, found)
+        p_values = np.exp(-scores)
         flagged = p_values <= self.alpha
-
         rows = np.flatnonzero(flagged)
-        findings = np.zeros((len(rows), values.shape[1]))
-        findings[:, columns] = rarities[rows]
-        strays = {}
-        if block.strays is not None and (found := block.strays.among(rows)) is not None:
-            findings[found.rows, found.columns] = model.scorer.rarities.novelties[found.columns]
-            strays = dict(zip(zip(found.rows.tolist(), found.columns.tolist(), strict=True), found.texts, strict=True))
-        details = self._explain(np.asarray(kernels.to_host(values[rows.tolist()]), np.float64), findings, strays)
-        spread = to_arrow(flagged.cumsum() - 1, ~flagged)
-        explained = {name: details[name].take(spread) for name in details.column_names}
-        return arrow_table({"score": scores, "p_value": p_values, "flagged": flagged, **explained})
+        values = self._values(block)[rows]
+        groups = np.full(len(rows), -1)
+        if self.groups is not None:
+            groups = self.groups.of(self.model.scorer.mixtures.encoding.encode(values).numbers)
 
-    def _joint_scores(self, block: Block, values: Any) -> Floats:
-        scorer, encoding = self.model.scorer, self.model.density.encoding
-        if self.own is None:
-            return scorer.joint_scores(encoding, values, block.complete)
-        known = slice(*self.own.positions.searchsorted([block.start, block.start + len(values)]))
-        if known.stop - known.start == len(values):
-            return self.own.scores[known]
-        scores = scorer.joint_scores(encoding, values, block.complete)
-        scores[self.own.positions[known] - block.start] = self.own.scores[known]
-        return scores
+        has_finding = found.log_odds[rows] >= min(_EXPLAINING_LOG_ODDS, (-math.log(self.alpha) - _LIKELY_ERROR) / 2)
+        parts = [
+            self._by_findings(values[has_finding], found.findings, block.start + rows[has_finding]),
+            self._by_mixtures(values[~has_finding]),
+        ]
+        details = pa.concat_tables(parts).take(to_arrow(np.argsort(np.argsort(~has_finding, kind="stable"))))
+        explained = dict(zip(details.column_names, details.columns, strict=True))
+        if (groups >= 0).any():
+            pairs = zip(details["reason"].to_pylist(), (groups >= 0).tolist(), strict=True)
+            explained["reason"] = text_array([reason + _IN_A_GROUP * grouped for reason, grouped in pairs])
+        explained["group"] = to_arrow(groups + 1, groups < 0)
+        places = to_arrow(flagged.cumsum() - 1, ~flagged)
+        spread = {name: column.take(places) for name, column in explained.items()}
+        return arrow_table({"score": scores, "p_value": p_values, "flagged": flagged, **spread})
 
-    def _explain(self, values: Floats, findings: Floats, strays: dict[tuple[int, int], str]) -> Any:
-        model, encoding = self.model, self.model.density.encoding
-        threshold = -math.log(self.alpha)
-        # Setting a cell aside would show nothing while another still echoed it.
-        rest = np.where(model.rules.echoes(values) & (findings < threshold), np.nan, values)
-        ranks = blame(model, rest, findings, threshold)
-        rest[ranks > 0] = np.nan
-        cells = model.forecast(rest, _LIKELY, median=True)
-        rank = ranks[cells.rows, cells.columns]
-        order = np.lexsort((-rank, cells.rows))
-        cells = cells.take(order[rank[order] > 0])
-        # A cell that is as expected was set aside because the whole row is a little off. It is a last resort.
-        first = np.diff(cells.rows, prepend=-1) > 0
-        off = ~cells.hold(values[cells.rows, cells.columns]) & (first | ~(cells.probabilities < _SURE))
-        off |= findings[cells.rows, cells.columns] >= threshold
-        cells = cells.take(off | (first & ~np.isin(cells.rows, cells.rows[off])))
-        rounding = model.rounding.take(cells.columns)
-        lower, upper = rounding.bounded(cells.lower), rounding.bounded(cells.upper)
-        cells = cells._replace(
-            values=np.where(np.isnan(lower), cells.values, rounding.bounded(cells.values)), lower=lower, upper=upper
-        )
-        sentences = reasons(
-            model.schema, rounding, model.influence, values, ~np.isnan(rest), cells, strays, findings >= threshold
-        )
+    def _values(self, block: Block) -> Floats:
+        return np.asarray(kernels.to_host(self.model.with_conditions(block.values)), np.float64)
 
-        groups = np.full(len(values), -1)
-        if self.own is not None and self.own.groups is not None:
-            groups = self.own.groups.of(encoding.encode(values).numbers)
-            for row in np.flatnonzero(groups >= 0):
-                size = self.own.groups.sizes[groups[row]]
-                sentences[row] += f"; one of a group of about {size:,} similar rows, far from the rest"
+    def _by_mixtures(self, values: Floats) -> pa.Table:
+        if not len(values):
+            return _DETAILS.empty_table()
+        model = self.model
+        blamed = blame(model.scorer, values, -math.log(self.alpha))
+        blamed = blamed._replace(cells=self._bounded(blamed.cells))
+        worst = blamed.cells.take(blamed.cells.rows.searchsorted(np.arange(len(values))))
+        numbers = np.array([values[worst.rows, worst.columns], worst.values, worst.lower, worst.upper])
+        names = text_array(model.schema.names).take(to_arrow(worst.columns))
+        sentences = reasons(model.schema, model.rounding, model.scorer.informants, values, blamed)
+        return self._details(names, worst.columns, numbers, sentences)
 
-        worst = cells.take(cells.rows.searchsorted(np.arange(len(values))))
-        category = np.array([column.kind == "category" for column in model.schema.columns])[worst.columns]
-        return arrow_table(
-            {
-                "column": text_array(model.schema.names).take(to_arrow(worst.columns)),
-                "value": to_arrow(values[worst.rows, worst.columns], category),
-                "expected": to_arrow(worst.values, category),
-                "lower": worst.lower,
-                "upper": worst.upper,
-                "reason": sentences,
-                "group": to_arrow(groups + 1, groups < 0),
-            }
-        )
+    def _by_findings(self, values: Floats, findings: pa.Table, rows: Integers) -> pa.Table:
+        """A row's likeliest finding, and in the reason its other likely errors. The interval is the mixtures'."""
+        if not len(values):
+            return _DETAILS.empty_table()
+        findings = findings.sort_by([("row", "ascending"), ("log_odds", "descending")])
+        owners, likely = to_numpy(findings["row"]), to_numpy(findings["log_odds"]) >= 0
+        firsts, texts = owners.searchsorted(rows), findings["reason"].to_pylist()
+        counts = np.bincount(rows.searchsorted(owners[likely]), minlength=len(rows)).clip(1, MOST_BLAMED)
+        sentences = ["; ".join(texts[first : first + count]) for first, count in zip(firsts, counts, strict=True)]
+
+        best, positions = findings.take(to_arrow(firsts)), {name: at for at, name in enumerate(self.model.schema.names)}
+        columns = np.array([positions.get(name, -1) for name in best["column"].to_pylist()])
+        numbers = np.full((4, len(rows)), np.nan)
+        numbers[0] = values[np.arange(len(rows)), columns]
+        hidden = columns[:, None] == np.arange(values.shape[1])
+        cells = self._bounded(expected_in(self.model.scorer.mixtures, values, hidden))
+        numbers[1:, cells.rows] = cells.values, cells.lower, cells.upper
+        suggested = to_numpy(best["suggested_number"])
+        numbers[1] = np.where(np.isnan(suggested), numbers[1], suggested)
+        # Where the finding rests on evidence that the mixtures lack, such as a key, their interval says nothing.
+        numbers[2:, (suggested < numbers[2]) | (suggested > numbers[3])] = np.nan
+        return self._details(best["column"], columns, numbers, sentences)
+
+    def _bounded(self, cells: Forecasts) -> Forecasts:
+        rounding, labels = self.model.rounding.take(cells.columns), np.isnan(cells.lower)
+        values = np.where(labels, cells.values, rounding.bounded(cells.values))
+        return cells._replace(values=values, lower=rounding.bounded(cells.lower), upper=rounding.bounded(cells.upper))
+
+    def _details(self, names: Any, columns: Integers, numbers: Floats, sentences: list[str]) -> pa.Table:
+        """`columns` are positions in the schema, or -1 for a carried column or a whole row."""
+        numeric = np.array([column.kind != "category" for column in self.model.schema.columns] + [False])[columns]
+        arrays = [names, *(to_arrow(each, ~numeric) for each in numbers), text_array(sentences)]
+        return pa.Table.from_arrays(arrays, schema=_DETAILS)

@@ -1,0 +1,133 @@
+"""Fitting what scores rows: the mixtures to a part of a sample, and their calibration to all of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.progress import Reporter
+from ellipsa.table_model.filling.rounding import Rounding
+from ellipsa.table_model.mixture import ensembles
+from ellipsa.table_model.mixture.columns import Shapes, read_shapes
+from ellipsa.table_model.mixture.encoding import Encoded, Encoding
+from ellipsa.table_model.rows.clusters import Clusters, find_populations
+from ellipsa.table_model.rows.influence import fit_informants
+from ellipsa.table_model.rows.mixtures import Effort, fit_mixtures
+from ellipsa.table_model.rows.null import fit_null
+from ellipsa.table_model.rows.peers import EXCUSED, FEWEST_PEERS, UNIT_QUANTILE, fit_peers
+from ellipsa.table_model.rows.scorer import Excuses, Scorer, Strangeness, with_clusters
+from ellipsa.tables.schema import Schema
+
+# On its own a table is screened once, so its fit is lean: more rows, folds or components rank its rows no better.
+# A reference serves many tables, and holds no outliers that larger mixtures could learn.
+_OWN_ROWS, _REFERENCE_ROWS = 2500, 12_000
+_OWN, _REFERENCE = Effort(n_folds=3, most_components=32), Effort(n_folds=5, most_components=64)
+# Past this many numbers each component costs so much that there are fewer.
+_OWN_WIDTH, _REFERENCE_WIDTH = 16, 32
+# A few dozen components can learn little of a category with more levels. The model of cells checks such keys.
+_MOST_LEVELS = 100
+# A row recurs by nature if independent columns would give at least this many copies of it.
+_BY_CHANCE = 1e-3
+# Even a reference may hold this share of gross errors, which would decide the covariances by themselves.
+_GROSS_SHARE = 0.01
+# In nats. Where rows hardly differ in surprise, a slight difference must not become a large one.
+_LEAST_SPREAD = 0.5
+# Normal rows stay within this many spreads, so that only heavier tails are drawn in.
+_LINEAR_RANGE = 3.0
+# So slight that no excused row is flagged, however far.
+_KEPT_SHARE = 0.01
+
+
+class Trained(NamedTuple):
+    scorer: Scorer
+    rounding: Rounding
+    scores: Floats
+    """Of the rows given."""
+
+
+def fit_scorer(schema: Schema, values: Floats, weights: Floats, reference: bool, report: Reporter) -> Trained:
+    """From distinct rows in a shuffled order, each of which stands for at least one.
+
+    A `reference` is taken as it is. Otherwise the fit leaves out far groups and scattered rows, so as to flag them.
+    """
+    chosen, shares = _subsample(weights, _REFERENCE_ROWS if reference else _OWN_ROWS)
+    report("Reading the columns", 0, None)
+    shapes = read_shapes(schema, values[chosen], shares)[0]
+    encoding = _without_keys(shapes.encoding)
+    rows = encoding.encode(values[chosen])
+    # Copies that chance could not explain are one piece of evidence, entered several times.
+    recurring = (weights[chosen] > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
+    evidence = shares / (1 if recurring.all() else shares[~recurring].mean())
+
+    report("Looking for far groups", 0, None)
+    resolutions = _blurred_at_spikes(shapes, rows.numbers)
+    kept = ~ensembles.gross_rows(rows.numbers, evidence, _GROSS_SHARE * evidence.sum() + 1)
+    prior = ensembles.make_prior(rows, evidence * kept, resolutions, encoding.level_starts)
+    labels = _populations(shapes, rows, evidence, prior)
+    if not reference and (kept & (labels < 0)).any():
+        kept &= labels >= 0
+        prior = ensembles.make_prior(rows, evidence * kept, resolutions, encoding.level_starts)
+    clusters = Clusters.of(rows.numbers, evidence, labels, prior.floor)
+
+    effort, width = (_REFERENCE, _REFERENCE_WIDTH) if reference else (_OWN, _OWN_WIDTH)
+    effort = effort._replace(most_components=effort.most_components * min(1, width / len(resolutions)))
+    mixtures = fit_mixtures(encoding, rows.take(kept), evidence[kept], recurring[kept], prior, effort, report)
+
+    report("Ranking the rows", 0, None)
+    surprises, filled = mixtures.surprises(values)
+    scale = _fit_strangeness(surprises[:, chosen[kept]], filled[chosen[kept]], shares[kept])
+    unexcused, counts = scale.of(surprises, filled), np.ones(len(values), np.int64)
+    counts[chosen[recurring]] = weights[chosen[recurring]].clip(None, len(values) + FEWEST_PEERS)
+    labelled = np.array([column.kind == "category" for column in schema.columns] + [True])
+    peers = fit_peers(unexcused, with_clusters(values, clusters, mixtures), labelled, counts)
+    excuses = Excuses(clusters, peers, EXCUSED, _KEPT_SHARE)
+    strangeness = excuses.applied(unexcused, values, mixtures)
+    # A row whose only cells are keys or constants has nothing to be judged by, and is as ordinary as can be.
+    null = fit_null(strangeness.clip(-(_LINEAR_RANGE**2)), unexcused, weights, reference)
+    informants = fit_informants(encoding, rows.take(kept), evidence[kept])
+    return Trained(Scorer(mixtures, scale, excuses, null, informants), shapes.rounding, null.score(strangeness))
+
+
+def _subsample(weights: Floats, size: int) -> tuple[Integers, Floats]:
+    """About `size` of the shuffled rows, each as likely to be in as it is heavy, with weights that make up for that."""
+    step = weights.sum() / size if len(weights) > size else 1
+    chosen = np.flatnonzero(np.arange(len(weights)) * step < weights * len(weights))
+    return chosen, np.maximum(weights[chosen] / step, 1)
+
+
+def _without_keys(encoding: Encoding) -> Encoding:
+    sizes = np.diff(encoding.level_starts)
+    few = sizes <= _MOST_LEVELS
+    starts = np.append(0, sizes[few].cumsum())
+    return encoding._replace(category_columns=encoding.category_columns[few], level_starts=starts)
+
+
+def _blurred_at_spikes(shapes: Shapes, numbers: Floats) -> Floats:
+    """The resolutions. Components as sharp as a spike would make every rare pattern of zeros a far group."""
+    if np.isnan(shapes.spikes).all():
+        return shapes.resolutions
+    blur = np.sqrt(np.nanmean(numbers.clip(-_LINEAR_RANGE, _LINEAR_RANGE) ** 2, axis=0))
+    return np.maximum(shapes.resolutions, np.where(np.isnan(shapes.spikes), 0, blur))
+
+
+def _populations(shapes: Shapes, rows: Encoded, weights: Floats, prior: ensembles.Prior) -> Integers:
+    """By the measurements alone. A rare label is not far, and nor is a cell off its column's spike."""
+    measured = np.flatnonzero(np.isnan(shapes.spikes))
+    if not len(measured):
+        return np.zeros(len(weights), np.int64)
+    return find_populations(
+        rows.numbers[:, measured], weights, prior._replace(floor=prior.floor[np.ix_(measured, measured)])
+    )
+
+
+def _fit_strangeness(surprises: Floats, filled: Floats, weights: Floats) -> Strangeness:
+    def quantile(values: Floats, share: float) -> Floats:
+        return np.quantile(values, share, axis=-1, weights=weights, method="inverted_cdf")
+
+    filled = np.where(filled, filled, 1)
+    centres = quantile(surprises, 0.5)
+    spreads = quantile((surprises - centres[:, None]) / np.sqrt(filled), UNIT_QUANTILE).clip(_LEAST_SPREAD)
+    largest = Strangeness(np.append(centres, 0), np.append(spreads, 1), _LINEAR_RANGE).of(surprises, filled)
+    centre = quantile(largest, 0.5)
+    spread = quantile(largest - centre, UNIT_QUANTILE).clip(_LEAST_SPREAD)
+    return Strangeness(np.append(centres, centre), np.append(spreads, spread), _LINEAR_RANGE)
