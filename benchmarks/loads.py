@@ -16,12 +16,17 @@ TUNED = [
     ("hotel_bookings", "arrival_date", "W"),
     ("sensor_weather_nyc", "time_hour", "D"),
 ]
-HELD_OUT = [
+SEEN_ONCE = [
     ("retail_orders", "InvoiceDate", "D"),
     ("birdstrikes", "Flight Date", "M"),
     ("birdstrikes", "Flight Date", "Q"),
     ("payroll_county", "date_first_hired", "Y"),
     ("movies", "Release Date", "Q"),
+]
+HELD_OUT = [
+    ("hotel_bookings", "arrival_date", "D"),
+    ("sensor_weather_nyc", "time_hour", "W"),
+    ("movies", "Release Date", "Y"),
 ]
 
 
@@ -102,7 +107,7 @@ def score(feeds, stretches=3, show=lambda feed, fault, result: None):
     """The shares of normal loads that fail, of broken ones that fail, and of those whose report names the column."""
     rng, tally = np.random.default_rng(0), collections.defaultdict(list)
     for feed, loads in feeds.items():
-        spare = len(loads) - PAST - NEXT
+        spare = max(0, len(loads) - PAST - NEXT)
         for start in np.linspace(0, spare, min(stretches, 1 + spare // NEXT)).astype(int):
             past, following = loads[start : start + PAST], loads[start + PAST :][:NEXT]
             history = Past.of_loads(past)
@@ -118,7 +123,8 @@ def score(feeds, stretches=3, show=lambda feed, fault, result: None):
 def quality_loads():
     groups = {
         "3 feeds used for tuning": lambda: {each: real_feed(*each) for each in TUNED},
-        "5 feeds held out": lambda: {each: real_feed(*each) for each in HELD_OUT},
+        "5 feeds that led to two changes": lambda: {each: real_feed(*each) for each in SEEN_ONCE},
+        "3 other cuts, held out": lambda: {each: real_feed(*each) for each in HELD_OUT},
         "12 simulated feeds held out": lambda: {seed: simulated_feed(seed) for seed in range(100, 112)},
     }
     for title, feeds in groups.items():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ellipsa.arrays import Floats
+from ellipsa.display import percent
 from ellipsa.table_model.loads.history import History, Judgement
 from ellipsa.table_model.loads.measures import MEASURES, SLIGHT, Key
 from ellipsa.table_model.loads.memory import shape_hashes
@@ -59,7 +60,7 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
     if key.measure == "duplicates" and (copies := int(load.weights.min())) > 1:
         return f"every row appears {'twice' if copies == 2 else f'{copies} times'}"
     if key.measure == "label" and now == 0:
-        return f"{name} is never {_quoted(key.label)}, which is {_usually(past, percent)} of the rows"
+        return f"{name} is never {_quoted(key.label)}, which is {_usually(past, _percent)} of the rows"
     if key.measure == "habits":
         location = history.keys.index(Key("location", name))
         if judgement.p_values[location] < 1:  # too little to fail by itself, but it says more
@@ -69,10 +70,10 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
         now = load.weights[values < 0].sum() / load.weights[np.abs(values) > 0].sum()
     if key.measure in _SHARES:
         total, partial = _SHARES[key.measure]
-        words = {"name": name, "share": percent(now), "clock": history.clock, "label": _quoted(key.label)}
+        words = {"name": name, "share": _percent(now), "clock": history.clock, "label": _quoted(key.label)}
         words["hours"] = key.label
         words |= _examples(history, key, profile, load) if profile else {}
-        return total.format(**words) if now == 1 and total else f"{partial.format(**words)}, {_usually(past, percent)}"
+        return total.format(**words) if now == 1 and total else f"{partial.format(**words)}, {_usually(past, _percent)}"
     assert profile is not None
     if key.measure == "location":
         return _moved(history, profile, now, expected, past, load)
@@ -144,8 +145,8 @@ def _quoted(text: str) -> str:
     return f'"{text if len(text) <= 40 else text[:37] + "..."}"'
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.0f}%" if not 0 < share < 0.02 else f"{100 * share:.1g}%"
+def _percent(share: float) -> str:
+    return percent(round(float(share), 2 if 0.02 < share < 0.99 else 3))
 
 
 def figure(value: float) -> str:
