@@ -52,7 +52,7 @@ class Past(NamedTuple):
             raise EllipsaError(f"against is a {type(model).__name__}. Give past loads, or a model from el.fit.table.")
         if model.history is None:
             raise EllipsaError("This model was saved without its rules and its history of loads. Fit it again.")
-        return cls(model.history, getattr(model, "cells", None), model)
+        return cls(model.history, model.cells, model)
 
     @classmethod
     def fit(cls, rows: Rows, batch: ColumnKey | None, report: Reporter) -> "Past":
