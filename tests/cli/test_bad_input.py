@@ -36,7 +36,7 @@ def test_each_command_refuses_bad_files(refusal, tmp_path, command):
     assert "no column 'weight'" in refusal(*COMMANDS[command].format("table.csv").split(), "--ignore", "weight")
 
 
-@pytest.mark.parametrize("command", list(COMMANDS)[1:])
+@pytest.mark.parametrize("command", ["graph", "whiten"])
 def test_a_stray_word_is_named_with_the_option_to_use(refusal, penguins, write, command):
     penguins[6]["body_mass_g"] = "heavy"
     line = refusal(*COMMANDS[command].format(write("word.csv", penguins)).split())

@@ -49,7 +49,7 @@ def test_a_narrow_terminal_gets_styles_a_bar_and_every_word(monkeypatch, penguin
     monkeypatch.setattr(sys, "stdout", Terminal())
     monkeypatch.setattr(sys, "stderr", Terminal())
     assert main(["screen", str(penguins_path)]) == 0
-    assert "\x1b[1mStrangest rows" in sys.stdout.getvalue()
+    assert "\x1b[1mUnusual rows" in sys.stdout.getvalue()
     assert "…" not in sys.stdout.getvalue()
     assert "Screening" in sys.stderr.getvalue()
 

@@ -99,13 +99,14 @@ def _restore_series(original: Any, converted: Any, cells: Any) -> Any:
         if isinstance(original.dtype, pd.CategoricalDtype):
             by_text = {str(category): category for category in original.dtype.categories}
             new = [by_text.get(cell, cell) for cell in new]
-            # A model may know a category that this frame, or this partition of one, does not list.
-            lacking = [cell for cell in dict.fromkeys(new) if cell is not None and cell not in restored.categories]
-            restored = restored.add_categories(lacking)
-            kind = restored.dtype
         if after.null_count and isinstance(original.dtype, np.dtype) and original.dtype.kind in "iub":
             return converted
         try:
+            if isinstance(kind, pd.CategoricalDtype):
+                # A model may know a category that this frame, or this partition of one, does not list.
+                levels = dict.fromkeys([*kind.categories, *(cell for cell in new if cell is not None)])
+                restored = restored.set_categories(pd.Index(list(levels), kind.categories.dtype))
+                kind = restored.dtype
             restored[changed] = new
         except (TypeError, ValueError):  # the frame's own type cannot hold a new cell
             return converted

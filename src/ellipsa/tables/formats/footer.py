@@ -144,12 +144,15 @@ class _Row:
         self.row, self.texts = row, texts
         self._columns = {index: column for index, column in enumerate(columns) if np.isfinite(column.values[row])}
         numeric = {column.position for column in columns}
-        self._word, self._is_only_word, self._is_among_numbers, self._lacks_label = None, False, False, False
+        labels = [position for position in range(min(len(texts), 4 * _MOST_COLUMNS)) if position not in numeric]
+        self._lacks_label = not any(texts[at] for at in labels) and any(
+            not near.column(at)[: row // 2 + 1].null_count for at in labels
+        )
+        self._word, self._is_only_word, self._is_among_numbers = None, False, False
         for position, text in enumerate(texts[: 4 * _MOST_COLUMNS]):
-            if not text:
-                self._lacks_label |= position not in numeric and not near.column(position)[: row // 2 + 1].null_count
-            elif self._word is None and (word := _summary_word(text)) and _is_unique(near.column(position), row):
+            if (word := _summary_word(text)) and _is_unique(near.column(position), row):
                 self._word, self._is_only_word, self._is_among_numbers = *word, position in numeric
+                break
 
     def is_suspect(self, start: int) -> bool:
         cues = [column.may_summarise(self.row, start) for column in self._columns.values()]

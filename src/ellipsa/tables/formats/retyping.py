@@ -30,7 +30,7 @@ def retyped(text: pa.Array, reading: Reading | None, origin: Origin, checked: bo
     Without `checked`, the cells are known to fit.
     """
     stored = reading and origin.types.get(reading.name)
-    if reading is None or not origin.all_text or stored not in (None, "number", "boolean", "date", "bytes"):
+    if reading is None or not origin.all_text or stored not in (None, "number", "duration", "boolean", "date", "bytes"):
         return None
     if stored == "boolean":
         return pc.index_in(pc.ascii_lower(text), text_array(["false", "true"])).cast(pa.bool_())
@@ -38,7 +38,7 @@ def retyped(text: pa.Array, reading: Reading | None, origin: Origin, checked: bo
         return pa.array([cell and bytes.fromhex(cell[2:]) for cell in text.to_pylist()], pa.binary())
     if stored == "date" or isinstance(reading.spelling, DateSpelling):
         return _dates(text, reading)
-    if stored == "number":
+    if stored in ("number", "duration"):
         if pc.all(pc.match_substring_regex(text, r"^-?\d+$")).as_py():
             with contextlib.suppress(pa.ArrowInvalid):  # beyond 64 bits
                 return text.cast(pa.int64())
