@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ellipsa.analyses import screening
 from ellipsa.analyses.flags import Flags
 from ellipsa.analyses.patterns import SURE, Errors, likely_errors
+from ellipsa.analyses.screening import prepare
 from ellipsa.analyses.verdict import errors_p_value, flags_p_value
 from ellipsa.arrays import ColumnKey, Seed, TableLike
 from ellipsa.display import count, frame_listing, percent, printable, summary_html
 from ellipsa.progress import Progress, reporting
-from ellipsa.table_model.cells.finder import PUBLIC, Finder
+from ellipsa.table_model.cells.finder import PUBLIC
 from ellipsa.table_model.rows.screener import Screener
 from ellipsa.table_model.rules.file import read_rules
 from ellipsa.tables.arrow import arrow_table, to_arrow, to_numpy
@@ -116,18 +116,6 @@ def audit(
     )
 
 
-_SHARES_FINDER = "finder" in {field.name for field in dataclasses.fields(Screener)}
-
-
-def prepare(*arguments: Any, rules: Any, **more: Any) -> tuple[Rows, Screener]:
-    """Until the screener has a finder of its own."""
-    if _SHARES_FINDER:
-        return screening.prepare(*arguments, rules=rules, **more)
-    rows, screener = screening.prepare(*arguments, **more)
-    object.__setattr__(screener, "finder", Finder.alone(rows, rules=rules))
-    return rows, screener
-
-
 class Audited(NamedTuple):
     """One block's summaries, its findings, and its line for each row."""
 
@@ -140,7 +128,7 @@ class Audited(NamedTuple):
 def audit_block(screener: Screener, schema: Schema, n_kept: int, block: Block) -> Audited:
     """`n_kept` is the number of flagged rows to quote."""
     found = screener.finder.of_block(block)
-    result = screener.screen_block(block, *[found] * _SHARES_FINDER)
+    result = screener.screen_block(block, found)
     flags = Flags.of(block, result, to_numpy(likely_errors(found.findings)["row"]), n_kept)
     return Audited(Errors.of(block, found.findings, schema), flags, found.findings, result)
 

@@ -27,7 +27,7 @@ def bars(counts: Mapping[str, int], named: Sequence[str], ax: Axes) -> None:
     )
     ax.bar_label(drawn, [f"{n:,} row{'s' * (n != 1)}" for n in counts.values()], padding=3)
     # Long names are cut at the end, which must not hide where the two differ.
-    alike = len(os.path.commonprefix(list(named))) if len(named) > 1 else 0
+    alike = len(os.path.commonprefix(list(named))) if len(named) > 1 else 0  # noqa: RUF071
     names = ["…" + text[alike - 8 :] if text in named and alike > 16 else text for text in counts]
     canvas.name_ticks(ax.yaxis, [name if name == name.strip() else f'"{name}"' for name in names])
     for label, text in zip(ax.get_yticklabels(), counts, strict=True):

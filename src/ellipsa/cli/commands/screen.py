@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ellipsa.analyses.audit import Audited, Verdict, audit_block, prepare
+from ellipsa.analyses.audit import Audited, Verdict, audit_block
 from ellipsa.analyses.decisions import DECISIONS, SHEET
 from ellipsa.analyses.flags import Flags
 from ellipsa.analyses.patterns import Errors, Pattern
+from ellipsa.analyses.screening import prepare
 from ellipsa.cli import review
 from ellipsa.cli.cells import Head, for_new_cells, label_position
 from ellipsa.cli.findings import open_judged, ranking
