@@ -41,15 +41,15 @@ def deletion_hashes(letters: Letters) -> tuple[Integers, Integers]:
     return hashes, owners
 
 
-def first_edits(written: Letters, meant: Letters, pairs: Integers) -> tuple[Integers, Integers, Booleans]:
+def first_edits(written: Letters, meant: Letters, pairs: Integers) -> tuple[Integers, Integers, Booleans, Booleans]:
     """For pairs (2, n) of texts, the character that the first edit took out of `meant`, and the one that it put in.
 
-    Either may be NOTHING. Where neighbours changed places, what was put in is SWAP. The third array says
-    whether that edit is the only one.
+    Either may be NOTHING. Where neighbours changed places, what was put in is SWAP. Then come whether that
+    edit is the only one, and whether it is also at the end of the text.
     """
     lost, gained, last = np.empty((3, pairs.shape[1]), np.int64)
     _first_edits(*written, *meant, *np.ascontiguousarray(pairs), lost, gained, last)
-    return lost, gained, last > 0
+    return lost, gained, last > 0, last > 1
 
 
 @kernel
@@ -92,6 +92,7 @@ def _first_edits(
             gained[pair] = SWAP
             a, b = a + 1, b + 1
         a, b = a + (longer >= 0), b + (longer <= 0)
+        at_end = a == a_end
         while a < a_end and b < b_end and written[a] == meant[b]:
             a, b = a + 1, b + 1
-        last[pair] = a == a_end and b == b_end
+        last[pair] = (a == a_end and b == b_end) * (1 + at_end)

@@ -27,13 +27,11 @@ from ellipsa.table_model.cells.values import Values
 from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, peers
 from ellipsa.table_model.cells.words import Words
 
-_ROUNDS = 4
+_ROUNDS = 5
 # A value that fills more of its column than this is a population, whatever it looks like.
 _MOST_SHARE = 0.1
 # The share of slips that a fault repeats, where the slip is of a kind that can be.
 _REPEATED = 0.1
-# Numbers are in question only in the tails, beyond this many spreads from the centre.
-_FAR = 1.5
 _TYPO = SLIPS.index(MISSPELLING)
 _REPEATS = np.array([slip.repeats or np.inf for slip in SLIPS])
 # These are about rows, and say nothing of a value as a whole.
@@ -55,13 +53,16 @@ def fit_marginals(raws: Sequence[Raw], styles: Sequence[str], personal: Sequence
     n_cells = np.array([column.n for column in columns])
     for _ in range(_ROUNDS):
         errors = np.array([column.judge(typist, own) for column, own in zip(columns, rates, strict=True)])
-        rates = np.maximum(learnt_rates(styles, errors, n_cells), starting_rates(styles, n_cells.sum()))
+        # A column whose only errors recur has shown none yet, so it gets at least the rates of the whole table.
+        pooled = np.outer(n_cells, errors.sum(axis=0)) / max(n_cells.sum(), 1)
+        learnt = np.maximum(learnt_rates(styles, errors, n_cells), starting_rates(styles, n_cells.sum()))
+        rates = np.maximum(learnt, learnt_rates(styles, pooled, n_cells))
         typos = [column.typos for column in columns if isinstance(column, _Labels)]
         typist = fit_typist([edits for edits, _ in typos], [weights for _, weights in typos])
         if errors.sum() < 1:
             break
     words = {at: column.words for at, column in enumerate(columns) if isinstance(column, _Labels)}
-    return Marginals([column.settled() for column in columns], words, typist, rates)
+    return Marginals([column.settled() for column in columns], words, typist, learnt)
 
 
 def _start(raw: Raw, style: str, personal: bool, typist: Typist, rates: Floats) -> "_Labels | _Quantities":
@@ -78,7 +79,7 @@ def _verdicts(slipped: Floats, counts: Floats, genuine: Floats, as_lone: Floats)
     """
     total, times = slipped.sum(axis=1, keepdims=True) + LEAST_CHANCE, counts[:, None]
     # A rate is known only roughly, so the count of independent slips is negative binomial rather than Poisson.
-    apart = np.exp(gammaln(times + 3) - gammaln(times + 1) - gammaln(4) + (times - 1) * np.log(total / (total + 3)))
+    apart = (times + 1) * (times + 2) / 6 * (3 / (total + 3)) ** 4 * (total / (total + 3)) ** (times - 1)
     odds = (
         slipped
         * np.where(times > 1, apart + _REPEATED * times**-_REPEATS, 1)
@@ -128,9 +129,9 @@ class _Quantities:
         self.distinct, self.counts = tally(numbers)
         self.dated, self.n = dated, float(self.counts.sum())
         self.marginal = marginal = fit_numbers(self.distinct, self.counts, dated, PRIOR_RATE)
-        far = abs(marginal.atoms - marginal.centre) > _FAR * marginal.spread
-        far |= marginal.atoms < 0 if marginal.negative < 1 else False
-        self._codes = np.flatnonzero(far & (marginal.counts > 1) & (marginal.counts <= _MOST_SHARE * self.n))
+        self._codes = np.flatnonzero(
+            marginal.in_tails(marginal.atoms) & (marginal.counts > 1) & (marginal.counts <= _MOST_SHARE * self.n)
+        )
         self._new = self.n * marginal.as_new[self._codes]
         self._chances = self._slip_chances(self._codes, typist, rates * _OF_VALUES)
         self._stays, self._support = np.ones(len(self._codes), bool), np.ones(len(self._codes))

@@ -11,9 +11,18 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.progress import Reporter, silent
 from ellipsa.table_model.cells.duplicates import Copies, find_copies, row_hashes
-from ellipsa.table_model.cells.findings import LEAST_PROBABILITY, PUBLIC, SCHEMA, as_table, cell_findings, copy_findings
-from ellipsa.table_model.cells.fitting import Examined, fit_block, with_rates
+from ellipsa.table_model.cells.findings import (
+    LEAST_PROBABILITY,
+    PUBLIC,
+    SCHEMA,
+    as_table,
+    cell_findings,
+    copy_findings,
+    with_conflicts,
+)
+from ellipsa.table_model.cells.fitting import Examined, fit_block, learnt
 from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.cells.populations import excused
 from ellipsa.table_model.cells.rates import starting_rates
 from ellipsa.table_model.cells.sample import Sample, take_sample
 from ellipsa.table_model.rules.file import read_rules
@@ -67,7 +76,7 @@ class Finder:
         rates = starting_rates([column.style for column in model.columns], sample.block.values.size)
         with one_blas_thread():
             examined = cls(replace(model, rates=np.maximum(rates, model.rates)), rows.layout)._examined(sample.block)
-        examined = examined._replace(model=with_rates(examined.model, examined.rows, examined.suspects))
+        examined = learnt(examined)
         return cls(examined.model, rows.layout, prepared)._of_table(rows, sample, examined)
 
     def of_block(self, block: Block) -> Found:
@@ -112,16 +121,18 @@ class Finder:
                 True
             )
         rows = self.model.encode(page, own)
-        return Examined(self.model, page, rows, positions, self.model.examiner(page).suspects(rows))
+        suspects, surprises = self.model.examiner(page).suspects(rows)
+        suspects = excused(suspects, rows, self.model.populations, self.model.rates)
+        return Examined(self.model, page, rows, positions, suspects, surprises)
 
     def _found(self, examined: Examined) -> tuple[pa.Table, Floats]:
         block = examined.page.block
-        lines = cell_findings(examined, *examined.suspects.odds(examined.model.rates))
+        lines = with_conflicts(cell_findings(examined), examined)
         if self.copies is not None:
             span = slice(*self.copies.rows.searchsorted([block.start, block.start + len(block.values)]))
             lines += copy_findings(self.model, examined.page, Copies._make(each[span] for each in self.copies))
         surprise = np.empty(len(examined.order))
-        surprise[examined.order] = examined.suspects.surprises
+        surprise[examined.order] = examined.surprises
         return as_table(lines), surprise
 
 

@@ -18,6 +18,10 @@ from ellipsa.tables.arrow import text_array, to_arrow
 LEAST_PROBABILITY = 0.01
 # A suggestion is shown where it has this share of the probability that the cell is wrong.
 _STANDS_OUT = 0.3
+# Where the rest of its row raises a cell's odds this much, the reason names that, and not the cell's own predictors.
+_OWN_EVIDENCE = 20
+# Sources copy each other, so no number of them makes a value certain.
+_SUREST_CONSENSUS = 0.99
 
 SCHEMA = pa.schema(
     {
@@ -40,9 +44,9 @@ _KINDS = list(dict.fromkeys(slip.kind for slip in SLIPS))
 _OF_KIND = np.array([[slip.kind == kind for kind in _KINDS] for slip in SLIPS], float)
 
 
-def cell_findings(examined: Examined, odds: Floats, shares: Floats) -> list[dict[str, Any]]:
-    """`odds` and `shares` are those of `Suspects.odds`."""
-    model, page, rows, order, suspects = examined
+def cell_findings(examined: Examined) -> list[dict[str, Any]]:
+    model, page, rows, order, suspects, _ = examined
+    odds, shares, _ = suspects.odds(model.rates, model.misfits)
     spell, names, ratios = model.speller(page), model.names, suspects.ratios
 
     def shown(column: int, values: Floats) -> list[str]:
@@ -51,7 +55,8 @@ def cell_findings(examined: Examined, odds: Floats, shares: Floats) -> list[dict
 
     rates, probabilities = model.rates[suspects.columns], odds / (1 + odds)
     pointed = ratios.of_suggestion * rates
-    rights = pointed.sum(axis=1) / np.maximum((ratios.of_slips * rates).sum(axis=1), np.finfo(float).tiny)
+    own_odds = np.maximum((ratios.of_slips * rates).sum(axis=1), np.finfo(float).tiny)
+    rights = pointed.sum(axis=1) / own_odds
     # The slip that is named is the one that leads to the suggestion, where there is one.
     kinds = (np.where(rights[:, None] >= _STANDS_OUT, pointed, shares) @ _OF_KIND).argmax(axis=1)
     lines = []
@@ -68,6 +73,9 @@ def cell_findings(examined: Examined, odds: Floats, shares: Floats) -> list[dict
         worded = np.isnan(part.written[column].numbers).tolist()
         for i, (suspect, value) in enumerate(zip(mine.tolist(), page.as_written(column, order[at]), strict=True)):
             suggestion, kind, (evidence, given, clause) = suggestions[i], _KINDS[kinds[suspect]], grounds[i]
+            if odds[suspect] > _OWN_EVIDENCE * own_odds[suspect] and suspects.objectors[suspect] >= 0:
+                evidence, given = "key", (suspects.objectors[suspect],)
+                clause = f"it does not go with the row's {names[given[0]]}"
             if suggestion == value:
                 suggestion = None
             meant = reasons.quoted(suggestion) if is_text and suggestion is not None else suggestion
@@ -89,6 +97,42 @@ def cell_findings(examined: Examined, odds: Floats, shares: Floats) -> list[dict
                     "suggested_number": np.nan if is_text or suggestion is None else suggested[i],
                     "evidence": evidence,
                     "given": [names[each] for each in given],
+                }
+            )
+    return lines
+
+
+def with_conflicts(lines: list[dict[str, Any]], examined: Examined) -> list[dict[str, Any]]:
+    """Where enough sources report on a thing, their consensus takes the place of any other finding."""
+    model, page, rows, order = examined[:4]
+    for column, consensus in model.sources.consensus(rows).items():
+        name, (thing, source) = model.names[column], (model.names[at] for at in model.sources.keys)
+        judged = ~np.isnan(consensus.wrong + rows.written[column].chances)
+        settled = set((page.block.start + order[judged]).tolist())
+        lines = [line for line in lines if line["column"] != name or line["row"] not in settled]
+        at = np.flatnonzero(judged & (consensus.wrong >= LEAST_PROBABILITY))
+        texts = zip(page.as_written(column, order[at]), page.as_written(column, order[consensus.best[at]]), strict=True)
+        for row, (value, best) in zip(at.tolist(), texts, strict=True):
+            wrong, sure = (
+                min(consensus.wrong[row], _SUREST_CONSENSUS),
+                min(consensus.sure[row], consensus.wrong[row], _SUREST_CONSENSUS),
+            )
+            meant = best if best != value and sure >= _STANDS_OUT * wrong else None
+            clause = f"{consensus.n_agreeing[row]:,.0f} of the {consensus.n_reports[row]:,.0f} reports on this {thing} say {best}, weighed by how reliable each {source} is"
+            lines.append(
+                {
+                    "row": page.block.start + order[row],
+                    "column": name,
+                    "value": value,
+                    "probability": wrong,
+                    "suggestion": meant,
+                    "suggestion_probability": np.nan if meant is None else sure,
+                    "kind": "conflict",
+                    "reason": reasons.sentence(name, value, meant, "conflict", clause),
+                    "log_odds": np.log(wrong / (1 - wrong)),
+                    "suggested_number": np.nan if meant is None else rows.written[column].numbers[consensus.best[row]],
+                    "evidence": "key",
+                    "given": [thing],
                 }
             )
     return lines

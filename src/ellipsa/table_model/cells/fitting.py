@@ -14,9 +14,9 @@ from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.cells.doubts import fit_marginals
 from ellipsa.table_model.cells.duplicates import fit_habits
 from ellipsa.table_model.cells.encoding import encode
-from ellipsa.table_model.cells.examining import Suspects, rough_odds
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.populations import excused, fit_populations
 from ellipsa.table_model.cells.predictors import FITS
 from ellipsa.table_model.cells.predictors.base import Search, Target
 from ellipsa.table_model.cells.predictors.series import fit_series
@@ -24,6 +24,8 @@ from ellipsa.table_model.cells.rates import learnt_rates
 from ellipsa.table_model.cells.reading import Field, Page, Raw, fields_of
 from ellipsa.table_model.cells.sample import take_sample
 from ellipsa.table_model.cells.slips import SLIPS
+from ellipsa.table_model.cells.sources import fit_sources
+from ellipsa.table_model.cells.suspects import Suspects
 from ellipsa.table_model.cells.values import BLANK
 from ellipsa.table_model.sampling import choose_by_content
 from ellipsa.tables.columns.layout import Layout
@@ -44,6 +46,7 @@ class Examined(NamedTuple):
     order: Integers
     """The position in the block of each of `rows`."""
     suspects: Suspects
+    surprises: Floats
 
 
 def fit_cells(rows: Rows, report: Reporter = silent) -> CellModel:
@@ -67,44 +70,62 @@ def fit_block(block: Block, layout: Layout, report: Reporter = silent) -> Examin
         series = fit_series(rows, marginals, _clocks(layout, block, fields, marginals))
         rows = replace(rows, neighbours=series.neighbours(rows))
         columns = tuple(map(ColumnModel, names, styles, marginals))
-        model = CellModel(columns, series, typist, fit_habits(raws, fields), tuple(slip.kind for slip in SLIPS), rates)
+        habits = fit_habits(raws, fields)
+        sources = fit_sources(rows, marginals, habits.identifiers.tolist())
+        model = CellModel(
+            columns,
+            series,
+            sources,
+            (),
+            typist,
+            habits,
+            tuple(slip.kind for slip in SLIPS),
+            rates,
+            np.zeros(len(rates)),
+        )
         page = Page(block, fields)
-        model, odds = _with_predictors(model, page, rows, report)
-        suspects = model.examiner(page).suspects(rows, odds.__getitem__)
-    return Examined(with_rates(model, rows, suspects), page, rows, order, suspects)
+        model, chances = _with_predictors(model, page, rows, report)
+        return learnt(Examined(model, page, rows, order, *model.examiner(page).suspects(rows, chances)))
 
 
-def with_rates(model: CellModel, rows: EncodedRows, suspects: Suspects) -> CellModel:
-    """With the rates of slips that these rows show."""
+def learnt(examined: Examined) -> Examined:
+    """With the populations and the rates of slips that these rows show."""
+    model, rows = examined.model, examined.rows
     styles, rates = [column.style for column in model.columns], model.rates
+    populations = model.populations + fit_populations(examined.suspects, rows, rates)
+    suspects = excused(examined.suspects, rows, populations, rates)
     n_cells = np.array([np.count_nonzero(values.codes != BLANK) for values in rows.written], float)
+    misfits = np.maximum(model.misfits, rates.sum(axis=1) / 4)
     for _ in range(_RATE_ROUNDS):
-        odds, shares = suspects.odds(rates)
+        odds, shares, misfit = suspects.odds(rates, misfits)
         errors = np.zeros_like(rates)
         np.add.at(errors, suspects.columns, shares * (odds / (1 + odds))[:, None])
         rates = learnt_rates(styles, errors, n_cells)
-    return replace(model, rates=rates)
+        misfits = np.maximum(np.bincount(suspects.columns, misfit, len(rates)) / np.maximum(n_cells, 1), model.misfits)
+    return examined._replace(
+        model=replace(model, populations=populations, rates=rates, misfits=misfits), suspects=suspects
+    )
 
 
 def _with_predictors(
     model: CellModel, page: Page, rows: EncodedRows, report: Reporter
-) -> tuple[CellModel, list[Floats]]:
-    """Also each column's rough odds, which the fit has at hand."""
+) -> tuple[CellModel, list[tuple[Floats, Floats]]]:
+    """Also `Examiner.chances` of each column, which the fit has at hand."""
     search, examiner = Search(rows, [column.marginal for column in model.columns]), model.examiner(page)
 
-    def fit(at: int) -> tuple[ColumnModel, Floats]:
+    def fit(at: int) -> tuple[ColumnModel, tuple[Floats, Floats]]:
         slipped = examiner.rough_chances(at, rows)
         target = Target(at, search, model.series.inputs, slipped, float(model.rates[at].sum()))
         for each in FITS if len(target.picks) else ():
             each(target)
         column = replace(model.columns[at], predictors=tuple(predictor for predictor, _ in target.steps))
-        return column, rough_odds(slipped, target.chances(target.written))
+        return column, (slipped, target.chances(target.written))
 
     fitted = []
     for each in ordered_map(fit, range(len(model.columns))):
         fitted.append(each)
         report("Learning the columns", len(fitted), len(model.columns))
-    return replace(model, columns=tuple(column for column, _ in fitted)), [odds for _, odds in fitted]
+    return replace(model, columns=tuple(column for column, _ in fitted)), [chances for _, chances in fitted]
 
 
 def _clocks(layout: Layout, block: Block, fields: list[Field], marginals: list) -> list[tuple[int, ...]]:

@@ -15,10 +15,12 @@ from ellipsa.table_model.cells.duplicates import Habits
 from ellipsa.table_model.cells.encoding import encode
 from ellipsa.table_model.cells.examining import Examiner
 from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.cells.populations import Population
 from ellipsa.table_model.cells.predictors.series import Series
 from ellipsa.table_model.cells.reading import Page, fields_of
 from ellipsa.table_model.cells.slips import SLIPS
 from ellipsa.table_model.cells.slips.typist import Typist
+from ellipsa.table_model.cells.sources import Sources
 from ellipsa.table_model.cells.texts import Texts
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.rows import Block
@@ -27,26 +29,35 @@ from ellipsa.tables.rows import Block
 class CellModel(Part):
     columns: tuple[ColumnModel, ...]
     series: Series
+    sources: Sources
+    populations: tuple[Population, ...]
     typist: Typist
     habits: Habits
     slips: tuple[str, ...]
     """The kind of slip that each column of `rates` is for."""
     rates: Floats
     """(columns, slips): the share of cells that each slip spoils."""
+    misfits: Floats
+    """The share of each column's cells that are right and yet defy its predictors."""
 
     SAVED: ClassVar = {
         "columns": tuple[ColumnModel, ...],
         "series": Series,
+        "sources": Sources,
+        "populations": tuple[Population, ...],
         "typist": Typist,
         "habits": Habits,
         "slips": tuple[str, ...],
         "rates": (Floats, "cs"),
+        "misfits": (Floats, "c"),
     }
 
     def check(self) -> None:
         require(self.slips == tuple(slip.kind for slip in SLIPS), "its slips are not those of its format")
         require(self.rates.shape == (len(self.columns), len(SLIPS)), "the rates of slips are misshapen")
         used = [*self.series.inputs, *self.series.columns, *self.habits.identifiers.tolist()]
+        used += [*self.sources.keys, *self.sources.columns]
+        used += [at for each in self.populations for at in (each.column, *each.grouping.columns)]
         used += [at for column in self.columns for at in column.inputs]
         require(all(0 <= at < len(self.columns) for at in used), "a predictor looks at a column that is not there")
 

@@ -21,7 +21,7 @@ from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, discount, worth_k
 _TAIL = 0.05
 # An empty stretch this wide, as a share of the range between the tails, is a gap between two populations.
 _GAP = 0.15
-_MOST_PIECES = 40
+_MOST_PIECES, _SMALLEST_RATIO = 40, 1e-9
 # Powers of ten below a column's size that count as written digits. Any finer is taken for a computed number.
 _DIGITS = 11
 _CLOCK = np.array([1e-3, 1, 60, 3600, 86_400]) / 86_400
@@ -48,6 +48,8 @@ class Numbers(Part):
     grids: Floats
     widths: Floats
     """The stretch of the density that a number owns, by the coarsest of the `grids` on which it lies."""
+    roundness: Floats
+    """The share of numbers with each count of significant digits, which may entitle one to a longer stretch."""
     step: float
     """The finest grid in common use."""
     n: float
@@ -63,7 +65,7 @@ class Numbers(Part):
         "knots": (Floats, "k"),
         "ends": (Floats, "p2"),
         "others": (Floats, "p"),
-        **dict.fromkeys(("grids", "widths"), (Floats, "g")),
+        **dict.fromkeys(("grids", "widths", "roundness"), (Floats, "g")),
         **dict.fromkeys(("step", "n", "discount", "centre", "spread", "negative"), float),
     }
 
@@ -103,19 +105,27 @@ class Numbers(Part):
     def snapped(self, numbers: Floats) -> Floats:
         return snapped(numbers, self.step)
 
+    def in_tails(self, numbers: Floats) -> Booleans:
+        return self.others[interpolated_scores(numbers, self.knots, self.ends)[2]] == 1
+
     def written_steps(self, numbers: Floats) -> Floats:
         """The place of each number's last digit: the column's own, unless the number has more."""
         return np.minimum(self.grids[coarsest_grids(numbers, self.grids)], self.step)
 
     def arbitrary(self, numbers: Floats) -> Floats:
         """The chance of each number as something put in that has little to do with the column."""
-        grids = coarsest_grids(numbers, self.grids)
-        widths = np.maximum(self.widths, np.minimum(self.grids, self.step) / 10)[grids]
+        widths = self._widths(numbers, np.maximum(self.widths, np.minimum(self.grids, self.step) / 10))
         return tails.broad_density(abs(numbers - self.centre) / (4 * self.spread)) * widths / (8 * self.spread)
+
+    def _widths(self, numbers: Floats, by_grid: Floats) -> Floats:
+        grids = coarsest_grids(numbers, self.grids)
+        if not self.roundness.any():
+            return by_grid[grids]
+        return np.maximum(by_grid[grids], self.roundness[_n_digits(numbers, self.grids, grids)] * self.grids[grids])
 
     def _smooth(self, numbers: Floats) -> tuple[Floats, Floats, Integers]:
         scores, densities, pieces = interpolated_scores(numbers, self.knots, self.ends)
-        densities *= self.widths[coarsest_grids(numbers, self.grids)]
+        densities *= self._widths(numbers, self.widths)
         if self.negative < 1:
             densities[numbers < 0] *= self.negative
         return scores, densities, pieces
@@ -188,16 +198,28 @@ def fit_numbers(
     usual = like.spread if like else (abs(centre) or float(np.ptp(distinct)) or 1.0)
     spread = (last - first) / 3 or (1.0 if dated and not like else usual / 4)
     grids = like.grids if like else _CLOCK if dated else _decimal_grids(max(abs(first), abs(last), spread))
-    widths, step = _widths(distinct, weights, grids)
+    widths, roundness, step = _widths(distinct, weights, grids, bool(dated or like))
     spread = max(spread, float(np.spacing(abs(centre))) * 2**12)
 
-    knots, masses = _bulk(distinct, counts, quantiles, first, last, spread)
+    # Amounts that come near to zero thin out by orders of magnitude, and not by distance.
+    thinning = not dated and not like and 0 < first < centre / 4
+    knots, masses = _bulk(distinct, counts, quantiles, first, last, (min(spread, first) if thinning else spread) / 64)
     others = 1 - np.minimum(1 / masses, 1 - UNSEEN_COUNT / len(masses) / masses)
-    for side, edge, inner in ((-1, knots[0], inner_first), (1, knots[-1], inner_last)):
-        beyond = side * (distinct - edge) > 0
-        scale = max(abs(edge - inner) / 1.4, spread / 8)
-        shares, weight = tails.fit_tail(abs(distinct[beyond] - edge) / scale, weights[beyond], 1 + error_rate * n / 4)
-        far, new = edge + side * scale * tails.STEPS[1:], (weight + UNSEEN_COUNT) * shares
+    for side, inner, by_ratio in [(-1, inner_first, True)] * thinning + [
+        (-1, inner_first, False),
+        (1, inner_last, False),
+    ]:
+        edge = knots[0] if side < 0 else knots[-1]
+        beyond = (side * (distinct - edge) > 0) & ((distinct > 0) | (not by_ratio))
+        if by_ratio:
+            scale = max(math.log(inner / edge) / 1.4, 0.1)
+            distances, far = np.log(edge / distinct[beyond]), edge * np.exp(-scale * tails.STEPS[1:])
+        else:
+            scale = max(abs(edge - inner) / 1.4, spread / 8)
+            distances, far = abs(distinct[beyond] - edge), edge + side * scale * tails.STEPS[1:]
+        shares, weight = tails.fit_tail(distances / scale, weights[beyond], 1 + error_rate * n / 4)
+        reached = far > edge * _SMALLEST_RATIO if by_ratio else slice(None)
+        far, new = far[reached], (weight + UNSEEN_COUNT) * shares[reached]
         knots, masses, others = (
             np.concatenate([inside, outside] if side > 0 else [outside[::-1], inside])
             for inside, outside in ((knots, far), (masses, new), (others, np.ones(len(new))))
@@ -216,6 +238,7 @@ def fit_numbers(
         others,
         grids,
         widths,
+        roundness,
         step,
         n,
         cut,
@@ -229,17 +252,27 @@ def _decimal_grids(size: float) -> Floats:
     return 10.0 ** (math.floor(math.log10(size)) + np.arange(-_DIGITS, 1))
 
 
-def _widths(distinct: Floats, weights: Floats, grids: Floats) -> tuple[Floats, float]:
+def _widths(distinct: Floats, weights: Floats, grids: Floats, by_grid_alone: bool) -> tuple[Floats, Floats, float]:
     """People round: a round number stands for more of the density, by as much as such numbers are common."""
-    shares = np.bincount(coarsest_grids(distinct, grids), weights, len(grids))
-    shares /= shares.sum()
+    own = coarsest_grids(distinct, grids)
+    shares = np.bincount(own, weights, len(grids)) / weights.sum()
     step = float(grids[np.argmax(np.cumsum(shares) > _TAIL)])
     widths = (shares + UNSEEN_COUNT / len(grids) / weights.sum()) * grids
-    return np.where(grids > step, np.maximum.accumulate(widths), widths), step
+    roundness = np.zeros(len(grids))
+    if not by_grid_alone and shares[0] < 0.5:
+        roundness = np.bincount(_n_digits(distinct, grids, own), weights, len(grids)) / weights.sum()
+    # Where a column keeps to its decimals, one more is odd however few digits that makes in all.
+    by_digits = (roundness**2).sum() > 0.8 * (shares**2).sum()
+    return np.where(grids > step, np.maximum.accumulate(widths), widths), roundness * by_digits, step
+
+
+def _n_digits(numbers: Floats, grids: Floats, own: Integers) -> Integers:
+    """Significant digits, less one."""
+    return np.minimum(np.log10(np.fmax(abs(numbers) / grids[own], 1)), len(grids) - 1).astype(np.int64)
 
 
 def _bulk(
-    distinct: Floats, counts: Floats, quantiles: Callable[[Floats], Floats], first: float, last: float, spread: float
+    distinct: Floats, counts: Floats, quantiles: Callable[[Floats], Floats], first: float, last: float, margin: float
 ) -> tuple[Floats, Floats]:
     """Knots between the tails, and how many new values each piece would get: as many as it has lone ones (Good-Turing)."""
     inside = slice(distinct.searchsorted(first), distinct.searchsorted(last, "right"))
@@ -249,7 +282,6 @@ def _bulk(
     wide = np.flatnonzero(gaps > max(_GAP, 8 / len(distinct)) * (last - first))
     rims = np.concatenate([distinct[wide] + gaps[wide] / 10, distinct[wide + 1] - gaps[wide] / 10])
     cuts = quantiles(np.linspace(_TAIL, 1 - _TAIL, n_pieces + 1)[1:-1])
-    margin = spread / 64
     knots = np.unique(np.concatenate([[first - margin, last + margin], cuts[(cuts > first) & (cuts < last)], rims]))
     masses = np.bincount(knots.searchsorted(distinct, "right") - 1, 2.0 ** (1 - np.minimum(counts, 60)), len(knots) - 1)
     return knots, masses + UNSEEN_COUNT / len(masses)

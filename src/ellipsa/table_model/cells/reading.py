@@ -121,7 +121,7 @@ def _as_texts(cells: pa.Array, blank: Booleans | None, reading: Reading) -> Raw:
     encoded = cells.dictionary_encode()
     texts, places = _text(encoded.dictionary), to_numpy(encoded.indices, -1)
     if reading.spelling is not None:  # codes that are numbers, with or without the ".0" of a column that has gaps
-        texts = pc.replace_substring_regex(texts, r"^(\d+)\.0+$", r"\1")
+        texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
     if blank is None:
         blank = np.append(means_missing(texts, reading.na), True)[places]
     places = np.where(blank, -1, places)

@@ -10,18 +10,21 @@ import numpy as np
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.consistency import require
 from ellipsa.kernels.cpu.edits import Letters
+from ellipsa.kernels.cpu.hashing import factorize
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.cells.shapes import Shapes, fit_shapes
 from ellipsa.table_model.cells.values import BLANK, UNSEEN, UNSURE, Guesses, Values
 from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, discount, worth_keeping
-from ellipsa.table_model.cells.words import N_EDIT_KINDS, SEVERAL, VARIANT, Edits, Lexicon, Words
+from ellipsa.table_model.cells.words import AT_END, N_EDIT_KINDS, SEVERAL, VARIANT, Edits, Lexicon, Words
 
 # Before any is seen, this share of a column's labels is taken to lie one given kind of edit from another.
-_RESEMBLING = 0.02
+_RESEMBLING = 0.01
 # A label that comes this often is seldom a slip of the pen, so its near matches show what is natural.
 _RECURRING = 3
+# That holds less where it is rarer than this beside its match, since a common label is often misspelt alike.
+_SLIPPED = 0.1
 # The ways to make one edit of a given kind at a given place, and each further edit.
-_WAYS, _FURTHER_WAYS = 12, 40
+_WAYS, _FURTHER_WAYS = 12.0, 40.0
 # The factor on a genuine text's chance for breaking a habit that its column keeps.
 _AGAINST_HABIT = 1e-5
 
@@ -87,7 +90,8 @@ class Texts(Part):
 
     def kinship(self, edits: Edits) -> Floats:
         """The chance of each written text as a genuine new label that is modelled on the one meant."""
-        ways = edits.lengths * _WAYS * float(_FURTHER_WAYS) ** np.minimum(edits.n_edits - 1, 30)
+        places = np.where((edits.kinds >= AT_END) & (edits.kinds < SEVERAL), 1, edits.lengths)
+        ways = places * np.where(edits.gained < 0, 1, _WAYS) * _FURTHER_WAYS ** np.minimum(edits.n_edits - 1, 30)
         return self.resemblance[edits.kinds] / np.where(edits.kinds == VARIANT, 1, ways)
 
     def conforming(self, words: Words) -> Floats:
@@ -105,9 +109,14 @@ class Texts(Part):
         """Counted again: `words` are the fitted texts, and a count of 0 marks a slip, which has its `support`."""
         known, edits = words.codes >= 0, words.edits
         recurring = counts >= min(_RECURRING, np.max(counts))
-        natural = np.unique((edits.written * N_EDIT_KINDS + edits.kinds)[recurring[edits.written]]) % N_EDIT_KINDS
+        sure = np.minimum(counts[edits.written] / np.maximum(counts[known][edits.meant] * _SLIPPED, 1), 1) ** 2
+        keys, which = factorize(edits.written * N_EDIT_KINDS + edits.kinds)
+        natural = np.zeros(len(keys))
+        np.maximum.at(natural, which, sure * recurring[edits.written])
         prior = np.where(np.arange(N_EDIT_KINDS) == SEVERAL, 5, 1) * _RESEMBLING
-        resemblance = (np.bincount(natural, minlength=N_EDIT_KINDS) + 5 * prior) / (np.count_nonzero(recurring) + 5)
+        resemblance = (np.bincount(keys % N_EDIT_KINDS, natural, N_EDIT_KINDS) + 5 * prior) / (
+            np.count_nonzero(recurring) + 5
+        )
         return replace(
             self,
             counts=counts[known],

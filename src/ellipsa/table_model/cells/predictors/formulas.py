@@ -196,7 +196,7 @@ def _linear(numbers: Floats, columns: Integers, steps: Floats | None) -> list[Re
             }
             key = tuple(map(int, sorted(terms)))
             found.setdefault(key, Relation(key, tuple(float(terms[at]) for at in key), False))
-    return list(found.values())
+    return [relation for relation in found.values() if len(relation.columns) > 1]
 
 
 def _trimmed_slopes(inputs: Floats, observed: Floats) -> Floats:

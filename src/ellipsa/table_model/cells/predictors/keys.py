@@ -23,7 +23,7 @@ _SETTINGS = np.array(
         (30, 0.5, 1),
     ]
 )
-_MOST_KEYS = 4
+_MOST_KEYS, _LOOKUP = 4, 0.96
 
 
 class Known(NamedTuple):
@@ -140,13 +140,20 @@ def fit(target: Target) -> None:
         grouping, groups = Grouping.of(target.rows, *choice)
         keys = count_keys(grouping, groups, target.counted)
         known = keys.known(groups, target.counted)
-        chances = _backed_off(
-            *keys.evidence(known, target.sample, target.current), target.current, *_SETTINGS.T[:, :, None]
+        same, sizes = keys.evidence(known, target.sample, target.current)[:2]
+        # A lookup is kept even if others already say the same, since it still speaks when one of those is wrong.
+        lookup = (
+            len(choice) == 1
+            and np.sum(same / np.maximum(sizes, 1)) > _LOOKUP * np.count_nonzero(sizes) > _LOOKUP * len(sizes) / 2
         )
+        lookup = lookup and target.sample.chances.mean() < _LOOKUP - 0.1
+        before = target.sample.chances if lookup else target.current
+        chances = _backed_off(*keys.evidence(known, target.sample, before), before, *_SETTINGS.T[:, :, None])
         # Jeffreys' prior keeps a few groups without exception from proving that there can be none.
         best = np.argmax(target.gains(chances) + 0.5 * np.log(np.minimum(_SETTINGS[:, 0], 1)))
         concentration, discount, weight = _SETTINGS[best].tolist()
-        target.offer(replace(keys, concentration=concentration, discount=discount, weight=weight), known)
+        keys = replace(keys, concentration=concentration, discount=discount, weight=weight)
+        target.offer(keys, known, -3 * target.least_gain if lookup else None)
 
 
 def count_keys(grouping: Grouping, groups: Integers, codes: Integers) -> Keys:

@@ -12,7 +12,10 @@ from ellipsa.table_model.cells.values import Guesses, Values
 # The columns must rise together this much, and the order be broken by fewer than this share of the rows that press
 # against it, which must be this many. Columns whose ranges merely differ have no such rows.
 _LEAST_CORRELATION, _MOST_BROKEN, _FEWEST_CLOSE = 0.2, 0.04, 30
-_MOST_PAIRS_A_COLUMN = 6
+# Codes of a few values fall into an order by accident.
+_MOST_PAIRS_A_COLUMN, _FEWEST_VALUES = 6, 8
+# The count of true exceptions that is allowed for.
+_UNBROKEN = 0.05
 
 
 class Order(Predictor):
@@ -22,9 +25,10 @@ class Order(Predictor):
     factor: float
     """On the chance of a value that breaks the order."""
     n_kept: float
+    n_rows: float
 
     EVIDENCE = "order"
-    SAVED: ClassVar = {"other": int, **dict.fromkeys(("side", "factor", "n_kept"), float)}
+    SAVED: ClassVar = {"other": int, **dict.fromkeys(("side", "factor", "n_kept", "n_rows"), float)}
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -41,7 +45,7 @@ class Order(Predictor):
         return [Guesses(rows, known[rows])]
 
     def explain(self, known: Floats, earlier: Conditional, wording: Wording) -> list[str]:
-        clause = f"in {self.n_kept:,.0f} other rows it is never {'below' if self.side > 0 else 'above'}"
+        clause = f"in {self.n_kept:,.0f} of {self.n_rows:,.0f} rows it is at {'least' if self.side > 0 else 'most'}"
         bounds = wording.spell(self.other, np.nan_to_num(known))
         return [f"{clause} {wording.names[self.other]}, which is {bound}" for bound in bounds]
 
@@ -66,7 +70,8 @@ def find_orders(search: Search) -> dict[int, list[Order]]:
         a, b = (search.numbers[place] for place in pair)
         first, second = search.marginals[a], search.marginals[b]
         assert isinstance(first, Numbers) and isinstance(second, Numbers)
-        if abs(first.centre - second.centre) > 4 * (first.spread + second.spread):
+        few = any(each.counts.sum() == each.n and (each.counts > 1).sum() < _FEWEST_VALUES for each in (first, second))
+        if few or abs(first.centre - second.centre) > 4 * (first.spread + second.spread):
             continue
         x, y = search.rows.written[a].numbers, search.rows.written[b].numbers
         gaps = (x - y)[~np.isnan(x + y) & ((x != 0) | (y != 0))]
@@ -76,8 +81,10 @@ def find_orders(search: Search) -> dict[int, list[Order]]:
             continue
         reach = min(float(np.median(side * gaps[gaps != 0])), first.spread, second.spread) / 4
         n_close = np.count_nonzero(side * gaps <= reach) - n_broken
-        if n_close >= _FEWEST_CLOSE and n_broken < _MOST_BROKEN * n_close:
-            factor, n_kept = float((0.03 + n_broken**2 / n_close) / n_close), float(len(gaps) - n_broken)
-            found.setdefault(a, []).append(Order(b, side, factor, n_kept))
-            found.setdefault(b, []).append(Order(a, -side, factor, n_kept))
+        # Slips land anywhere. Several rows just past the line show that it is only a tendency.
+        n_just_past = np.count_nonzero((side * gaps < 0) & (side * gaps >= -max(4 * reach, 2 * first.step)))
+        if n_close >= _FEWEST_CLOSE and n_broken < _MOST_BROKEN * n_close and n_just_past <= 2 + n_broken / 4:
+            counts = float(_UNBROKEN / n_close), float(len(gaps) - n_broken), float(len(gaps))
+            found.setdefault(a, []).append(Order(b, side, *counts))
+            found.setdefault(b, []).append(Order(a, -side, *counts))
     return found

@@ -148,7 +148,10 @@ def fit(target: Target) -> None:
     least = max(_LEAST_SHARE, (_CHANCE_GAIN + np.log(len(search.marginals))) / len(present))
     place = search.numbers.index(column)
     picked, _ = forward_selection(search.products, place, _MOST_COLUMNS, least * len(present) / search.n)
-    columns, series = np.array(search.numbers, np.int64)[picked], column in rows.neighbours
+    columns, series = (
+        np.array(search.numbers, np.int64)[picked],
+        column in rows.neighbours and column not in target.series,
+    )
 
     means: list[GroupMeans] = []
     groups: list[tuple[Floats, Floats, Floats]] = []
@@ -219,6 +222,8 @@ def _finish(target: Target, model: Regression, groups: list[tuple[Floats, Floats
     known, sample = model.widened(means, spreads, widths), target.sample
     ratios = copula_ratios(sample.low, sample.high, *known, _SCALES, sample.rows)
     shares = mixing_weights(np.vstack([ratios, np.ones(len(sample.rows))]) * target.current, target.floor)
+    # A true tail thins out steadily. Cells that lie beyond an empty stretch of it are left to the slips.
+    shares[-1] = min(shares[-1], shares[-2])
     target.offer(replace(model, weights=shares, **_chief(model, filled)), known)
 
 

@@ -19,6 +19,8 @@ AROUND, BESIDE, SWING = range(N_SUMMARIES)
 _DISTINCT = 0.9
 # A column is a series where it is correlated this much with its own last value.
 _LEAST_CORRELATION = 0.3
+# A later choice of columns, which is the less plain one, must be this much better.
+_BETTER = 1.1
 _MOST_TIMES, _MOST_ENTITIES, _SHORTEST = 4, 6, 4
 
 
@@ -28,8 +30,10 @@ class Series(Part):
     entities: tuple[int, ...]
     columns: tuple[int, ...]
     """Those that follow their neighbours."""
+    panel: bool = False
+    """Whether most entities have a row at most times."""
 
-    SAVED: ClassVar = dict.fromkeys(("times", "entities", "columns"), tuple[int, ...])
+    SAVED: ClassVar = {**dict.fromkeys(("times", "entities", "columns"), tuple[int, ...]), "panel": bool}
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -39,20 +43,26 @@ class Series(Part):
         """For each column, (3, rows) in normal scores, or NaN.
 
         AROUND is the median of two neighbours on each side, which one wrong neighbour does not move. BESIDE stands
-        in for it at either end of a series. SWING is how much those neighbours differ.
+        in for it at either end of a series. SWING is how much those neighbours differ. A panel's entity and
+        time columns have (1, rows): 1 where another row has the same place.
         """
         if not self.columns:
             return {}
         order, entities = self.order(rows)
         found = {}
+        if self.panel:
+            places = np.array([entities, *(rows.written[at].numbers[order] for at in self.times)])
+            repeats, clashes = (np.diff(places) == 0).all(axis=0), np.zeros((1, len(rows)))
+            clashes[0, order[1:][repeats]] = clashes[0, order[:-1][repeats]] = 1
+            found = dict.fromkeys(self.inputs, clashes)
         for column in self.columns:
             scores = rows.written[column].scores[order]
             present = ~np.isnan(scores)
             # A blank row looks at its neighbours too, so that it can be filled.
             ranks = np.cumsum(present) - present
             known, owners = np.pad(scores[present], 3), np.pad(entities[present], 3, constant_values=-1)
-            places = [ranks + 3 + shift + present * (shift >= 0) for shift in range(-3, 3)]
-            near = [np.where(owners[at] == entities, known[at], np.nan) for at in places]
+            shifted = [ranks + 3 + shift + present * (shift >= 0) for shift in range(-3, 3)]
+            near = [np.where(owners[at] == entities, known[at], np.nan) for at in shifted]
             before, after = near[2], near[3]
             far_before, far_after = (
                 np.where(np.isnan(far), other, far) for far, other in ((near[1], after), (near[4], before))
@@ -101,8 +111,10 @@ def fit_series(rows: EncodedRows, marginals: Sequence[Numbers | Texts], clocks: 
             lagged = (scores[:, 1:] * scores[:, :-1]) @ (owners[1:] == owners[:-1])
             correlations = np.clip(lagged / np.maximum((scores**2).sum(axis=1), 1), 0, 0.999)
             following = correlations > max(_LEAST_CORRELATION, 3 / np.sqrt(len(order) + 1))
-            if (gain := -np.log1p(-(correlations[following] ** 2)).sum()) > most:
-                best, most = Series(times, entities, tuple(np.array(others)[following].tolist())), gain
+            if (gain := -np.log1p(-(correlations[following] ** 2)).sum()) > _BETTER * most:
+                n_places = len(factorize(moments)[0]) * len(factorize(owners)[0])
+                columns = tuple(np.array(others)[following].tolist())
+                best, most = Series(times, entities, columns, bool(entities) and 2 * len(order) > n_places), gain
     return best
 
 

@@ -7,7 +7,7 @@ from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
 
 # A year is most often one out, as in January. Otherwise one of its last two digits is wrong.
 _YEARS = np.array([*range(-9, 0), *range(1, 10), *range(-90, 0, 10), *range(10, 100, 10)])
-_YEAR_CHANCES = np.where(abs(_YEARS) == 1, 0.15, np.where(abs(_YEARS) == 10, 0.15, 0.0125))
+_YEAR_CHANCES = np.where(abs(_YEARS) == 1, 0.15, np.where(abs(_YEARS) == 10, 0.15, 0.02))
 # Two-digit years turn over by a century. The others are a wrong first or second digit, as 2207 or 0019.
 _CENTURIES = {-100: 0.35, 100: 0.35, -200: 0.05, 200: 0.05, -900: 0.05, -1000: 0.05, 1000: 0.05, 2000: 0.05}
 
@@ -27,7 +27,11 @@ def _days(months: Integers, day: Integers, time: Floats) -> Floats:
 
 def _moved(written: Written, years: Integers, chances: Floats) -> Origins:
     months, day, time = _fields(written)
-    return Origins.of_each(_days(months + 12 * years, day, time), chances)
+    year = months // 12 + 1970
+    # A wrong digit carries nothing into the next, though a year or a decade may be miscounted across it.
+    carried = np.where(abs(years) < 10, (year + years) // 10 != year // 10, (year + years) // 100 != year // 100)
+    possible = ~carried | np.isin(abs(years), (1, 10)) | (abs(years) >= 100)
+    return Origins.of_each(np.where(possible, _days(months + 12 * years, day, time), np.nan), chances)
 
 
 def _exchanged(written: Written) -> Origins:

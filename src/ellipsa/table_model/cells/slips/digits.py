@@ -7,6 +7,8 @@ from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
 
 # Nobody types more digits than this, and a slip further down changes too little to be seen.
 _MOST_DIGITS = 7
+# A difference this small, over the column's spread, is more often another rounding than a slip.
+_TRIFLE = 1e-4
 _WRONG, _SWAPPED, _DOUBLED = 0.6, 0.3, 0.1
 
 
@@ -31,7 +33,8 @@ def _mistyped(written: Written) -> Origins:
     rest = sizes % places[:, 1:]
     doubled = np.where((jumps == 0) & (places[:, 1:] >= 1), (sizes - sizes % places[:, :-1]) / 10 + rest, np.nan)
     chances = np.repeat([_WRONG / 9, _SWAPPED, _DOUBLED], [wrong.shape[1], *[n_places - 1] * 2]) / n_digits
-    return Origins.of_each(snapped(signs * np.hstack([wrong, swapped, doubled]), steps) + 0 * numbers, chances)
+    values = snapped(signs * np.hstack([wrong, swapped, doubled]), steps)
+    return Origins.of_each(np.where(abs(values - numbers) > _TRIFLE * written.numbers.spread, values, np.nan), chances)
 
 
 SLIPS = (Slip("digit", ("number",), 0.25, _mistyped, visible=0.3, vague=True),)

@@ -17,8 +17,14 @@ def _shifted(written: Written) -> Origins:
     exact = snapped(numbers / factors, np.where(factors > 1, places / factors, places))
     # A number made smaller is often rounded too, which hides its last digits. For a tenth, each is tried.
     rounded = snapped(10 * numbers + places * np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4]), places)
+    rounded[places[:, 0] < step] = np.nan
     chances = np.append(list(_SHIFTS.values()), np.full(9, _SHIFTS[0.1]))
-    hidden = np.hstack([np.where(factors < 0.1, np.maximum(places / factors / step / 2, 1), 1), np.ones_like(rounded)])
+    hidden = np.hstack(
+        [
+            np.where((factors < 0.1) & (places >= step), np.maximum(places / factors / step / 2, 1), 1),
+            np.ones_like(rounded),
+        ]
+    )
     return Origins.of_each(np.hstack([exact, rounded]), chances, hidden)
 
 
@@ -38,6 +44,6 @@ def _converted(written: Written) -> Origins:
 
 SLIPS = (
     Slip("decimal point", ("number",), 0.2, _shifted, repeats=3.5),
-    Slip("sign", ("number",), 0.1, _negated, repeats=3.5),
+    Slip("sign", ("number",), 0.1, _negated, repeats=3.5, vague=True),
     Slip("unit", ("number",), 0.04, _converted, visible=0.7, vague=True),
 )

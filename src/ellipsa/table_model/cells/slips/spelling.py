@@ -84,21 +84,27 @@ def _respelt(written: Written) -> Origins:
 
 
 def _numbers_like(written: Written) -> Guesses:
-    """For each word among numbers: the commonest numbers, the predictors' guesses, and the number that it holds."""
+    """For each word among numbers: the commonest numbers, the predictors' guesses, and the numbers that it holds."""
     words, marginal = written.words, written.numbers
     assert words is not None
     strays = np.flatnonzero(words.positions >= 0)
     commonest = marginal.atoms[np.argsort(-marginal.counts, kind="stable")[:_COMMONEST]]
-    held = [
-        (row, float(found[0]))
-        for row in strays.tolist()
-        if (found := _NUMBER.search(words.texts[words.positions[row]]))
-    ]
+    held = [(row, number) for row in strays.tolist() for number in _numbers_in(words.texts[words.positions[row]])]
     lines = [np.reshape(held, (-1, 2)), np.stack(np.meshgrid(strays, commonest), axis=-1).reshape(-1, 2)]
     if written.guesses is not None:
         lines.append(np.column_stack(written.guesses)[words.positions[written.guesses.rows] >= 0])
     rows, values = np.unique(np.vstack(lines), axis=0).T
     return Guesses(rows[np.isfinite(values)].astype(np.int64), values[np.isfinite(values)])
+
+
+def _numbers_in(text: str) -> list[float]:
+    """The first number in a text, and those that it would be with any digit for one letter in or beside it."""
+    found = _NUMBER.search(text)
+    if found is None:
+        return []
+    places = [at for at in (found.start() - 1, found.end()) if text[at : at + 1].isalpha()]
+    mended = (_NUMBER.search(f"{text[:at]}{digit}{text[at + 1 :]}") for at in places for digit in range(10))
+    return [float(each[0]) for each in (found, *mended) if each]
 
 
 def _rough_misspelling(written: Written) -> Floats:

@@ -1,0 +1,52 @@
+"""The cells that stand out in some rows, with all that their odds depend on but the rates of slips."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ellipsa.arrays import Floats, Integers
+from ellipsa.table_model.cells.bayes import LEAST_CHANCE, Ratios
+from ellipsa.table_model.cells.rivals import Pairs, settled_odds
+from ellipsa.table_model.cells.slips import SLIPS
+
+
+_ABSURD, _P = 1000.0, 0.5
+_REGARDLESS = np.array([slip.kind in ("another row's value", "unexplained") for slip in SLIPS])
+
+
+class Suspects(NamedTuple):
+    rows: Integers
+    columns: Integers
+    ratios: Ratios
+    pairs: Pairs
+    testimony: Floats
+    """The log-odds that other cells of the row add, by fitting better without this one than with it."""
+    objectors: Integers
+    """The column of the cell that adds most, or -1."""
+    natural: Floats
+    """The share of such odd cells in the row's group, where they are its habit."""
+
+    def odds(self, rates: Floats, misfits: Floats) -> "Odds":
+        own, weighed = rates[self.columns], self.pairs.weighed
+        terms, flaws = self.ratios.of_slips * own, misfits[self.columns]
+        plain, misfit = np.maximum(terms.sum(axis=1), LEAST_CHANCE), flaws * _as_misfit(self.ratios.of_slips)
+        without = (self.pairs.ratios * own[weighed]).sum(axis=1) / (1 + flaws[weighed] * _as_misfit(self.pairs.ratios))
+        settled = settled_odds(self.rows, plain / (1 + misfit), self.testimony, self.pairs, without)
+        # A cell that another's error explains is no flaw of its predictors either.
+        misfit *= np.minimum(settled * (1 + misfit) / plain, 1)
+        settled = settled / (1 + settled * (self.natural / own.sum(axis=1)))
+        return Odds(settled, terms / plain[:, None], misfit / (1 + misfit) / (1 + settled))
+
+
+class Odds(NamedTuple):
+    wrong: Floats
+    shares: Floats
+    """Of each slip in those odds: (suspects, slips)."""
+    misfit: Floats
+    """The probability that the cell is right, and only looks wrong through a flaw of the predictors."""
+
+
+def _as_misfit(ratios: Floats) -> Floats:
+    """No model of a real table is exact. A flaw looks like any value at all, though seldom one that is quite absurd."""
+    vague = ratios[:, _REGARDLESS].max(axis=1)
+    return vague / (1 + vague / _ABSURD) ** _P
