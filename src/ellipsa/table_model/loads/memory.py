@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.consistency import require
+from ellipsa.consistency import require, same_count
 from ellipsa.table_model.loads.profile import Profile
 from ellipsa.table_model.loads.sample import Load
 from ellipsa.table_model.rules.cells import Cells, remembered, text_hashes
@@ -27,6 +27,8 @@ class Memory(Frozen):
     shapes: dict[str, Integers]
     sketches: tuple[Integers, ...] = ()
     """For each load, the smallest hashes of its rows."""
+    n_hashes: int = 0
+    """In all three, which shows a file that has lost some."""
 
     def with_load(self, profiles: Sequence[Profile], load: Load) -> "Memory":
         labels, shapes = dict(self.labels), dict(self.shapes)
@@ -35,7 +37,8 @@ class Memory(Frozen):
                 labels[each.name] = _recent(load.cells.hashes(each.name), labels.get(each.name))
             if each.name in load.sums and (found := shape_hashes(load.cells, each.name)) is not None:
                 shapes[each.name] = _recent(found, shapes.get(each.name))
-        return Memory(labels, shapes, (*self.sketches, load.keys[:_SKETCHED_ROWS].copy())[-MOST_LOADS:])
+        sketches = (*self.sketches, load.keys[:_SKETCHED_ROWS].copy())[-MOST_LOADS:]
+        return Memory(labels, shapes, sketches, sum(map(len, (*labels.values(), *shapes.values(), *sketches))))
 
     def seen(self, load: Load) -> Floats:
         """1 for a sampled row that a past load held, 0 for a new one, and NaN where the sketches cannot tell."""
@@ -45,6 +48,7 @@ class Memory(Frozen):
     def check(self) -> None:
         arrays = (*self.labels.values(), *self.shapes.values(), *self.sketches)
         require(all(each.ndim == 1 for each in arrays), "the hashes of past loads are not lists")
+        same_count("hashes", self.n_hashes, sum(map(len, arrays)))
 
 
 @remembered

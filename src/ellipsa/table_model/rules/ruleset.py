@@ -125,9 +125,11 @@ def _add_findings(lines: dict[Any, dict[str, Any]], rule: Rule, cells: Cells, ro
             continue
         if not suspects:  # a guess at a cell that the model took for right is not one to apply
             line |= {"suggestion": None, "suggestion_probability": None, "suggested_number": None}
+        statement = rule.statement
         if suggestion is not None and line["column"] == rule.names[0]:
+            statement = f"{rule.names[0]} must be {suggestion} for this {rule.names[1]}"
             line |= {"suggestion": suggestion, "suggestion_probability": 1.0}
             line["suggested_number"] = number if numeric and number == number else None
         line |= {"probability": 1.0, "log_odds": max(line["log_odds"], _CERTAIN), "kind": BROKEN_RULE}
-        line |= {"reason": f"It breaks a rule: {rule.statement}.", "evidence": "rule"}
+        line |= {"reason": f"It breaks a rule: {statement}.", "evidence": "rule"}
         line["given"] = [name for name in rule.names if name != line["column"]]
