@@ -105,8 +105,9 @@ def _restore_series(original: Any, converted: Any, cells: Any) -> Any:
             if isinstance(kind, pd.CategoricalDtype):
                 # A model may know a category that this frame, or this partition of one, does not list.
                 levels = dict.fromkeys([*kind.categories, *(cell for cell in new if cell is not None)])
-                restored = restored.set_categories(pd.Index(list(levels), kind.categories.dtype))
-                kind = restored.dtype
+                if len(levels) > len(kind.categories):
+                    restored = restored.set_categories(pd.Index(list(levels), kind.categories.dtype))
+                    kind = restored.dtype
             restored[changed] = new
         except (TypeError, ValueError):  # the frame's own type cannot hold a new cell
             return converted

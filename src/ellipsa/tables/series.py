@@ -43,4 +43,7 @@ def _polars_cells(series: Any) -> pa.Array | pa.ChunkedArray:
         fits = kind.endswith("128") and max(abs(series.min() or 0), series.max() or 0) < 2**63
         cells = text_array([None if cell is None else str(cell) for cell in series.to_list()])
         return cells.cast(pa.int64()) if fits else cells
-    return column_cells(series.to_arrow())
+    cells = column_cells(series.to_arrow())
+    if kind.startswith("Enum"):  # which only newer releases mark as ordered
+        return cells.cast(pa.dictionary(cells.type.index_type, cells.type.value_type, ordered=True))
+    return cells
