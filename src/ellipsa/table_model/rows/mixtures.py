@@ -63,15 +63,18 @@ class FoldMixtures(Part):
     }
 
     def surprises(self, values: Floats) -> tuple[Floats, Floats]:
-        """Two surprises of each row (2, n), as if its gaps held ordinary cells, and the share of its cells filled.
+        """Three surprises of each row (3, n), as if its gaps held ordinary cells, and the share of its cells filled.
 
         The joint one is minus its log-density. The marginal one ignores dependence, and so catches clumps of outliers
         that a mixture would learn. A skewed column counts there in its own units, where its long tail is the far one.
+        The third is that of its least likely number given the other cells, which many ordinary cells would drown.
         """
         rows, scales = self.encoding.encode(values), self.encoding.scales
-        joint = np.empty(len(values))
+        joint, cell = np.empty((2, len(values)))
         for own, fold in self._by_fold(rows):
-            joint[own] = log_mixtures(rows.numbers[own], self.folds[fold].components, rows.levels[own]) @ -self.votes
+            numbers, levels = rows.take(own)
+            joint[own] = log_mixtures(numbers, self.folds[fold].components, levels) @ -self.votes
+            cell[own] = cell_surprises(numbers, self._smallest[fold], levels)[:, : numbers.shape[1]].max(axis=1)
         numbers, n_gaps = rows.numbers, np.zeros(len(values))
         if (gaps := np.isnan(numbers)).any():
             numbers, n_gaps = np.where(gaps, 0, numbers), gaps.sum(axis=1)
@@ -84,7 +87,7 @@ class FoldMixtures(Part):
             # The logarithm of a value's distance from the origin, near enough: the slope of the map is its cosh.
             marginal += np.abs(numbers[:, bent] + scales.centres[bent] / scales.spreads[bent]) @ scales.spreads[bent]
         n_cells = len(self.encoding.modelled)
-        return np.array([joint, marginal]), (n_cells - n_gaps - (rows.levels < 0).sum(axis=1)) / max(1, n_cells)
+        return np.array([joint, marginal, cell]), (n_cells - n_gaps - (rows.levels < 0).sum(axis=1)) / max(1, n_cells)
 
     def cell_surprises(self, values: Floats) -> Floats:
         """(n, d): how much likelier each row would be, were that cell the likeliest given the others."""
@@ -112,12 +115,18 @@ class FoldMixtures(Part):
 
     @cached_property
     def pooled(self) -> MixtureStack:
-        """One Gaussian with the covariance within components."""
-        return single(ensembles.pooled_covariance(self.folds[0]))
+        """One Gaussian with the covariance within the components of the smallest mixture."""
+        stack = self.folds[0]
+        return single(ensembles.pooled_covariance(stack.keeping(stack.owners == 0)))
 
     @cached_property
     def _ensembles(self) -> list[Ensemble]:
         return [Ensemble(stack.components, self.votes, self.encoding.level_starts) for stack in self.folds]
+
+    @cached_property
+    def _smallest(self) -> list[Ensemble]:
+        stacks = (stack.keeping(stack.owners == 0) for stack in self.folds)
+        return [Ensemble(stack.components, np.ones(1), self.encoding.level_starts) for stack in stacks]
 
     @cached_property
     def _densities(self) -> list[Density]:

@@ -19,7 +19,7 @@ _TAIL_ROWS = 10
 _NORMAL_DECAY = 0.5
 _PRIOR_ROWS = 5
 # Rows past one of these are outliers if the tail below it accounts for less than this share of them.
-_CUTS = (3.5, 5.0, 8.0, 12.0)
+_CUTS = (12.0, 8.0, 5.0, 3.5)
 _FALSE_DISCOVERY_RATE = 0.25
 # More than this share of the rows must also lie past a trough, and be this many times denser than in it.
 _FEW = 0.02
@@ -76,18 +76,22 @@ def _ranks(strangeness: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _outlier_cut(strangeness: Floats, unexcused: Floats, weights: Floats) -> tuple[float, float]:
-    """Where outliers begin, and how many ordinary rows would lie beyond.
+    """Where outliers begin, and how many ordinary rows would lie beyond. Slices are taken off from the far end.
 
     The rows between 1 and a cut are split at the middle, and their decay from one half to the next is carried on. A
-    heavy tail so accounts for its own far rows, and a light one does not. Half a row keeps a short table's ratio sane.
+    heavy tail so accounts for its own far rows, and a light one does not.
     """
-    few = np.quantile(strangeness, 1 - _FEW, weights=weights, method="inverted_cdf")
-    for cut in sorted([*_CUTS, max(few, _CUTS[0])]):
-        inner, outer = np.histogram(unexcused, np.linspace(1, cut, 3), weights=weights)[0] + [2, 0.5]
-        expected = outer**2 / (inner - outer) if inner > outer else np.inf
+    end, n_beyond = np.inf, 0.0
+    for past_a_trough in (*_CUTS, None):
+        left = weights * (strangeness <= end)
+        few = np.quantile(strangeness, 1 - _FEW, weights=left, method="inverted_cdf")
+        cut = past_a_trough or max(float(few), _CUTS[-1])
+        inner, outer = np.histogram(unexcused, np.linspace(1, cut, 3), weights=weights)[0]
         far = strangeness > cut
-        beyond = np.bincount(((strangeness[far] - cut) / (cut - 1) * 2).astype(int), weights[far], 1)
-        distinct = cut >= few or _TROUGH * (outer - 0.5) <= beyond.max()
-        if distinct and expected <= _FALSE_DISCOVERY_RATE * beyond.sum():
-            return cut, expected
-    return np.inf, 0.0
+        windows = np.bincount((2 * (strangeness[far] - cut) / (cut - 1)).astype(int), left[far], 1)
+        if past_a_trough and windows.max() < _TROUGH * outer:
+            continue
+        inner, outer = inner + 2, outer + 0.5  # as in a normal's tail, so that a short table has a ratio
+        if inner > outer and (expected := outer**2 / (inner - outer)) < _FALSE_DISCOVERY_RATE * windows.sum():
+            end, n_beyond = cut, expected
+    return end, n_beyond

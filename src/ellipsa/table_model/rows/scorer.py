@@ -14,28 +14,31 @@ from ellipsa.table_model.rows.peers import ColumnPeers
 
 
 class Strangeness(Part):
-    """Turns a row's joint and marginal surprises into one number: 0 for the median row, 1 at the 85th percentile."""
+    """Turns a row's three surprises into one number: 0 for the median row, 1 at the 85th percentile."""
 
     centres: Floats
-    """(3,): the medians of the two surprises, and of their soft maximum."""
+    """(4,): the medians of the three surprises, and of the largest."""
     spreads: Floats
     linear_range: float
     """Past about this many spreads a surprise counts by its logarithm."""
+    cell_handicap: float
+    """Some cell is always the worst, so it has no say until it is this many spreads past the other two."""
 
-    SAVED: ClassVar[dict[str, Any]] = {"centres": (Floats, "3"), "spreads": (Floats, "3"), "linear_range": float}
+    SAVED: ClassVar[dict[str, Any]] = {"centres": (Floats, "4"), "spreads": (Floats, "4"), "linear_range": float, "cell_handicap": float}
 
     def of(self, surprises: Floats, filled: Floats) -> Floats:
         """(n,), from what `FoldMixtures.surprises` gives. A row of fewer cells varies less."""
-        deviates = (surprises - self.centres[:2, None]) / (
-            self.spreads[:2, None] * np.sqrt(np.where(filled, filled, 1))
+        deviates = (surprises - self.centres[:3, None]) / (
+            self.spreads[:3, None] * np.sqrt(np.where(filled, filled, 1))
         )
-        joint, marginal = self.linear_range * np.arcsinh(deviates / self.linear_range)
+        joint, marginal, cell = self.linear_range * np.arcsinh(deviates / self.linear_range)
         # Where the marginal surprise varies less than the joint one it says little that is new.
         largest = np.logaddexp(joint, marginal * min(1, self.spreads[1] / self.spreads[0]))
-        return np.where(filled, (largest - self.centres[2]) / self.spreads[2], -np.inf)
+        largest = np.maximum(largest, cell - self.cell_handicap)
+        return np.where(filled, (largest - self.centres[3]) / self.spreads[3], -np.inf)
 
     def check(self) -> None:
-        require((self.spreads > 0).all() and 0 < self.linear_range < np.inf, "its surprises have no spread")
+        require((self.spreads > 0).all() and 0 < self.linear_range < np.inf and np.isfinite(self.cell_handicap), "its surprises have no spread")
 
 
 class Excuses(Part):

@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.table_model.cells.finder import Finder, Found
 from ellipsa.table_model.filling.forecasts import Forecasts
 from ellipsa.table_model.rows.blame import MOST_BLAMED, blame, expected_in
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 
 # The score of a row that is as likely to hold an error as not: just past a p-value of 0.01, so that it is flagged.
 _LIKELY_ERROR = math.log(101)
+# The log-odds of 95%.
+_SURE = 3.0
+# The score of what no ordinary row holds, such as a word among numbers. Its p-value is 0.
+_CERTAIN = 1000.0
 # A finding of less than a tenth's probability is a weaker account of a flagged row than the mixtures give.
 _EXPLAINING_LOG_ODDS = math.log(1 / 9)
 _IN_A_GROUP = "; one of a group of similar rows, far from the rest"
@@ -59,9 +64,14 @@ class Screener:
 
     def scores(self, block: Block, found: Found) -> Floats:
         """(n,): minus the log of each row's p-value, which is the smaller of the whole row's and its cells'."""
-        # A p-value is at most the reciprocal of a Bayes factor. Doubtful findings are many, and count for less.
-        of_cells = _LIKELY_ERROR + np.minimum(found.log_odds, 2 * found.log_odds)
-        return np.maximum(self.model.scorer.scores(self._values(block)), of_cells)
+        # Doubtful findings are many, so they count for less than their odds. So do the odds of a near-certainty,
+        # which say how plain the slip is, and not how far the row.
+        odds = np.where(found.log_odds < 0, 2 * found.log_odds, _SURE * np.arcsinh(found.log_odds / _SURE))
+        scores = np.maximum(self.model.scorer.scores(self._values(block)), (_LIKELY_ERROR + odds).clip(None, _CERTAIN))
+        if block.strays is not None:
+            words = block.strays.rows[self._numeric[block.strays.columns]]
+            scores[words[found.log_odds[words] >= 0]] = _CERTAIN
+        return scores
 
     def screen_block(self, block: Block, found: Found | None = None) -> pa.Table:
         """The result's columns, and `group`: a far group's number, counted from 1, or null."""
@@ -89,6 +99,11 @@ class Screener:
         places = to_arrow(flagged.cumsum() - 1, ~flagged)
         spread = {name: column.take(places) for name, column in explained.items()}
         return arrow_table({"score": scores, "p_value": p_values, "flagged": flagged, **spread})
+
+    @cached_property
+    def _numeric(self) -> Booleans:
+        """For each column of the schema, and at -1 for any other."""
+        return np.array([column.kind != "category" for column in self.model.schema.columns] + [False])
 
     def _values(self, block: Block) -> Floats:
         return np.asarray(kernels.to_host(self.model.with_conditions(block.values)), np.float64)
@@ -135,6 +150,5 @@ class Screener:
 
     def _details(self, names: Any, columns: Integers, numbers: Floats, sentences: list[str]) -> pa.Table:
         """`columns` are positions in the schema, or -1 for a carried column or a whole row."""
-        numeric = np.array([column.kind != "category" for column in self.model.schema.columns] + [False])[columns]
-        arrays = [names, *(to_arrow(each, ~numeric) for each in numbers), text_array(sentences)]
+        arrays = [names, *(to_arrow(each, ~self._numeric[columns]) for each in numbers), text_array(sentences)]
         return pa.Table.from_arrays(arrays, schema=_DETAILS)

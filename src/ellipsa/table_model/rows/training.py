@@ -1,5 +1,6 @@
 """Fitting what scores rows: the mixtures to a part of a sample, and their calibration to all of it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,8 @@ _GROSS_SHARE = 0.01
 _LEAST_SPREAD = 0.5
 # Normal rows stay within this many spreads, so that only heavier tails are drawn in.
 _LINEAR_RANGE = 3.0
+# In spreads. With less, the worst cells of ordinary rows crowd out rows that are strange as a whole.
+_CELL_HANDICAP = 1.5
 # So slight that no excused row is flagged, however far.
 _KEPT_SHARE = 0.01
 
@@ -127,7 +130,8 @@ def _fit_strangeness(surprises: Floats, filled: Floats, weights: Floats) -> Stra
     filled = np.where(filled, filled, 1)
     centres = quantile(surprises, 0.5)
     spreads = quantile((surprises - centres[:, None]) / np.sqrt(filled), UNIT_QUANTILE).clip(_LEAST_SPREAD)
-    largest = Strangeness(np.append(centres, 0), np.append(spreads, 1), _LINEAR_RANGE).of(surprises, filled)
+    rough = Strangeness(np.append(centres, 0), np.append(spreads, 1), _LINEAR_RANGE, _CELL_HANDICAP)
+    largest = rough.of(surprises, filled)
     centre = quantile(largest, 0.5)
     spread = quantile(largest - centre, UNIT_QUANTILE).clip(_LEAST_SPREAD)
-    return Strangeness(np.append(centres, centre), np.append(spreads, spread), _LINEAR_RANGE)
+    return replace(rough, centres=np.append(centres, centre), spreads=np.append(spreads, spread))
