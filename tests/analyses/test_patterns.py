@@ -113,3 +113,8 @@ def test_a_formula_is_drawn_against_what_it_should_equal(table):
     ax = drawn(table, finding(7, "total", "decimal point", 99, 90.0, evidence="formula", given=["units", "price"]))
     assert ax.get_xlabel() == "units \u00d7 price"
     assert ax.lines[0].get_xydata().tolist() == [[table.units[7] * table.price[7], 9000]]
+
+
+def test_a_key_with_too_few_rows_gives_way_to_a_wider_one(table):
+    ax = drawn(table, finding(4000, "owner", "misspelling", 99, "Ann", "Anm", "key", ["day", "site"]))
+    assert [bar.get_width() for bar in ax.patches] == [N / 2 - 1, 1]

@@ -176,9 +176,11 @@ def sure_enough(findings: pa.Table, probability: float) -> Booleans:
 
 
 def _exactly(kind: str, written: Floats, suggested: Floats) -> set[str]:
-    """Which way the slips went, where their kind has a direction and every one has a suggestion."""
-    if kind not in ("century", "decimal point") or np.isnan(written + suggested).any():
+    """Which way the slips went, where their kind has a direction and most have a suggestion to tell it by."""
+    known = ~np.isnan(written + suggested)
+    if kind not in ("century", "decimal point") or known.mean() <= 0.5:
         return set()
+    written, suggested = written[known], suggested[known]
     if kind == "century":
         return {f"is|are a century {'late' if late else 'early'}" for late in np.unique(written > suggested)}
     if not (written * suggested > 0).all():

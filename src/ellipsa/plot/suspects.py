@@ -2,19 +2,25 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator, NullLocator
 
 from ellipsa.arrays import Floats
 from ellipsa.plot import canvas
 from ellipsa.tables.schema import Column
 
 GREEN = "#1f8a63"
-_MARKS = (("as written", canvas.RED, "none"), ("suggested", GREEN, GREEN))
+# The ring is the larger, so that it still shows where the two values are close.
+_MARKS: tuple[dict[str, Any], ...] = (
+    {"label": "as written", "color": canvas.RED, "markerfacecolor": "none", "markersize": 8, "markeredgewidth": 1.6},
+    {"label": "suggested", "color": GREEN, "markersize": 5},
+)
 _BINS = 30
+_SECONDS = (60, 300, 900, 3600, 3 * 3600, 6 * 3600)
 # With values this many times their median, a plain axis would show the rest as one spot.
 _LONG_TAIL = 30
 
@@ -44,9 +50,9 @@ def bars(counts: Mapping[str, int], named: Sequence[str], ax: Axes) -> None:
 def strips(groups: Mapping[str, Floats], value: float, column: Column, ax: Axes) -> None:
     """The values of `column` under the label as written and under the suggested one, and the suspect row's `value`."""
     rng = np.random.default_rng(0)
-    for place, (values, (_, colour, fill)) in enumerate(zip(groups.values(), _MARKS, strict=False)):
+    for place, (values, style) in enumerate(zip(groups.values(), _MARKS, strict=False)):
         canvas.panel(ax).scatter(values, place + rng.uniform(-0.25, 0.25, len(values)), 7, canvas.GREY, alpha=0.5, lw=0)
-        ax.plot(value, place, "o", markersize=8, markeredgewidth=1.8, color=colour, markerfacecolor=fill)
+        ax.plot(value, place, "o", **style)
     canvas.name_ticks(ax.yaxis, groups)
     _dress(ax.xaxis, column, np.concatenate([*groups.values(), [value]]))
 
@@ -58,9 +64,9 @@ def points(x: Floats, y: Floats, marks: Floats, across: Column, up: Column, ax: 
     else:
         canvas.panel(ax).scatter(x, y, 7, canvas.GREY, alpha=0.45, lw=0)
     ax.vlines(marks[:, 2], marks[:, 0], marks[:, 1], canvas.RED, linestyle=":", linewidth=1)
-    for heights, (label, colour, fill) in zip(marks.T, _MARKS, strict=False):
+    for heights, style in zip(marks.T, _MARKS, strict=False):
         if not np.isnan(heights).all():
-            ax.plot(marks[:, 2], heights, "o", markeredgewidth=1.6, color=colour, markerfacecolor=fill, label=label)
+            ax.plot(marks[:, 2], heights, "o", **style)
     ax.margins(0.06, 0.1)
     _dress(ax.yaxis, up, np.append(y, marks[:, :2]))
     # A proportion stays a straight line only if both axes are bent.
@@ -76,10 +82,9 @@ def histogram(values: Floats, marked: Floats, column: Column, ax: Axes) -> None:
     edges = scale.inverted().transform(np.histogram_bin_edges(scale.transform(spanned), _BINS))
     heights = np.histogram(np.clip(values, edges[0], edges[-1]), edges)[0]
     ax.stairs(heights, edges, fill=True, color=canvas.GREY, alpha=0.6)
-    for value, (label, colour, fill) in zip(marked, _MARKS, strict=True):
+    for value, style in zip(marked, _MARKS, strict=True):
         if not np.isnan(value):
-            height = 0.06 * max(1, heights.max())
-            ax.plot(value, height, "o", markeredgewidth=1.6, color=colour, markerfacecolor=fill, label=label)
+            ax.plot(value, 0.06 * max(1, heights.max()), "o", **style)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
     _legend(ax)
@@ -92,7 +97,8 @@ def _dress(axis: Axis, column: Column, values: Floats, long_tail: float = _LONG_
     axis.label.set_text(canvas.shortened(column.name, 44 if across else 24))
     sizes = np.abs(values[np.abs(values) > 0])
     if column.time_of_day:
-        axis.set_major_locator(MaxNLocator(4))
+        span = np.nanmax(values) - np.nanmin(values)
+        axis.set_major_locator(MultipleLocator(next((step for step in _SECONDS if span < 5 * step), span)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value // 3600 % 24:02.0f}:{value // 60 % 60:02.0f}"))
     if column.kind != "number" or column.time_of_day or not len(sizes):
         return

@@ -1,13 +1,15 @@
 """One small chart for each pattern of errors, which sets its likeliest cell among the rows that speak against it."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ellipsa.analyses.patterns import Pattern
 from ellipsa.arrays import Floats
+from ellipsa.plot import suspects
 from ellipsa.report.peers import Peers, Question, find_peers, shapes
 from ellipsa.report.summary import Chart
 from ellipsa.report.wording import shown
@@ -15,83 +17,80 @@ from ellipsa.tables.arrow import text_array
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Column
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _WIDTH, _HEIGHT, _BARS_HEIGHT = 3.9, 2.1, 1.3
 _MOST_BARS = 5
+# With fewer rows than this, the suspect's own included, a key shows nothing, and a wider one is drawn.
+_FEWEST_PEERS = 4
+# Two values that are nearer than this share of the column's range would be one spot on a histogram.
+_ONE_SPOT = 0.02
+
+Same = tuple[tuple[str, str], ...]
 
 
 class _Plan(NamedTuple):
-    caption: str
     question: Question
-    draw: Callable[[Peers, "Axes"], None]
-
-    @property
-    def height(self) -> float:
-        return _BARS_HEIGHT if self.draw is _bars else _HEIGHT
+    chart: Callable[[Peers], Chart]
 
 
 def evidence_charts(rows: Rows, patterns: Sequence[Pattern]) -> list[list[Chart]]:
-    """For each pattern, its chart or none. The table is not read until the first is drawn."""
-    plans = {at: plan for at, pattern in enumerate(patterns) if (plan := _plan(rows, pattern))}
-    peers = cache(lambda: dict(zip(plans, find_peers(rows, [plan.question for plan in plans.values()]), strict=True)))
-
-    def draw(at: int, ax: "Axes") -> None:
-        plans[at].draw(peers()[at], ax)
-
-    return [
-        [Chart(plans[at].caption, partial(draw, at), height=plans[at].height, width=_WIDTH)] if at in plans else []
-        for at in range(len(patterns))
-    ]
+    """For each pattern, its chart or none. This reads the table once."""
+    plans = [list(_plans(rows, pattern)) for pattern in patterns]
+    questions = [plan.question for own in plans for plan in own]
+    answers = iter(find_peers(rows, questions) if questions else ())
+    answered = [[(plan, next(answers)) for plan in own] for own in plans]
+    return [[plan.chart(peers) for plan, peers in own if peers.n_rows >= _FEWEST_PEERS][:1] for own in answered]
 
 
-def _plan(rows: Rows, pattern: Pattern) -> _Plan | None:
+def _plans(rows: Rows, pattern: Pattern) -> Iterator[_Plan]:
+    """The charts that could be drawn, the most telling first."""
     name, schema, line = pattern.column, rows.schema, pattern.examples[0]
     if name is None or line["evidence"] == "duplicate" or line["value"] is None:
-        return None
+        return
     cells = dict(zip((reading.name for reading in rows.layout.readings), line["cells"], strict=True))
     measured = {column.name: at for at, column in enumerate(schema.columns) if column.kind in ("number", "date")}
     given = [each for each in line["given"] or () if cells.get(each) and each != name]
-    partners = [measured[each] for each in given if each in measured and not np.isnan(line["values"][measured[each]])]
-    keys = [each for each in given if line["evidence"] == "key" or each not in measured]
-    same, row = tuple((each, cells[each]) for each in keys), f"row {line['row'] + 1}"
-    among = " where " + " and ".join(f"{each} is {shown(text, 40)}" for each, text in same) if same else ""
-    texts = tuple(filter(None, (line["value"], line["suggestion"])))
+    by_key = line["evidence"] in ("key", "conflict")
+    partners = [measured[each] for each in given if each in measured and not by_key]
+    partners = [at for at in partners if not np.isnan(line["values"][at])]
+    keys = tuple((each, cells[each]) for each in given if by_key or each not in measured)
+    groups: list[Same] = list(dict.fromkeys([keys, *((key,) for key in keys), ()]))
+    texts, row = tuple(filter(None, (line["value"], line["suggestion"]))), line["row"] + 1
 
-    if name not in measured:
-        if line["evidence"] == "shape":
-            named = tuple(shapes(text_array(texts)).to_pylist())
-            caption = f"How {name} is written. 9 stands for a digit, and A for letters."
-            return _Plan(caption, Question(counted=name, by_shape=True, named=named), _bars)
-        if partners and line["evidence"] != "key" and name in schema.names and line["suggestion"]:
-            at = schema.position(name)
-            caption = f"The rows with each of the two values. The ring is {row}."
-            draw = partial(_strips, schema.columns[at], schema.columns[partners[0]], texts, line["values"][partners[0]])
-            return _Plan(caption, Question(numbers=(partners[0], at)), draw)
-        return _Plan(
-            f"How often these values of {name} occur{among}.", Question(same, counted=name, named=texts), _bars
-        )
+    if name in measured and not np.isnan(line["values"][measured[name]]):
+        yield from _plans_for_number(rows, pattern, partners, groups, texts)
+    elif line["evidence"] == "shape" or (name in measured and not keys):
+        caption = f"How {name} is written. 9 stands for a digit, and A for letters."
+        named = tuple(dict.fromkeys(shapes(text_array(texts)).to_pylist()))
+        yield _Plan(Question(counted=name, by_shape=True, named=named), partial(_bars, caption=caption))
+    elif partners and name in schema.names and name not in measured and line["suggestion"]:
+        at, partner = schema.position(name), partners[0]
+        draw = partial(_strips, schema.columns[at], schema.columns[partner], texts, line["values"][partner])
+        caption = f"The rows with each of the two values. The ring is row {row}."
+        yield _Plan(Question(numbers=(partner, at)), partial(_chart, caption, draw))
+    else:
+        yield from (_Plan(Question(same, counted=name, named=texts), _bars) for same in groups)
 
-    at = measured[name]
-    column, marked = schema.columns[at], _marked(line, at)
-    if np.isnan(marked).all():
-        return None
-    if line["evidence"] == "series" and partners:
+
+def _plans_for_number(
+    rows: Rows, pattern: Pattern, partners: list[int], groups: list[Same], texts: tuple[str, ...]
+) -> Iterator[_Plan]:
+    line, columns = pattern.examples[0], rows.schema.columns
+    at = rows.schema.position(line["column"])
+    marked, row = _marked(line, at), line["row"] + 1
+    if partners and line["evidence"] == "series":
         time = partners[0]
-        same = tuple((each, cells[each]) for each in given if each not in measured or measured[each] != time)
-        among = " where " + " and ".join(f"{each} is {shown(text, 40)}" for each, text in same) if same else ""
-        draw = partial(_series, column, schema.columns[time], marked)
-        return _Plan(f"The series around {row}{among}.", Question(same, (at, time), line["values"][time]), draw)
-    if partners and line["evidence"] != "key":
-        numbers = [at, *partners]
+        caption = f"The series around row {row}{_where(groups[0])}."
+        draw = partial(_series, columns[at], columns[time], marked)
+        yield _Plan(Question(groups[0], (at, time), line["values"][time]), partial(_chart, caption, draw))
+    elif partners:
         listed = np.array([[*_marked(each, at), *each["values"][partners]] for each in pattern.examples])
-        draw = partial(_scatter, [schema.columns[each] for each in numbers], listed, line["evidence"] == "formula")
-        return _Plan("The rows listed, among a sample of the others.", Question(numbers=tuple(numbers)), draw)
-    question = Question(same, (at,), counted=name if same else None, named=texts)
-    return _Plan(
-        f"{row.capitalize()} among the rows{among or ' of the table'}.", question, partial(_spread, column, marked)
-    )
+        draw = partial(_scatter, [columns[each] for each in (at, *partners)], listed, line["evidence"] == "formula")
+        caption = "The rows listed, among a sample of the others."
+        yield _Plan(Question(numbers=(at, *partners)), partial(_chart, caption, draw))
+    for same in groups:
+        yield _Plan(
+            Question(same, (at,), counted=line["column"], named=texts), partial(_spread, columns[at], marked, row)
+        )
 
 
 def _marked(line: dict[str, Any], position: int) -> Floats:
@@ -99,35 +98,49 @@ def _marked(line: dict[str, Any], position: int) -> Floats:
     return np.array([line["values"][position], line["suggested_number"]], np.float64)
 
 
-def _bars(peers: Peers, ax: "Axes") -> None:
-    from ellipsa.plot import suspects
-
-    named = peers.question.named
-    commonest = [text for text, _ in peers.counts.most_common(_MOST_BARS) if text not in named]
-    texts = sorted({*named, *commonest[: _MOST_BARS - len(named)]}, key=lambda text: (-peers.counts[text], text))
-    suspects.bars({text: peers.counts[text] for text in texts}, named, ax)
+def _where(same: Same) -> str:
+    return " where " * bool(same) + " and ".join(f"{name} is {shown(text, 40)}" for name, text in same)
 
 
-def _strips(labels: Column, column: Column, named: Sequence[str], value: float, peers: Peers, ax: "Axes") -> None:
-    from ellipsa.plot import suspects
+def _chart(caption: str, draw: Callable[[Peers, Axes], None], peers: Peers) -> Chart:
+    return Chart(caption, partial(draw, peers), height=_HEIGHT, width=_WIDTH)
 
+
+def _bars(peers: Peers, caption: str = "") -> Chart:
+    question, counts = peers.question, peers.counts
+    others = [text for text, _ in counts.most_common(_MOST_BARS) if text not in question.named]
+    texts = sorted(
+        {*question.named, *others[: _MOST_BARS - len(question.named)]}, key=lambda text: (-counts[text], text)
+    )
+    draw = partial(suspects.bars, {text: counts[text] for text in texts}, question.named)
+    caption = caption or f"How often these values of {question.counted} occur{_where(question.same)}."
+    return Chart(caption, draw, height=_BARS_HEIGHT, width=_WIDTH)
+
+
+def _spread(column: Column, marked: Floats, row: int, peers: Peers) -> Chart:
+    values = peers.values[:, 0]
+    if len(peers.counts) <= _MOST_BARS or abs(marked[0] - marked[1]) < _ONE_SPOT * np.ptp(
+        np.quantile(values, [0.01, 0.99])
+    ):
+        return _bars(peers)
+    caption = f"Row {row} among the rows{_where(peers.question.same) or ' of the table'}."
+    return Chart(caption, partial(suspects.histogram, values, marked, column), height=_HEIGHT, width=_WIDTH)
+
+
+def _strips(labels: Column, column: Column, named: Sequence[str], value: float, peers: Peers, ax: Axes) -> None:
     codes = {str(level): code for code, level in enumerate(labels.levels)}
     suspects.strips(
         {text: peers.values[peers.values[:, 1] == codes.get(text, -1), 0] for text in named}, value, column, ax
     )
 
 
-def _series(column: Column, time: Column, marked: Floats, peers: Peers, ax: "Axes") -> None:
-    from ellipsa.plot import suspects
-
+def _series(column: Column, time: Column, marked: Floats, peers: Peers, ax: Axes) -> None:
     values, times = peers.values[np.argsort(peers.values[:, 1], kind="stable")].T
     suspects.points(times, values, np.array([[*marked, peers.question.near]]), time, column, ax, joined=True)
 
 
-def _scatter(columns: Sequence[Column], listed: Floats, formula: bool, peers: Peers, ax: "Axes") -> None:
+def _scatter(columns: Sequence[Column], listed: Floats, formula: bool, peers: Peers, ax: Axes) -> None:
     """Against whichever of the other columns, or for a formula of their sums and products, follows it most closely."""
-    from ellipsa.plot import suspects
-
     values, partners = peers.values[:, 0], np.vstack([peers.values[:, 1:], listed[:, 2:]]).T
     choices = list(zip(columns[1:], partners, strict=True))
     if formula and len(partners) > 1:
@@ -149,12 +162,3 @@ def _closeness(x: Floats, y: Floats) -> float:
     """The size of the rank correlation, or 0 where there is none."""
     a, b = (np.sort(each).searchsorted(each) for each in (x[~np.isnan(x)], y[~np.isnan(x)]))
     return abs(np.corrcoef(a, b)[0, 1]) if a.any() and b.any() else 0.0
-
-
-def _spread(column: Column, marked: Floats, peers: Peers, ax: "Axes") -> None:
-    from ellipsa.plot import suspects
-
-    if peers.question.counted and len(peers.counts) <= _MOST_BARS:
-        _bars(peers, ax)
-    else:
-        suspects.histogram(peers.values[:, 0], marked, column, ax)

@@ -8,7 +8,6 @@ from typing import Any
 from ellipsa.analyses.flags import Flags
 from ellipsa.analyses.patterns import Errors, Pattern
 from ellipsa.report.charts import p_values
-from ellipsa.report.evidence import evidence_charts
 from ellipsa.report.summary import Cell, Chart, Listing, Section, tally
 from ellipsa.report.wording import chance, count, shown, sureness
 from ellipsa.tables.rows import Rows
@@ -16,6 +15,8 @@ from ellipsa.tables.rows import Rows
 _MOST_PICTURED = 12
 _MOST_GROUPS = 10
 _MOST_BESIDE = 3
+# A category with fewer levels says little about which row is meant.
+_NAMING_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -28,22 +29,26 @@ class Teller:
     n_printed: int
     n_listed: int
 
-    def sections(self, errors: Errors, flags: Flags) -> list[Section]:
-        patterns = errors.patterns
-        pictured = patterns[: min(_MOST_PICTURED, self.n_listed)]
-        charts = evidence_charts(self.rows, pictured)
+    def sections(self, errors: Errors, flags: Flags, with_page: bool) -> list[Section]:
+        """Those that only a page shows take another pass over the table."""
         return [
-            Section("Likely errors", lines=self._printed(patterns), terminal_only=True),
-            Section(
-                "Likely errors",
-                "Each is more probably wrong than right. Row 1 is the first below the header.",
-                [f"{pattern.description}." for pattern in patterns[:_MOST_PICTURED] if not pictured],
-                parts=[self._pictured(*each) for each in zip(pictured, charts, strict=True)],
-                page_only=True,
-            ),
-            self._others(patterns[len(pictured) :]),
+            Section("Likely errors", lines=self._printed(errors.patterns), terminal_only=True),
+            *(self._for_page(errors.patterns) if with_page else ()),
             self._groups(flags),
             self._unusual(flags),
+        ]
+
+    def _for_page(self, patterns: Sequence[Pattern]) -> list[Section]:
+        from ellipsa.report.evidence import evidence_charts  # Matplotlib is slow to import
+
+        if not self.n_listed:
+            return [Section("Likely errors", lines=[f"{each.description}." for each in patterns], page_only=True)]
+        pictured = patterns[:_MOST_PICTURED]
+        parts = [self._pictured(*each) for each in zip(pictured, evidence_charts(self.rows, pictured), strict=True)]
+        explanation = "Each is more probably wrong than right. Row 1 is the first below the header."
+        return [
+            Section("Likely errors", explanation, parts=parts, page_only=True),
+            self._others(patterns[len(parts) :]),
         ]
 
     def _printed(self, patterns: Sequence[Pattern]) -> list[str]:
@@ -62,9 +67,8 @@ class Teller:
     def _pictured(self, pattern: Pattern, charts: Sequence[Chart]) -> Section:
         name, lines = pattern.column, pattern.examples[: self.n_listed]
         given = [each for line in lines for each in line["given"] or ()]
-        # Without a name or a predictor, its first cells are what a reader knows a row by.
-        known_by = [*filter(None, [self.label]), *given] or self._names[: 1 if name else _MOST_BESIDE + 1]
-        beside = [each for each in dict.fromkeys(known_by) if each != name and each in self._names][:_MOST_BESIDE]
+        known_by = [*self._known_by, *given, *self._shown[: 0 if name else _MOST_BESIDE]]
+        beside = [each for each in dict.fromkeys(known_by) if each != name and each in self._shown][:_MOST_BESIDE]
         suggests = any(line["suggestion"] for line in lines)
         rows = []
         for line in lines:
@@ -109,7 +113,7 @@ class Teller:
         return Section("Groups far from the rest", explanation, lines)
 
     def _unusual(self, flags: Flags) -> Section:
-        labels = [self.label] if self.label else []
+        labels = self._known_by
         rows = [
             (
                 row_number(line["row"], self.rows),
@@ -127,8 +131,20 @@ class Teller:
         )
 
     @cached_property
+    def _known_by(self) -> list[str]:
+        """The column that names the rows, or else a category that comes near it, such as a country or a product."""
+        named = [each for each in self.rows.schema.columns if len(each.levels) >= _NAMING_LEVELS and not each.personal]
+        finest = [each.name for each in sorted(named, key=lambda each: -len(each.levels)) if each.name in self._shown]
+        return [self.label] if self.label else finest[:1]
+
+    @cached_property
     def _names(self) -> list[str]:
         return [reading.name for reading in self.rows.layout.readings]
+
+    @cached_property
+    def _shown(self) -> list[str]:
+        """An ignored column is shown only if it was asked for as the label."""
+        return [each.name for each in self.rows.layout.readings if each.role != "ignored" or each.name == self.label]
 
     def _cell(self, line: dict[str, Any], name: str) -> str:
         return line["cells"][self._names.index(name)]

@@ -76,6 +76,7 @@ def run(
     if _is_workbook(output):
         command = _fix_command(table, "--findings", output)
         job.outputs.sheet(output, "Summary", review.summary_sheet(title, sentences, errors, command))
+    teller = Teller(rows, label, job.options.n_printed, job.options.n_listed)
     return Summary(
         title=title,
         findings=sentences,
@@ -86,7 +87,7 @@ def run(
             ("passes" if verdict.passed else "fails", "the table as a whole"),
         ],
         sections=[
-            *Teller(rows, label, job.options.n_printed, job.options.n_listed).sections(errors, flags),
+            *teller.sections(errors, flags, with_page=job.options.report is not None),
             *excess_of_flags(flags, alpha) * verdict.too_many_flags,
         ],
         hint=_hint(table, output, errors, flags),
