@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ellipsa.analyses.flags import Flags
-from ellipsa.analyses.patterns import Errors, Pattern
+from ellipsa.analyses.patterns import LIKELY, Errors, Pattern
 from ellipsa.report.charts import p_values
 from ellipsa.report.summary import Cell, Chart, Listing, Section, tally
 from ellipsa.report.wording import chance, count, shown, sureness
@@ -15,6 +15,8 @@ from ellipsa.tables.rows import Rows
 _MOST_PICTURED = 12
 _MOST_GROUPS = 10
 _MOST_BESIDE = 3
+# One error in five cells still repays a look at each.
+_WORTH_A_LOOK = 0.2
 # A category with fewer levels says little about which row is meant.
 _NAMING_LEVELS = 20
 
@@ -29,11 +31,12 @@ class Teller:
     n_printed: int
     n_listed: int
 
-    def sections(self, errors: Errors, flags: Flags, with_page: bool) -> list[Section]:
+    def sections(self, errors: Errors, flags: Flags, first: Sequence[dict[str, Any]], with_page: bool) -> list[Section]:
         """Those that only a page shows take another pass over the table."""
         return [
             Section("Likely errors", lines=self._printed(errors.patterns), terminal_only=True),
             *(self._for_page(errors.patterns) if with_page else ()),
+            self._doubts(first),
             self._groups(flags),
             self._unusual(flags),
         ]
@@ -50,6 +53,15 @@ class Teller:
             Section("Likely errors", explanation, parts=parts, page_only=True),
             self._others(patterns[len(parts) :]),
         ]
+
+    def _doubts(self, first: Sequence[dict[str, Any]]) -> Section:
+        """Of the table's `first` findings, whose rows count from 1, those that fall a little short of likely."""
+        lines = [line for line in first if _WORTH_A_LOOK <= line["probability"] < LIKELY][: self.n_printed]
+        rows = [
+            (row_number(line["row"] - 1, self.rows), sureness(line["probability"]), line["reason"]) for line in lines
+        ]
+        explanation = "These are more probably right than wrong, but are the next to look at."
+        return Section("Cells in doubt", explanation, listing=Listing(("row", "chance wrong", "why"), rows, (1,)))
 
     def _printed(self, patterns: Sequence[Pattern]) -> list[str]:
         """A few patterns get several examples each."""

@@ -64,7 +64,7 @@ def run(
             summaries = own if summaries is None else (summaries[0] + own[0], summaries[1] + own[1])
         assert summaries is not None
         errors, flags = summaries
-        first = _write_findings(job, rows, ranked, cells, output)
+        first = _write_findings(job, rows, ranked, cells, output).to_pylist()
 
     verdict, n_rows = Verdict.of(rows, screener, errors, flags), rows.n_rows
     title = f"What is wrong in {PurePath(table).name}?"
@@ -87,7 +87,7 @@ def run(
             ("passes" if verdict.passed else "fails", "the table as a whole"),
         ],
         sections=[
-            *teller.sections(errors, flags, with_page=job.options.report is not None),
+            *teller.sections(errors, flags, first, with_page=job.options.report is not None),
             *excess_of_flags(flags, alpha) * verdict.too_many_flags,
         ],
         hint=_hint(table, output, errors, flags),
@@ -107,7 +107,7 @@ def run(
             "n_likely_errors": errors.n_likely,
             "n_fixable": errors.n_fixable,
             "patterns": list(map(_pattern_fact, errors.patterns)),
-            "findings": first.to_pylist(),
+            "findings": first,
             "n_flagged": flags.n_flagged,
             "n_expected": alpha * n_rows,
             "p_value": verdict.p_value,
