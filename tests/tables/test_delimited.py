@@ -170,3 +170,8 @@ def test_the_kernels_read_a_file_as_the_parser_does(save, rng, monkeypatch, endi
     np.testing.assert_array_equal(parsed.values[:, 0], [x if row % 9 else np.nan for row, x in enumerate(numbers)])
     with pytest.raises(EllipsaError, match="not utf-8"):
         open_rows(File(save(path.read_bytes() + b"1;\xe9;1\n"), encoding="utf-8"))
+
+
+def test_the_first_and_last_rows_of_a_table_of_numbers(save, cells_of):
+    cells = cells_of(save("year,a,b\nunknown,,\n2020,5,10\n2021,7,30\n2022,9,45\n,21,85\n"))
+    assert cells["year"] == ["unknown", "2020", "2021", "2022"]

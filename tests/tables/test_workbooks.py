@@ -1,6 +1,7 @@
 """Workbooks are written by openpyxl and read back by it, which shares no code with our reader or writer."""
 
 import datetime
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -114,3 +115,13 @@ def test_marks_and_further_sheets(tmp_path):
     assert data["B3"].value.date() == day
     assert [cell.value for cell in findings["A"]] == ["value", "007", "1.10"]
     assert findings.data_validations.dataValidation[0].formula1 == '"y,n"'
+
+
+def test_an_opendocument_sheet(tmp_path, cells_of):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in ("ab", "12"))
+    with zipfile.ZipFile(path := tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
+    assert cells_of(path) == {"a": ["1"], "b": ["2"]}

@@ -26,7 +26,7 @@ _NEARBY_ROWS = 200
 _CHANCE_WITH_LABEL, _CHANCE_WITHOUT = 0.05, 1e-4
 _NUMBER = re.compile(r"\D{0,5}\d[\d.,'\s]*(e[-+]?\d+)?\D{0,5}")
 _WORDS = {
-    "sum": r"(grand |sub-?)?totals?|tota(al|le|ux)|sum|suma|summe|somme|gesamt\w*|итого|всего|합계|총계|合计|合計",
+    "sum": r"(grand |sub-?)?totals?|tota(al|le|ux)|sum(a|me)?|somme|(ins)?gesamt\w*|итого|всего|합계|총계|合计|合計",
     "mean": r"averages?|avg|mean|mittelwert|durchschnitt|moyenne|promedio|среднее|평균|平均",
     "other": r"median|min(imum)?|max(imum)?|count|n|sd|std|st(andar)?d?\.? ?dev(iation)?",
 }
@@ -72,7 +72,10 @@ class _Numbers:
     def may_summarise(self, row: int, start: int) -> tuple[bool, bool]:
         """Whether a cell is large enough for the sum of the rows above `start`, and near enough to their mean."""
         above, value = self._above(start), self.values[row]
-        large = abs(value) >= abs(above.sum()) / 2 if above.min() * above.max() >= 0 else abs(value) > above.std()
+        if above.min() * above.max() >= 0:
+            large = abs(value) >= abs(above.sum()) / 2
+        else:  # signs cancel, yet the sum of many rows is seldom as small as one of them
+            large = abs(value) > 3 * above.std() or math.isclose(value, above.sum(), rel_tol=0.01)
         return bool(large), bool(abs(value - above.mean()) <= 4 * above.std() / math.sqrt(len(above)))
 
     def is_largest(self, row: int, start: int) -> bool:
@@ -144,7 +147,7 @@ class _Row:
         self.row, self.texts = row, texts
         self._columns = {index: column for index, column in enumerate(columns) if np.isfinite(column.values[row])}
         numeric = {column.position for column in columns}
-        labels = [position for position in range(min(len(texts), 4 * _MOST_COLUMNS)) if position not in numeric]
+        labels = [position for position in range(min(len(texts), 4 * _MOST_COLUMNS)) if position not in numeric] or [0]
         self._lacks_label = not any(texts[at] for at in labels) and any(
             not near.column(at)[: row // 2 + 1].null_count for at in labels
         )

@@ -154,7 +154,8 @@ def _holds_units(row: list[str], figures: set[int], body: list[list[str]]) -> bo
         return False
     recurring = any(word in _cells_in(other, figures) for other in body for word in words)
     labels = [cell for position, cell in enumerate(row) if position not in figures and cell[:1] not in "([-"]
-    return not recurring and (not labels or len(set(words)) > 2)
+    lone_word = len(words) == 1 and re.fullmatch(r"[A-Za-z ]{5,}", words[0])  # more likely "unknown" than a unit
+    return not (recurring or lone_word) and (not labels or len(set(words)) > 2)
 
 
 def _repeats_below(titles: list[str], body: list[list[str]]) -> bool:

@@ -104,7 +104,10 @@ def _xlsx_archive(raw: Any, path: str) -> zipfile.ZipFile | None:
 def _load(workbook: CalamineWorkbook, archive: zipfile.ZipFile | None, path: str, name: str) -> tuple[Any, Markup]:
     markup = Markup(archive, name)
     _check_size(markup.n_cells * _BYTES_PER_CELL, path, " If it is small, look for a stray cell far from the table.")
-    return workbook.get_sheet_by_name(name, load_merged_cells=True), markup
+    try:
+        return workbook.get_sheet_by_name(name, load_merged_cells=True), markup
+    except MergedCellsNotSupported:  # in ods
+        return workbook.get_sheet_by_name(name, load_merged_cells=False), markup
 
 
 def _check_size(size: int, path: str, hint: str) -> None:
@@ -155,7 +158,7 @@ def _grid(sheet: Any) -> list[pa.StructArray]:
 def _merged_ranges(sheet: Any) -> Merged:
     try:
         return sheet.merged_cell_ranges
-    except MergedCellsNotSupported:
+    except CalamineError:
         return []
 
 
