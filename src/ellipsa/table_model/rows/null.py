@@ -81,17 +81,18 @@ def _outlier_cut(strangeness: Floats, unexcused: Floats, weights: Floats) -> tup
     The rows between 1 and a cut are split at the middle, and their decay from one half to the next is carried on. A
     heavy tail so accounts for its own far rows, and a light one does not.
     """
-    end, n_beyond = np.inf, 0.0
-    for past_a_trough in (*_CUTS, None):
+    end, n_beyond, allowed = np.inf, 0.0, _FEW
+    for fixed in (*_CUTS, None):
         left = weights * (strangeness <= end)
-        few = np.quantile(strangeness, 1 - _FEW, weights=left, method="inverted_cdf")
-        cut = past_a_trough or max(float(few), _CUTS[-1])
+        few = float(np.quantile(strangeness, 1 - allowed, weights=left, method="inverted_cdf"))
+        cut = fixed or max(few, _CUTS[-1])
         inner, outer = np.histogram(unexcused, np.linspace(1, cut, 3), weights=weights)[0]
         far = strangeness > cut
         windows = np.bincount((2 * (strangeness[far] - cut) / (cut - 1)).astype(int), left[far], 1)
-        if past_a_trough and windows.max() < _TROUGH * outer:
-            continue
+        past_a_trough = windows.max() >= _TROUGH * outer
         inner, outer = inner + 2, outer + 0.5  # as in a normal's tail, so that a short table has a ratio
-        if inner > outer and (expected := outer**2 / (inner - outer)) < _FALSE_DISCOVERY_RATE * windows.sum():
+        expected = outer**2 / (inner - outer) if inner > outer else np.inf
+        if (past_a_trough or cut >= few) and expected < _FALSE_DISCOVERY_RATE * windows.sum():
             end, n_beyond = cut, expected
+            allowed = allowed if past_a_trough else max(0, allowed - windows.sum() / left.sum())
     return end, n_beyond
