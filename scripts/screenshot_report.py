@@ -1,4 +1,4 @@
-"""Remake docs/images/report.png: the report on the example table with three typing errors in it. Needs Chromium."""
+"""Remake docs/images/report.png: the report on the example table with six typing errors in it. Needs Chromium."""
 
 import contextlib
 import csv
@@ -29,9 +29,9 @@ def browse(page, screenshot, width=1000, height=1000):
 def write_table_with_errors(path):
     with open(ROOT / "examples" / "penguins.csv", newline="") as file:
         rows = list(csv.DictReader(file))
-    rows[0]["body_mass_g"] = "37500"
-    rows[40]["species"] = "Gentoo"
-    rows[200]["bill_depth_mm"] = "l3.3"
+    for row in (0, 160, 290):
+        rows[row]["body_mass_g"] += "0"
+    rows[40]["species"], rows[77]["species"], rows[210]["species"] = "Adeile", "Adelei", "Gento"
     with open(path, "w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
@@ -47,7 +47,7 @@ if __name__ == "__main__":
     target.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write_table_with_errors("penguins.csv")
-        if status := main(["screen", "penguins.csv", "--report", "report.html", "--top", "5"]):
+        if status := main(["screen", "penguins.csv", "--report", "report.html"]):
             raise SystemExit(status)
-        browse("report.html", "report.png", height=1000)
+        browse("report.html", "report.png", width=1100, height=1010)
         Image.open("report.png").convert("RGB").quantize(128).save(target, optimize=True)

@@ -30,7 +30,7 @@ def test_the_likely_errors_that_chance_brings_fail_a_table_at_the_stated_rate(rn
 
 
 def test_many_doubtful_errors_fail_a_table():
-    assert stats.poisson.sf(99, 50) <= of_errors([0.6] * 100, 10_000) < 1e-8
+    assert stats.poisson.sf(49, 20) <= of_errors([0.6] * 50, 10_000) < 1e-6
 
 
 def test_many_flagged_rows_fail_a_table_though_none_is_extreme():

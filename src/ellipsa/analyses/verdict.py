@@ -14,7 +14,7 @@ _ALLOWED_EXCESS = 2
 # At this rate a table of 300 rows fails on one error that is about 90% sure.
 _FALSE_ALARMS = 1 / 3000
 # As for flags, real tables get some leeway before the mere number of doubtful errors fails them.
-_ALLOWED_ERRORS = 0.005
+_ALLOWED_ERRORS = 0.002
 
 
 @dataclass(frozen=True)

@@ -75,16 +75,16 @@ def points(x: Floats, y: Floats, marks: Floats, across: Column, up: Column, ax: 
 
 
 def histogram(values: Floats, marked: Floats, column: Column, ax: Axes) -> None:
-    """`marked` is the cell as written and as suggested."""
+    """`marked` is (k, 2): each suspect cell as written and as suggested."""
     spanned = np.append(values, marked[~np.isnan(marked)])
     _dress(canvas.panel(ax).xaxis, column, spanned)
     scale = ax.xaxis.get_transform()
     edges = scale.inverted().transform(np.histogram_bin_edges(scale.transform(spanned), _BINS))
     heights = np.histogram(np.clip(values, edges[0], edges[-1]), edges)[0]
     ax.stairs(heights, edges, fill=True, color=canvas.GREY, alpha=0.6)
-    for value, style in zip(marked, _MARKS, strict=True):
-        if not np.isnan(value):
-            ax.plot(value, 0.06 * max(1, heights.max()), "o", **style)
+    for places, style in zip(marked.T, _MARKS, strict=True):
+        if not np.isnan(places).all():
+            ax.plot(places, np.full(len(places), 0.06 * max(1, heights.max())), "o", **style)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
     _legend(ax)

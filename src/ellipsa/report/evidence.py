@@ -76,14 +76,14 @@ def _plans_for_number(
 ) -> Iterator[_Plan]:
     line, columns = pattern.examples[0], rows.schema.columns
     at = rows.schema.position(line["column"])
-    marked, row = _marked(line, at), line["row"] + 1
+    marked, row = np.array([_marked(each, at) for each in pattern.examples]), line["row"] + 1
     if partners and line["evidence"] == "series":
         time = partners[0]
         caption = f"The series around row {row}{_where(groups[0])}."
-        draw = partial(_series, columns[at], columns[time], marked)
+        draw = partial(_series, columns[at], columns[time], marked[0])
         yield _Plan(Question(groups[0], (at, time), line["values"][time]), partial(_chart, caption, draw))
     elif partners:
-        listed = np.array([[*_marked(each, at), *each["values"][partners]] for each in pattern.examples])
+        listed = np.column_stack([marked, [each["values"][partners] for each in pattern.examples]])
         draw = partial(_scatter, [columns[each] for each in (at, *partners)], listed, line["evidence"] == "formula")
         caption = "The rows listed, among a sample of the others."
         yield _Plan(Question(numbers=(at, *partners)), partial(_chart, caption, draw))
@@ -118,13 +118,13 @@ def _bars(peers: Peers, caption: str = "") -> Chart:
 
 
 def _spread(column: Column, marked: Floats, row: int, peers: Peers) -> Chart:
-    values = peers.values[:, 0]
-    if len(peers.counts) <= _MOST_BARS or abs(marked[0] - marked[1]) < _ONE_SPOT * np.ptp(
-        np.quantile(values, [0.01, 0.99])
-    ):
+    values, same = peers.values[:, 0], peers.question.same
+    lowest, highest = np.quantile(values, [0.01, 0.99])
+    if len(peers.counts) <= _MOST_BARS or abs(marked[0, 0] - marked[0, 1]) < _ONE_SPOT * (highest - lowest):
         return _bars(peers)
-    caption = f"Row {row} among the rows{_where(peers.question.same) or ' of the table'}."
-    return Chart(caption, partial(suspects.histogram, values, marked, column), height=_HEIGHT, width=_WIDTH)
+    caption = f"Row {row} among the rows{_where(same)}." if same else "The cells listed, among the rest of the column."
+    draw = partial(suspects.histogram, values, marked[:1] if same else marked, column)
+    return Chart(caption, draw, height=_HEIGHT, width=_WIDTH)
 
 
 def _strips(labels: Column, column: Column, named: Sequence[str], value: float, peers: Peers, ax: Axes) -> None:

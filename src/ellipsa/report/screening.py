@@ -137,7 +137,7 @@ class Teller:
         ]
         return Section(
             "Unusual rows",
-            "These rows are rare, but none of their cells is likely to be wrong. Most are right. The p-value is "
+            "These rows are rare, but none of their cells is likely to be wrong. Rare is often right. The p-value is "
             "the share of ordinary rows that would look at least as strange.",
             listing=Listing(("row", *labels, "p-value", "what stands out"), rows, (len(labels) + 1,), flags.n_unusual),
         )

@@ -25,7 +25,7 @@ from ellipsa.table_model.rows.screener import Screener
 from ellipsa.table_model.rules.file import read_rules
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.formats.writers import Mark
-from ellipsa.tables.formats.writing import with_columns
+from ellipsa.tables.formats.writing import EXTENSIONS, with_columns
 from ellipsa.tables.rows import Block, Rows
 
 _FEW_ROWS = 5
@@ -171,7 +171,9 @@ def _is_workbook(output: str | None) -> bool:
 
 
 def _fix_command(table: str, *options: Any) -> str:
-    return shlex.join(["ellipsa", "fix", table, *options, "-o", "clean.csv"])
+    name = PurePath(table)
+    fixed = f"{name.stem}-fixed{name.suffix}" if name.suffix in EXTENSIONS and "*" not in name.stem else "fixed.csv"
+    return shlex.join(["ellipsa", "fix", table, *options, "-o", fixed])
 
 
 def _hint(table: str, output: str | None, errors: Errors, flags: Flags) -> str | None:
