@@ -28,9 +28,18 @@ class EncodedRows:
     """The texts of each column that has any."""
     neighbours: dict[int, Floats] = field(default_factory=dict)
     """For each column of a series, what the rows before and after in time say: see `Series.neighbours`."""
+    set_aside: dict[int, tuple[Values, Booleans]] = field(default_factory=dict)
+    """For a column with likely errors that `written` has as unknown: its cells as they are, and which those are."""
 
     def __len__(self) -> int:
         return len(self.own)
+
+    def judging(self, column: int) -> "EncodedRows":
+        """With every cell of one column as it is written."""
+        if column not in self.set_aside:
+            return self
+        values, aside = self.set_aside[column]
+        return replace(self, written=(*self.written[:column], values, *self.written[column + 1 :]), own=self.own & ~aside)
 
     def subset(self, rows: Integers | slice, columns: set[int]) -> "EncodedRows":
         """Some rows, of which only some columns will be looked at."""
@@ -45,11 +54,7 @@ class EncodedRows:
         """With the cell in column `hidden[i]` of row i unknown. `order` has the columns that place a row in time."""
         written = list(self.written)
         for column in np.unique(hidden).tolist():
-            values, here = written[column], hidden == column
-            numbers, scores = np.where(here, np.nan, values.numbers), np.where(here, np.nan, values.scores)
-            written[column] = values._replace(
-                codes=np.where(here, UNSURE, values.codes), numbers=numbers, scores=scores
-            )
+            written[column] = written[column].hiding(hidden == column)
         lost = np.isin(hidden, order)
         neighbours = {at: np.where(lost, np.nan, around) for at, around in self.neighbours.items()}
         return replace(self, written=tuple(written), neighbours=neighbours)

@@ -47,6 +47,7 @@ class Examiner:
 
     def chances(self, column: int, rows: EncodedRows) -> tuple[Floats, Floats]:
         """Of every cell of a column: roughly as a slip, and as the truth."""
+        rows = rows.judging(column)
         written = rows.written[column]
         if np.isnan(written.chances).all():
             return written.chances, written.chances
@@ -103,7 +104,7 @@ class Examiner:
         model = self.columns[column]
         parts = [Ratios(*np.zeros((2, 0, len(SLIPS))), *np.zeros((2, 0)), np.zeros(0, np.int64))]
         for start in range(0, len(picks), _AT_ONCE):
-            part = rows.subset(picks[start : start + _AT_ONCE], {column, *model.inputs})
+            part = rows.judging(column).subset(picks[start : start + _AT_ONCE], {column, *model.inputs})
             if hidden is not None:
                 part = part.without(hidden[start : start + _AT_ONCE], self.order)
             parts.append(weigh(model.given(column, part), self.written(column, part), self.rates[column]))
@@ -133,7 +134,7 @@ class Examiner:
             hidden, weighed = hidden[(weighed >= 0) | testifying], weighed[(weighed >= 0) | testifying]
             reliefs = np.zeros(0)
             if len(hidden):
-                part = rows.subset(at[hidden], {child, *model.inputs}).without(columns[hidden], self.order)
+                part = rows.judging(child).subset(at[hidden], {child, *model.inputs}).without(columns[hidden], self.order)
                 without = np.maximum(model.given(child, part).chances(part.written[child]), LEAST_CHANCE)
                 reliefs = np.log(without / chances[child][at[hidden]])
             coupled = (weighed >= 0) & (reliefs > COUPLED)

@@ -68,7 +68,7 @@ def cell_findings(examined: Examined) -> list[dict[str, Any]]:
         suggested = np.where(offered, ratios.suggestions[mine], np.nan)
         suggestions = np.full(len(mine), None, object)
         suggestions[offered] = spell(column, suggested[offered])
-        part = rows.subset(at, {column, *own.inputs})
+        part = rows.judging(column).subset(at, {column, *own.inputs})
         grounds = reasons.evidence(own, column, part, ratios.witnesses[mine], suggested, Wording(names, shown))
         worded = np.isnan(part.written[column].numbers).tolist()
         for i, (suspect, value) in enumerate(zip(mine.tolist(), page.as_written(column, order[at]), strict=True)):
@@ -105,6 +105,8 @@ def cell_findings(examined: Examined) -> list[dict[str, Any]]:
 def with_conflicts(lines: list[dict[str, Any]], examined: Examined) -> list[dict[str, Any]]:
     """Where enough sources report on a thing, their consensus takes the place of any other finding."""
     model, page, rows, order = examined[:4]
+    for column in model.sources.columns:
+        rows = rows.judging(column)
     for column, consensus in model.sources.consensus(rows).items():
         name, (thing, source) = model.names[column], (model.names[at] for at in model.sources.keys)
         judged = ~np.isnan(consensus.wrong + rows.written[column].chances)

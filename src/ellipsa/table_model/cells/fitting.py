@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.threads import one_blas_thread, ordered_map
 from ellipsa.progress import Reporter, silent
 from ellipsa.table_model.cells.column import ColumnModel
@@ -15,7 +15,7 @@ from ellipsa.table_model.cells.doubts import fit_marginals
 from ellipsa.table_model.cells.duplicates import fit_habits
 from ellipsa.table_model.cells.encoding import encode
 from ellipsa.table_model.cells.model import CellModel
-from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.numbers import Numbers, fit_numbers, tally
 from ellipsa.table_model.cells.populations import excused, fit_populations
 from ellipsa.table_model.cells.predictors import FITS
 from ellipsa.table_model.cells.predictors.base import Search, Target
@@ -32,7 +32,14 @@ from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.split_dates import find_split_dates
 from ellipsa.tables.rows import Block, Rows
 
+# A table is fitted again without its likely errors where they are this share of its cells, and this many; and again
+# while their number grows by this factor.
+_DIRTY, _FEWEST_ASIDE, _GROWING, _MOST_REFITS = 0.004, 10, 1.08, 5
+_ASIDE = 1.0
+_PRIOR_MISFITS = 1.5
 _RATE_ROUNDS = 6
+# Only about a quarter of the flaws of the predictors stand out enough to be counted.
+_MISFIT_WEIGHT = 4.0
 # A column with fewer cells than this has no habits to judge a cell by.
 _FEWEST_CELLS = 5
 
@@ -85,7 +92,32 @@ def fit_block(block: Block, layout: Layout, report: Reporter = silent) -> Examin
         )
         page = Page(block, fields)
         model, chances = _with_predictors(model, page, rows, report)
-        return learnt(Examined(model, page, rows, order, *model.examiner(page).suspects(rows, chances)))
+        examined = learnt(Examined(model, page, rows, order, *model.examiner(page).suspects(rows, chances)))
+        n_aside = _DIRTY * len(rows) * len(raws)
+        for _ in range(_MOST_REFITS):
+            likely = examined.suspects.odds(examined.model.rates, examined.model.misfits).wrong > _ASIDE
+            if likely.sum() < max(n_aside, _FEWEST_ASIDE):
+                break
+            examined, n_aside = _refitted(examined, likely, raws, report), _GROWING * likely.sum()
+    return examined
+
+
+def _refitted(examined: Examined, likely: Booleans, raws: list[Raw], report: Reporter) -> Examined:
+    """Without the likely errors, from which the predictors have learnt to expect more of them."""
+    model, page, rows, order, suspects, _ = examined
+    columns, written, set_aside = list(model.columns), [], {}
+    for at, (column, raw) in enumerate(zip(model.columns, raws, strict=True)):
+        aside, values = np.zeros(len(rows), bool), rows.judging(at).written[at]
+        aside[suspects.rows[likely & (suspects.columns == at)]] = True
+        if isinstance(column.marginal, Numbers) and raw.numbers is not None and not np.isnan(raw.numbers[~aside]).all():
+            marginal = fit_numbers(*tally(raw.numbers[~aside]), column.style == "date", model.rates[at].sum())
+            columns[at], values = replace(column, marginal=marginal), encode([marginal], [raw], ~aside).written[0]
+        written.append(values.hiding(aside)._replace(chances=np.where(aside, np.nan, values.chances)))
+        set_aside[at] = values, aside
+    rows = EncodedRows(tuple(written), rows.own, rows.words, {}, set_aside)
+    rows = replace(rows, neighbours=model.series.neighbours(rows))
+    model = _with_predictors(replace(model, columns=tuple(columns), populations=(), misfits=0 * model.misfits), page, rows, report)[0]
+    return learnt(Examined(model, page, rows, order, *model.examiner(page).suspects(rows)))
 
 
 def learnt(examined: Examined) -> Examined:
@@ -95,13 +127,14 @@ def learnt(examined: Examined) -> Examined:
     populations = model.populations + fit_populations(examined.suspects, rows, rates)
     suspects = excused(examined.suspects, rows, populations, rates)
     n_cells = np.array([np.count_nonzero(values.codes != BLANK) for values in rows.written], float)
-    misfits = np.maximum(model.misfits, rates.sum(axis=1) / 4)
+    misfits = np.maximum(model.misfits, rates.sum(axis=1))
     for _ in range(_RATE_ROUNDS):
         odds, shares, misfit = suspects.odds(rates, misfits)
         errors = np.zeros_like(rates)
         np.add.at(errors, suspects.columns, shares * (odds / (1 + odds))[:, None])
         rates = learnt_rates(styles, errors, n_cells)
-        misfits = np.maximum(np.bincount(suspects.columns, misfit, len(rates)) / np.maximum(n_cells, 1), model.misfits)
+        n_misfits = np.maximum(np.bincount(suspects.columns, misfit, len(rates)) - _PRIOR_MISFITS, 0)
+        misfits = np.maximum(_MISFIT_WEIGHT * n_misfits / np.maximum(n_cells, 1), model.misfits)
     return examined._replace(
         model=replace(model, populations=populations, rates=rates, misfits=misfits), suspects=suspects
     )

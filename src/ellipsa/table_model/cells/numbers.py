@@ -102,6 +102,13 @@ class Numbers(Part):
         """The quantiles at these normal scores, on the column's grid."""
         return self.snapped(np.interp(scores, self.ends.ravel(), np.repeat(self.knots, 2)[1:-1]))
 
+    def between_scores(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Two quantiles for a reader, with no more digits than their distance deserves."""
+        low, high = self.at_scores(low), self.at_scores(high)
+        sizes = np.minimum(high - low, np.where(low > 0, low, np.inf))
+        steps = np.maximum(self.grids[np.maximum(self.grids.searchsorted(sizes / 10, "right") - 1, 0)], self.step)
+        return snapped(low, steps), snapped(high, steps)
+
     def snapped(self, numbers: Floats) -> Floats:
         return snapped(numbers, self.step)
 
@@ -258,6 +265,7 @@ def _widths(distinct: Floats, weights: Floats, grids: Floats, by_grid_alone: boo
     shares = np.bincount(own, weights, len(grids)) / weights.sum()
     step = float(grids[np.argmax(np.cumsum(shares) > _TAIL)])
     widths = (shares + UNSEEN_COUNT / len(grids) / weights.sum()) * grids
+    widths[-1] += UNSEEN_COUNT / weights.sum() * grids[-1]
     roundness = np.zeros(len(grids))
     if not by_grid_alone and shares[0] < 0.5:
         roundness = np.bincount(_n_digits(distinct, grids, own), weights, len(grids)) / weights.sum()

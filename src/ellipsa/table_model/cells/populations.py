@@ -50,7 +50,7 @@ def fit_populations(suspects: Suspects, rows: EncodedRows, rates: Floats) -> tup
     found = []
     for column in np.flatnonzero(np.bincount(suspects.columns[odd]) >= _FEWEST_VALUES).tolist():
         at, filled = suspects.rows[odd & (suspects.columns == column)], rows.written[column].codes != BLANK
-        values = number_keys(rows.written[column].numbers[at])
+        values = number_keys(rows.judging(column).written[column].numbers[at])
         values += rows.words[column].positions[at] if column in rows.words else 0
         options = [_groups(column, other, own, filled, at, values) for other, own in levels.items() if other != column]
         found += [each for _, each in sorted(filter(None, options), key=lambda option: -option[0])[:_MOST_GROUPINGS]]

@@ -16,7 +16,6 @@ _VAGUE_EXCESS = 3.0
 _MOST_RATE = 0.3
 _SHORT_TABLE = 100_000
 
-_VISIBLE = np.array([slip.visible for slip in SLIPS])
 _VAGUE = np.array([slip.vague for slip in SLIPS])
 
 
@@ -35,7 +34,7 @@ def starting_rates(styles: Sequence[str], n_cells: float) -> Floats:
 def learnt_rates(styles: Sequence[str], errors: Floats, n_cells: Floats) -> Floats:
     """From the expected number of errors found (columns, slips), and the number of filled cells in each column."""
     prior = prior_rates(styles)
-    expected = prior * n_cells[:, None] * _VISIBLE
+    expected = prior * n_cells[:, None]
     found, due = errors.sum(axis=0), expected.sum(axis=0)
     level = (found[~_VAGUE].sum() + _PRIOR_ERRORS) / (due[~_VAGUE].sum() + _PRIOR_ERRORS)
     weight = _SHARE_ERRORS * np.array([slip.share for slip in SLIPS])

@@ -58,7 +58,7 @@ def _own_evidence(
 ) -> list[tuple[str, tuple[int, ...], str]]:
     marginal, values, words = model.marginal, rows.written[column], rows.words.get(column)
     if isinstance(marginal, Numbers):
-        low, high = marginal.at_scores(_NEARLY_ALL)
+        low, high = np.ravel(marginal.between_scores(*_NEARLY_ALL[:, None]))
         first, last = wording.spell(column, np.array([low, high]))
         usual = f"nearly all others are {first}" + f" to {last}" * (first != last)
         return [

@@ -10,8 +10,9 @@ from ellipsa.table_model.cells.rivals import Pairs, settled_odds
 from ellipsa.table_model.cells.slips import SLIPS
 
 
-_ABSURD, _P = 1000.0, 0.5
-_REGARDLESS = np.array([slip.kind in ("another row's value", "unexplained") for slip in SLIPS])
+# A flaw of the predictors makes a cell look like a vague slip. Beyond this ratio it does so less and less readily.
+_ABSURD = 2500.0
+_VAGUE_SHARES = np.array([slip.share * slip.vague for slip in SLIPS])
 
 
 class Suspects(NamedTuple):
@@ -48,5 +49,5 @@ class Odds(NamedTuple):
 
 def _as_misfit(ratios: Floats) -> Floats:
     """No model of a real table is exact. A flaw looks like any value at all, though seldom one that is quite absurd."""
-    vague = ratios[:, _REGARDLESS].max(axis=1)
-    return vague / (1 + vague / _ABSURD) ** _P
+    vague = ratios @ _VAGUE_SHARES
+    return vague / np.sqrt(1 + vague / _ABSURD)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 
 # Codes of cells that have no place in their column's vocabulary. A cell that is UNSURE counts as evidence of nothing.
 BLANK, UNSEEN, UNSURE = -1, -2, -3
@@ -32,6 +32,10 @@ class Values(NamedTuple):
 
     def take(self, picks: Integers | slice) -> "Values":
         return Values._make(each[picks] for each in self)
+
+    def hiding(self, hidden: Booleans) -> "Values":
+        numbers, scores = (np.where(hidden, np.nan, each) for each in (self.numbers, self.scores))
+        return self._replace(codes=np.where(hidden, UNSURE, self.codes), numbers=numbers, scores=scores)
 
     def subset(self, rows: Integers | slice) -> "Values":
         """Of a value for each row, those of some rows, which are numbered anew."""

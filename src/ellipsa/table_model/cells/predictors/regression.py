@@ -127,11 +127,11 @@ class Regression(Predictor):
 
     def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[str]:
         assert isinstance(earlier.marginal, Numbers)
-        ends = (known.means + side * _LIKELY * np.minimum(known.spreads, 1) for side in (-1, 1))
-        low, high = (wording.spell(earlier.column, earlier.marginal.at_scores(np.clip(end, -3, 9))) for end in ends)
+        ends = (np.clip(known.means + side * _LIKELY * np.minimum(known.spreads, 1), -3, 9) for side in (-1, 1))
+        low, high = (wording.spell(earlier.column, end) for end in earlier.marginal.between_scores(*ends))
         names = [wording.names[at] for at in self.chief]
         source = {
-            "series": f"the rows before and after{''.join(f' for this {name}' for name in names[1:])} point to",
+            "series": "the rows just before and after it in time point to",
             "key": f"rows with this {listed(names)} have",
         }.get(self.lead, f"rows with a similar {listed(names)} have")
         return [f"{source} {a}" if a == b else f"{source} {a} to {b}" for a, b in zip(low, high, strict=True)]

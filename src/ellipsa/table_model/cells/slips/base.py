@@ -93,7 +93,5 @@ class Slip:
     """For one with `origins`, a quick stand-in for its chance. By default that is a few times `Written.arbitrary`."""
     repeats: float | None = None
     """Where one fault can write the same value again and again: the power law by which many copies are rarer."""
-    visible: float = 1.0
-    """The share of these slips that stand out, and so can be counted."""
     vague: bool = False
     """Whether any flaw of the predictors looks like it, so that its count cannot be trusted."""

@@ -47,8 +47,8 @@ SLIPS = (
         lambda written: _moved(written, np.array(list(_CENTURIES)), np.array(list(_CENTURIES.values()))),
         repeats=2.5,
     ),
-    Slip("year", ("date",), 0.3, lambda written: _moved(written, _YEARS, _YEAR_CHANCES), visible=0.6),
-    Slip("day and month", ("date",), 0.15, _exchanged, visible=0.4, vague=True),
+    Slip("year", ("date",), 0.3, lambda written: _moved(written, _YEARS, _YEAR_CHANCES)),
+    Slip("day and month", ("date",), 0.15, _exchanged, vague=True),
     Slip(
         "a.m. and p.m.",
         ("time",),

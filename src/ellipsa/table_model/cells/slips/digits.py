@@ -37,4 +37,4 @@ def _mistyped(written: Written) -> Origins:
     return Origins.of_each(np.where(abs(values - numbers) > _TRIFLE * written.numbers.spread, values, np.nan), chances)
 
 
-SLIPS = (Slip("digit", ("number",), 0.25, _mistyped, visible=0.3, vague=True),)
+SLIPS = (Slip("digit", ("number",), 0.25, _mistyped, vague=True),)

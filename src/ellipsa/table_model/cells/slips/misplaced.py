@@ -19,13 +19,12 @@ def _stray(written: Written) -> Floats:
 
 SLIPS = (
     Slip("stray text", ("number", "date", "time"), 0.05, regardless=_stray),
-    Slip("another row's value", _EVERY_STYLE, 0.2, regardless=_another_rows, visible=0.3, vague=True),
+    Slip("another row's value", _EVERY_STYLE, 0.2, regardless=_another_rows, vague=True),
     Slip(
         "unexplained",
         _EVERY_STYLE,
         0.08,
         regardless=lambda written: np.nan_to_num(written.arbitrary),
-        visible=0.7,
         vague=True,
     ),
 )

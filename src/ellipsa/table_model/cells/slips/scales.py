@@ -18,7 +18,9 @@ def _shifted(written: Written) -> Origins:
     # A number made smaller is often rounded too, which hides its last digits. For a tenth, each is tried.
     rounded = snapped(10 * numbers + places * np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4]), places)
     rounded[places[:, 0] < step] = np.nan
-    chances = np.append(list(_SHIFTS.values()), np.full(9, _SHIFTS[0.1]))
+    # A computed number has no last digit, so a larger one comes from a narrower range of true ones.
+    narrowing = np.where((places == written.numbers.grids[0]) & (factors > 1), factors, 1)
+    chances = np.hstack([list(_SHIFTS.values()) / narrowing, np.full_like(rounded, _SHIFTS[0.1])])
     hidden = np.hstack(
         [
             np.where((factors < 0.1) & (places >= step), np.maximum(places / factors / step / 2, 1), 1),
@@ -45,5 +47,5 @@ def _converted(written: Written) -> Origins:
 SLIPS = (
     Slip("decimal point", ("number",), 0.2, _shifted, repeats=3.5),
     Slip("sign", ("number",), 0.1, _negated, repeats=3.5, vague=True),
-    Slip("unit", ("number",), 0.04, _converted, visible=0.7, vague=True),
+    Slip("unit", ("number",), 0.04, _converted, vague=True),
 )
