@@ -82,7 +82,7 @@ def _detect_encoding(path: str, location: str) -> str:
         return "utf-8-sig" if sample else "utf-8"
     if not wide:
         lines = b" ".join(islice(filterfalse(bytes.isascii, sample.splitlines()), _TELLING_LINES))
-        words = dict.fromkeys(filterfalse(bytes.isascii, _WORD.findall(lines)))
+        words = dict.fromkeys(word for word in _WORD.findall(lines) if not word.isascii())
         sample = b" ".join(word for word in words if not _WESTERN_SIGN.sub(b"", word).isascii())
     return _likeliest(sample, path) if sample else "cp1252"
 
