@@ -121,3 +121,10 @@ def test_labels_are_left_out(penguins_path):
     pd.testing.assert_frame_equal(el.graph(frame), el.graph(frame.select_dtypes("number")))
     with pytest.raises(el.EllipsaError, match="no pairs"):
         el.graph(frame[["species", "island"]])
+
+
+def test_a_wide_graph_reports_its_pair_tests(rng):
+    steps = []
+    el.graph(rng.normal(size=(30, 40)), progress=lambda *step: steps.append(step))
+    done = [count for stage, count, _ in steps if stage == "Testing pairs"]
+    assert len(done) > 1 and done == sorted(set(done))

@@ -59,7 +59,7 @@ def _of_complete(moments: Moments, report: Reporter) -> PartialCorrelations:
 
     def given_few(free: Integers) -> tuple[Floats, Floats]:
         own = correlation[np.ix_(free, free)]
-        values, given = given_neighbours(own, _neighbours(own, moments.count, report))
+        values, given = given_neighbours(own, _neighbours(own, moments.count, report), report)
         return values, moments.count - _NEIGHBOUR_COST * given - 2
 
     return _beside(duplicates(correlation, _EXACT), given_few)
@@ -92,9 +92,9 @@ def _of_few_incomplete(rows: Rows, report: Reporter) -> tuple[Floats, Floats]:
     moments = expected_moments(rows, observed, sparse.em_step, sparse.em_tolerance, report).moments
     correlation = standardised(moments.cov())
     neighbours = _neighbours(correlation, moments.count, report)
-    values, given = given_neighbours(correlation, neighbours)
+    values, given = given_neighbours(correlation, neighbours, report)
     # A row that lacks either cell only echoes the model that filled it in, so its share is taken back out.
-    echo = given_neighbours(sparse.em_step(correlation), neighbours)[0]
+    echo = given_neighbours(sparse.em_step(correlation), neighbours, report)[0]
     return echo + (values - echo) * moments.count / np.maximum(together, 1), together - given - 2
 
 
