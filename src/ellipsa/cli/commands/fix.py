@@ -75,11 +75,12 @@ def run(
     n_changed, n_left = by_column.total(), left.n_rows
     n_removed, n_rejected = changed.n_rows - n_changed, len(decisions.rejected) if decisions else 0
     n_remembered = len(decisions.right) if decisions and accepting else 0
+    none_left = "No likely error is left." if findings is None else f"No likely error in {findings} is left undecided."
     verb = "Changed" if output else "Would change"
     sentences = [
         f"{verb} {count(n_changed, 'cell')} in {count(len(by_column), 'column')}." if n_changed else "Changed no cell.",
         *[f"{'Removed' if output else 'Would remove'} {count(n_removed, 'duplicate row')}."] * bool(n_removed),
-        f"Left {count(n_left, 'likely error')} for a person to decide." if n_left else "No likely error is left.",
+        f"Left {count(n_left, 'likely error')} for a person to decide." if n_left else none_left,
         *[f"Kept {count(n_rejected, 'rejected finding')} as written."] * bool(n_rejected),
         *[f"Added {count(n_remembered, 'value')} to those that {rules} accepts."] * bool(n_remembered),
     ]
