@@ -59,9 +59,9 @@ def test_numbered_classes_keep_their_type(rng):
 
 def test_a_target_never_seen_negative_is_not_predicted_so(rng):
     x = rng.uniform(0, 1, 100)
-    result = el.predict(x, np.abs(x + 0.3 * rng.normal(size=100)), [0.0, -50.0])
-    assert result["lower"].to_pylist() == [0, 0]
-    assert min(result["prediction"].to_pylist()) >= 0
+    y = np.abs(x + 0.3 * rng.normal(size=100))
+    assert (el.predict(x, y, [0.0, -50.0]).to_pandas()[["prediction", "lower"]] > 0).all(axis=None)
+    assert el.predict(x, y * (y > 0.2), [0.0, -50.0])["lower"].to_pylist() == [0, 0]
 
 
 def test_dates_are_predicted_as_dates(rng):

@@ -111,14 +111,13 @@ def test_frames_with_categories_match_by_name(fit, penguins_path):
     assert "species=Gentoo" in str(model)
 
 
-def test_an_unseen_category_is_an_error(fit, rng):
+def test_an_unseen_label_is_a_missing_cell(fit, rng):
     table = pd.DataFrame({"x": rng.normal(size=90), "kind": ["a", "b", "c"] * 30, "y": rng.normal(size=90)})
-    with pytest.raises(el.EllipsaError, match=r"kind.*'z'|'z'.*kind"):
-        fit(table, "y").predict(table.assign(kind="z"))
+    model = fit(table, "y")
+    assert_same(model.predict(table.assign(kind="z")), model.predict(table.assign(kind=None)))
     without_a = fit(table, "y", weights=(table.kind != "a") * 1.0)
     assert without_a.terms == fit(table[table.kind != "a"], "y").terms
-    with pytest.raises(el.EllipsaError, match=r"kind.*'a'"):
-        without_a.predict(table)
+    assert_same(without_a.predict(table.assign(kind="a")), without_a.predict(table.assign(kind=None)))
 
 
 @pytest.mark.parametrize("slope", [0, 2])

@@ -1,21 +1,21 @@
 """Predict one column from the others, with the model that does best on held-out rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.analyses.held_out import N_FOLDS, HeldOut, cross_validate
-from ellipsa.arrays import ColumnKey, Integers, Seed, TableLike
+from ellipsa.analyses.choosing import ENSEMBLE, choose_classifier, choose_regression
+from ellipsa.analyses.held_out import HeldOut
+from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
 from ellipsa.display import printable
 from ellipsa.distributions import parameters
+from ellipsa.distributions.categorical import Categorical
+from ellipsa.distributions.warped import Warped, kept_positive
 from ellipsa.errors import EllipsaError, require_share
-from ellipsa.fit.classification.classifiers import classifier
-from ellipsa.fit.regression.bayesian import bayesian
-from ellipsa.fit.regression.heteroscedastic import heteroscedastic
+from ellipsa.fit.folding import folded
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.models.classifier import Classifier
 from ellipsa.models.regression.base import Regression
@@ -24,28 +24,14 @@ from ellipsa.models.regression.printing import counted
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.arrow import arrow_table
 from ellipsa.tables.coding import decode_rows
-from ellipsa.tables.distinct import observations
+from ellipsa.tables.folds import N_FOLDS
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Column, Schema
-from ellipsa.values import Fitted
+from ellipsa.values import FitInfo, Fitted
 
-_SAMPLE_ROWS = 15_000
-_SAMPLE_CELLS = 2**20
-_MOST_COLUMNS_FOR_CURVES = 100
-_FEWEST_DISTINCT_ROWS = 4 * N_FOLDS  # with fewer, a fold would take away much that the others cannot make up
-
-# From the simplest, which wins a tie.
-_LINES: dict[str, Callable[..., Any]] = {
-    "linear mean, constant noise": bayesian,
-    "linear mean, varying noise": heteroscedastic,
-}
-_CURVES: dict[str, Callable[..., Any]] = {
-    "curved mean, constant noise": partial(heteroscedastic, mean="spline", noise="constant"),
-    "curved mean, varying noise": partial(heteroscedastic, mean="spline", noise="spline"),
-}
-# The classifier weighs its own kinds of density by held-out likelihood.
-_CLASSIFIERS: dict[str, Callable[..., Any]] = {"Bayes classifier": classifier}
+# Trees need their rows in memory. These bounds keep a fit to some seconds and a few hundred megabytes.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 2**22
 
 
 class Predictor(Fitted):
@@ -61,12 +47,27 @@ class Predictor(Fitted):
     """How this kind of model did on rows that it had not seen."""
     scores: dict[str, float]
     """The held-out log loss of each model tried."""
-    never_negative: bool
-    """Whether no target was negative, in which case no prediction or end of an interval is."""
+    knee: float | None
+    """Half the least target, where none was negative. Predictions under it are squeezed between it and zero."""
 
     def predict(self, new: TableLike) -> Any:
         """A frame with a line per row: prediction, then lower, upper, sd_noise and sd_model, or p_<class> per class."""
         return open_rows(new, like=self.schema, mixed=True).frame(self.predict_block)
+
+    def predictive(self, new: TableLike) -> Any:
+        """The distribution of the target in each row of `new`: `predictive(new).ppf(0.9)` is every 90th centile.
+
+        It is skewed where the target is. A date counts in days since 1970, and classes give a `Categorical`.
+        """
+        if not isinstance(self.model, Regression):
+            logs = np.asarray(kernels.to_host(self.model.predict_log_proba(new)))
+            return Categorical.from_logits(logs.reshape(-1, len(self.model.priors)), self.model.target.levels)
+        found = self.model.predictive(new)
+        if self.knee is None:
+            return found
+        if not isinstance(found, Warped):
+            found = Warped(getattr(found, "df", np.float64(np.inf)), found.mu, found.sigma)
+        return found._replace(knee=self.knee)
 
     def predict_block(self, block: Block) -> Any:
         """`predict` for a block of rows opened with `schema`, as a `pyarrow.Table`."""
@@ -80,23 +81,23 @@ class Predictor(Fitted):
 
         mean, sd_noise, sd_model, lower, upper, *_ = self.model.predict_block(block, self.level)
         places = {"prediction": mean, "lower": lower, "upper": upper}
-        least = 0.0 if self.never_negative else -np.inf
-        columns = {name: self._as_target(name, np.maximum(place, least)) for name, place in places.items()}
+        columns = {name: self._as_target(name, kept_positive(place, self.knee)) for name, place in places.items()}
         return arrow_table({**columns, "sd_noise": sd_noise, "sd_model": sd_model})
 
     def _as_target(self, name: str, encoded: Any, levels: tuple[Any, ...] = ()) -> Any:
-        return decode_rows(
-            Schema((Column(name, self.target.kind, levels, self.target.zoned),), named=True), encoded[:, None]
-        )[name]
+        column = self.target._replace(name=name, levels=levels)
+        return decode_rows(Schema((column,), named=True), encoded[:, None])[name]
 
     def __repr__(self) -> str:
         held = self.held_out
         error = f"accuracy {held.accuracy:.1%}" if held.rmse is None else f"root mean squared error {held.rmse:.4g}"
-        holders = "sets of classes" if held.rmse is None else "intervals"
+        covered = f"{'sets of classes' if held.rmse is None else 'intervals'} covered {held.coverage:.1%}"
+        if held.below is not None:
+            covered += f", with {held.below:.1%} below and {held.above:.1%} above"
         lines = [
             f"Predictor of {self.target.name}: {self.name}",
             f"On {counted(held.n_rows, 'held-out row')}: log loss {held.log_loss:.4g}, {error}, "
-            f"and {self.level * 100:g}% {holders} covered {held.coverage:.1%}.",
+            f"and {self.level * 100:g}% {covered}.",
             *(f"{name} had log loss {loss:.4g}." for name, loss in self.scores.items() if name != self.name),
             *(self.fit_info.notes if self.fit_info else ()),
         ]
@@ -139,7 +140,7 @@ def predictor(
     rng: Seed = 0,
     progress: Progress = None,
 ) -> Predictor:
-    """Compare models of `target` by cross-validation on a bounded sample, and fit the best to every row.
+    """Compare models of `target` by cross-validation and return the best. Trees learn from a bounded sample.
 
     Args:
         train: A table of numbers, dates and categories, with any cells missing.
@@ -156,47 +157,34 @@ def predictor(
         rows = open_rows(train, mixed=True, target_kind="auto", report=report, **sides)
         if rows.target is None:
             raise EllipsaError("There is no target. Name the column to predict.")
-        n_targets, n_negative, n_without_target, n_zeros, n_ones = rows.reduce(_count_targets).tolist()
+        if not rows.schema.columns:
+            raise EllipsaError("The table has no column of numbers, dates or categories to predict from. Give one.")
+        *counts, least = rows.reduce(_count_targets, lambda a, b: np.append(a[:-1] + b[:-1], min(a[-1], b[-1])))
+        n_targets, n_without_target, n_zeros, n_ones = map(int, counts)
         if rows.target.kind == "number" and 0 < n_zeros == n_targets - n_ones < n_targets:
             rows = _with_target(rows, Column(rows.target.name, "category", (0, 1)))
-        assert rows.target is not None
+        target = rows.target
+        assert target is not None
         generator = parameters.generator(rng)
-        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(rows.schema.columns)))
+        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(rows.schema.columns), 2 * min(len(target.levels), 100)))
         sample = usable_sample(rows, size, n_targets, n_without_target, generator)
-        _require_learnable(sample, rows.target)
-        distinct = observations(sample)[0]
-        if len(distinct.values) < _FEWEST_DISTINCT_ROWS:
-            distinct = sample
-        folds = generator.permutation(len(distinct.values)) % N_FOLDS
+        _require_learnable(sample, target)
+        classes = target.kind == "category"
+        if classes and rows.n_rows > n_targets:
+            rows = rows.transformed(_without_unlabelled)
+        choose = choose_classifier if classes else choose_regression
+        model, name, results = choose(rows, folded(sample, generator), level, generator, report)
 
-        candidates = _candidates(rows.target, rows.schema)
-        results: dict[str, HeldOut] = {}
-        for done, (name, fit) in enumerate(candidates.items()):
-            report("Comparing models", done, len(candidates))
-            try:
-                results[name] = cross_validate(partial(fit, y=None), rows, distinct, folds, level)
-            except EllipsaError:
-                if not done:  # what the simplest cannot fit is bad input, whereas the others may just lack rows
-                    raise
-        scores = {name: result.log_loss for name, result in results.items()}
-        best = min(scores, key=scores.__getitem__)
-        unlabelled = rows.n_rows > n_targets and rows.target.kind == "category"
-        model = candidates[best](rows.transformed(_without_unlabelled) if unlabelled else rows, None, progress=report)
-
-    notes = list(model.fit_info.notes)
-    if unlabelled and n_without_target:
-        notes.append(f"Left out {counted(n_without_target)} with no {rows.target.name}.")
+    info = model.fit_info or FitInfo()
+    notes = list(info.notes)
+    if n_without_target and (classes or name == ENSEMBLE):
+        notes.append(f"Left out {counted(n_without_target)} with no {target.name}.")
     if len(sample.values) < n_targets:
-        notes.append(f"Scored the models on a sample of {counted(len(sample.values))}.")
-    never_negative = not n_negative and rows.target.kind == "number"
-    state = (rows.schema, rows.target, float(level), results[best], scores, never_negative)
-    return Predictor(model, best, *state, fit_info=model.fit_info._replace(notes=tuple(notes)))
-
-
-def _candidates(target: Column, schema: Schema) -> dict[str, Callable[..., Any]]:
-    if target.kind == "category":
-        return _CLASSIFIERS
-    return _LINES | _CURVES if len(schema.columns) <= _MOST_COLUMNS_FOR_CURVES else _LINES
+        notes.append(f"Grew any trees, and scored the models, on a sample of {counted(len(sample.values))}.")
+    scores = {each: result.log_loss for each, result in results.items()}
+    knee = float(least) / 2 if least >= 0 and target.kind == "number" else None
+    state = (rows.schema, target, float(level), results[name], scores, knee)
+    return Predictor(model, name, *state, fit_info=info._replace(notes=tuple(notes)))
 
 
 def _with_target(rows: Rows, target: Column) -> Rows:
@@ -205,14 +193,12 @@ def _with_target(rows: Rows, target: Column) -> Rows:
     return view
 
 
-def _count_targets(block: Block) -> Integers:
-    """Among the rows of positive weight, how many targets are present, negative, missing, zero and one."""
+def _count_targets(block: Block) -> Floats:
+    """Among the rows of positive weight, how many targets are present, missing, zero and one; then the least."""
     block = on_host(block)
     target = np.asarray(block.target)[... if block.weights is None else block.weights > 0]
-    missing = np.count_nonzero(np.isnan(target))
-    return np.array(
-        [len(target) - missing, np.count_nonzero(target < 0), missing, (target == 0).sum(), (target == 1).sum()]
-    )
+    missing, least = np.count_nonzero(np.isnan(target)), np.fmin.reduce(target, initial=np.inf)
+    return np.array([len(target) - missing, missing, (target == 0).sum(), (target == 1).sum(), least])
 
 
 def _without_unlabelled(block: Block) -> Block:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,29 +12,25 @@ from ellipsa.kernels.cpu.trees import GAMMA, SOFTMAX, SQUARED, boost
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.models.trees import MOST_EDGES, Bins, Forest
 from ellipsa.progress import Reporter
-from ellipsa.tables.schema import Schema
 
 _MOST_WAYS = 4
 # Just short of halfway between two values, so that rounding cannot move a value that lies exactly there.
 _THRESHOLD_PLACE = 0.4999
-_ROUNDS_AT_ONCE = 10
-_PATIENCE = 2
-# More rounds are worth their time while each ten take this share off the held-out loss.
-_LEAST_PROGRESS = 0.002
+_ROUNDS_PER_STEP = 10
+# More trees are worth their time while each two steps take this share off the held-out loss.
+_LEAST_PROGRESS = 0.004
 
 
-class Settings(NamedTuple):
-    """In the order that the kernel takes them."""
+class Growth(NamedTuple):
+    """How trees grow, in the order that the kernel takes it. The defaults are the usual ones of stochastic boosting."""
 
     depth: int = 6
     rate: float = 0.1
     lightest: float = 4.0
-    """The least curvature in a leaf: for squared error, rows."""
+    """The least curvature in a leaf, which for squared error counts rows."""
     ridge: float = 2.0
     row_share: float = 0.6
     column_share: float = 0.6
-    least_gain: float = 0.0
-    """What a split must gain, in units of what one chosen in advance gains by chance."""
 
 
 class Boosted(NamedTuple):
@@ -63,51 +59,53 @@ def bins_for(values: Floats, is_label: Sequence[bool], order: Sequence[int]) -> 
     return Bins(np.array(sources, np.int64), np.array(is_label, bool)[sources], np.reshape(edges, (-1, MOST_EDGES)))
 
 
+def held_out(by_fold: Floats, folds: Integers) -> Floats:
+    """From (folds, ..., n), each row's entries in its own fold. A row that is in none takes the last."""
+    return np.moveaxis(by_fold[folds, ..., np.arange(len(folds))], 0, -1)
+
+
 class Booster:
-    """Grows forests on the rows of (n, d) `values`, whose weights are in independent rows."""
+    """Grows forests on the rows of (n, d) `values`, whose weights count independent rows."""
 
     def __init__(self, bins: Bins, values: Floats, weights: Floats, folds: Integers, seed: int, report: Reporter):
-        self.bins, self._binned = bins, bins.of(values)
-        self._groups = np.append(np.flatnonzero(np.diff(bins.sources, prepend=-1)), len(bins.sources))
-        self._weights, self._seed, self._report = weights, seed, report
-        self._held = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-        self._training = [weights * (folds != fold) for fold in range(len(self._held))]
+        groups = np.append(np.flatnonzero(np.diff(bins.sources, prepend=-1)), len(bins.sources))
+        self.bins, self._table = bins, (bins.of(values), bins.sizes, groups)
+        self._weights, self._folds, self._seed, self._report = weights * (folds >= 0), folds, seed, report
+        self._training = [weights * (folds != fold) for fold in range(folds.max() + 1)]
 
-    def fit(self, loss: int, target: Floats, offsets: Floats, settings: Settings, most_rounds: int) -> Boosted:
-        """`offsets` is (folds, outputs, n): where each forest sets out from."""
-        scores, n_outputs = np.array(offsets, order="C"), offsets.shape[1]
-        outputs = np.arange(1 if loss == SOFTMAX and n_outputs == 2 else 0, n_outputs)
-        grown: list[list[tuple[Integers, Floats, Integers]]] = []
+    def fit(self, loss: int, target: Floats, offsets: Floats | float, growth: Growth, most_rounds: int) -> Boosted:
+        """`offsets`, where the forests set out from, broadcast to (folds, outputs, n)."""
+        scores = offsets + np.zeros((len(self._training), 1, len(target)))
+        n_outputs, settings = scores.shape[1], np.array(growth, np.float64)
+        outputs = np.arange(loss == SOFTMAX and n_outputs == 2, n_outputs, dtype=np.int64)  # two classes need one sum
+        steps: list[list[Forest]] = []
 
-        def grow(fold: int) -> tuple[Integers, Floats, Integers]:
-            trees = np.zeros((_ROUNDS_AT_ONCE * len(outputs), 3), np.int64)
-            trees[:, 2] = np.tile(outputs, _ROUNDS_AT_ONCE)
-            nodes, values = np.empty((len(trees) << settings.depth + 1, 3), np.int64), np.empty(len(trees) << settings.depth + 1)
-            seed = (self._seed + 7919 * (len(grown) * len(scores) + fold)) * 0x9E3779B97F4A7C15 % 2**63
-            table = (self._binned, self.bins.sizes, self._groups)
-            used = boost(*table, loss, target, self._training[fold], np.array(settings, float), seed, scores[fold], nodes, values, trees)
-            return nodes[:used].copy(), values[:used].copy(), trees
+        def grown(fold: int) -> Forest:
+            trees = np.zeros((_ROUNDS_PER_STEP * len(outputs), 3), np.int64)
+            trees[:, 2] = np.tile(outputs, _ROUNDS_PER_STEP)
+            room = len(trees) * 2 ** (growth.depth + 1)
+            nodes, values = np.empty((room, 3), np.int64), np.empty(room)
+            seed = int(np.random.SeedSequence([self._seed, len(steps), fold]).generate_state(1)[0])
+            task = (loss, target, self._training[fold], settings, seed)
+            used = boost(*self._table, *task, scores[fold], nodes, values, trees)
+            return Forest(nodes[:used].copy(), values[:used].copy(), trees, n_outputs)
 
-        held_out = self._held_out(scores)
-        best, n_kept, losses = held_out, 0, [self._loss(loss, target, held_out)]
-        while len(grown) * _ROUNDS_AT_ONCE < most_rounds:
-            self._report("Growing trees", len(grown) * _ROUNDS_AT_ONCE, None)
-            grown.append(list(ordered_map(grow, range(len(scores)))))
-            held_out = self._held_out(scores)
-            losses.append(self._loss(loss, target, held_out))
-            if losses[-1] < losses[n_kept] * (1 - 1e-9):
-                best, n_kept = held_out, len(grown)
-            if not n_kept or (len(grown) >= _PATIENCE and losses[-1] > losses[-1 - _PATIENCE] * (1 - _PATIENCE * _LEAST_PROGRESS)):
+        best, n_kept = held_out(scores, self._folds), 0
+        losses = [self._loss(loss, target, best)]
+        while len(steps) * _ROUNDS_PER_STEP < most_rounds:
+            self._report("Growing trees", len(steps) * _ROUNDS_PER_STEP, None)
+            steps.append(list(ordered_map(grown, range(len(scores)))))
+            current = held_out(scores, self._folds)
+            losses.append(self._loss(loss, target, current))
+            if losses[-1] < losses[n_kept] * (1 - _LEAST_PROGRESS / 10):
+                best, n_kept = current, len(steps)
+            if not n_kept or (len(steps) > 1 and losses[-1] > losses[-3] * (1 - _LEAST_PROGRESS)):
                 break
-        return Boosted(tuple(_joined([step[fold] for step in grown[:n_kept]], n_outputs) for fold in range(len(scores))), best)
-
-    def _held_out(self, scores: Floats) -> Floats:
-        held_out = np.zeros(scores.shape[1:])
-        for own, rows in zip(scores, self._held, strict=True):
-            held_out[:, rows] = own[:, rows]
-        return held_out
+        forests = (_joined([step[fold] for step in steps[:n_kept]], n_outputs) for fold in range(len(scores)))
+        return Boosted(tuple(forests), best)
 
     def _loss(self, loss: int, target: Floats, scores: Floats) -> float:
+        """On held-out rows, in a form whose ratios mean something: for a scale, the variance that it is worth."""
         if loss == SQUARED:
             return float(np.square(target - scores[0]) @ self._weights)
         if loss == GAMMA:
@@ -116,11 +114,11 @@ class Booster:
         return float((logsumexp(np.ascontiguousarray(scores.T)) - own) @ self._weights)
 
 
-def _joined(parts: list[tuple[Integers, Floats, Integers]], n_outputs: int) -> Forest:
+def _joined(parts: list[Forest], n_outputs: int) -> Forest:
     nodes, values, trees, used = [np.zeros((0, 3), np.int64)], [np.zeros(0)], [np.zeros((0, 3), np.int64)], 0
-    for own_nodes, own_values, own_trees in parts:
-        nodes.append(own_nodes + np.array([0, used, 0]))
-        values.append(own_values)
-        trees.append(own_trees + np.array([used, 0, 0]))
-        used += len(own_values)
-    return Forest(np.concatenate(nodes), np.concatenate(values), np.concatenate(trees), np.zeros(n_outputs))
+    for part in parts:
+        nodes.append(part.nodes + np.array([0, used, 0]))
+        values.append(part.values)
+        trees.append(part.trees + np.array([used, 0, 0]))
+        used += len(part.values)
+    return Forest(np.concatenate(nodes), np.concatenate(values), np.concatenate(trees), n_outputs)

@@ -19,7 +19,7 @@ from ellipsa.tables.schema import Schema
 from ellipsa.values import Frozen
 
 
-class Cells(NamedTuple):
+class ClassifierCells(NamedTuple):
     """Rows as the primitives take them."""
 
     numbers: Array
@@ -28,11 +28,11 @@ class Cells(NamedTuple):
     """(n, c): rows of the table of level shares, or -1 for a missing category."""
     complete: bool
 
-    def take(self, rows: Array) -> "Cells":
-        return Cells(self.numbers[rows], None if self.levels is None else self.levels[rows], self.complete)
+    def take(self, rows: Array) -> "ClassifierCells":
+        return ClassifierCells(self.numbers[rows], None if self.levels is None else self.levels[rows], self.complete)
 
 
-class Inputs(Frozen):
+class ClassifierInputs(Frozen):
     """The columns that a classifier reads, as positions in its schema."""
 
     numbers: Integers
@@ -42,7 +42,7 @@ class Inputs(Frozen):
     """(c + 1,): where each category's levels begin in the table of level shares."""
 
     @classmethod
-    def of(cls, schema: Schema) -> "Inputs":
+    def of(cls, schema: Schema) -> "ClassifierInputs":
         categorical = np.array([column.kind == "category" for column in schema.columns])
         sizes = [len(column.levels) for column in schema.columns if column.kind == "category"]
         return cls(np.flatnonzero(~categorical), np.flatnonzero(categorical), np.cumsum([0, *sizes]))
@@ -60,8 +60,8 @@ class Inputs(Frozen):
         codes = values[:, self.categories.tolist()] + kernels.beside(values, self.level_starts[:-1])
         return xp.asarray(xp.nan_to_num(codes, nan=-1), dtype=xp.int64)
 
-    def cells(self, values: Array, complete: bool) -> Cells:
-        return Cells(self.numbers_of(values), self.levels_of(values), complete)
+    def cells(self, values: Array, complete: bool) -> ClassifierCells:
+        return ClassifierCells(self.numbers_of(values), self.levels_of(values), complete)
 
 
 class ParzenWindows(Frozen):
@@ -76,19 +76,28 @@ class ParzenWindows(Frozen):
 Member: TypeAlias = MixtureStack | ParzenWindows
 
 
-def log_densities(member: Member, cells: Cells) -> Array:
+def log_densities(member: Member, cells: ClassifierCells) -> Array:
     """(n, K): each class's log-density at each row's observed cells."""
     numbers, levels, complete = cells
     if isinstance(member, MixtureStack):
         primitives = kernels.on(numbers)
         evaluate = primitives.log_joints if len(member.weights) == len(member) else primitives.log_mixtures
         return evaluate(numbers, member.components, levels)
-    result = kernels.namespace(numbers).stack([each.log_density(numbers, complete) for each in member.densities], 1)
+    result = kernels.namespace(numbers).stack([_log_window(each, numbers, complete) for each in member.densities], 1)
     if member.level_shares is not None and levels is not None:
         logs = kernels.beside(numbers, np.log(np.pad(member.level_shares, ((0, 1), (0, 0)), constant_values=1)))
         for column in levels.T:
             result += logs[column]
     return result
+
+
+def _log_window(density: KernelDensity, numbers: Array, complete: bool) -> Array:
+    """A window with an edge gets one row's worth of the Gaussian window, so that an empty one rules no class out."""
+    logs = density.log_density(numbers, complete)
+    if density.kernel == "gaussian":
+        return logs
+    count, smooth = len(density.points), density._replace(kernel="gaussian").log_density(numbers, complete)
+    return kernels.namespace(numbers).logaddexp(logs + math.log(count), smooth) - math.log(count + 1)
 
 
 class Discriminants:
@@ -108,7 +117,7 @@ class Discriminants:
             if np.abs(white).max() < 100:
                 self._linear = means[0], white @ whiteners[0], log_priors - 0.5 * np.square(white).sum(axis=1)
 
-    def scores(self, cells: Cells) -> Array:
+    def scores(self, cells: ClassifierCells) -> Array:
         """(n, K)"""
         if self._linear is not None and cells.complete:
             return kernels.on(cells.numbers).affine(cells.numbers, *self._linear)

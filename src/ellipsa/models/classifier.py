@@ -1,5 +1,6 @@
 """Bayes' rule over class densities."""
 
+import dataclasses
 import math
 from functools import cached_property
 from typing import Any
@@ -12,10 +13,14 @@ from ellipsa.display import Listing
 from ellipsa.distributions.gaussian_set import per_row
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError
-from ellipsa.models.class_densities import Discriminants, Inputs, Member, bent, blended_density, log_densities
+from ellipsa.models.class_densities import ClassifierInputs, Discriminants, Member, bent, blended_density, log_densities
+from ellipsa.models.trees import Bins, Forest, sums_of
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema, listing
 from ellipsa.values import Fitted
+
+# Beside trees, the densities make no class less than this share as likely as its prior: their tails are too thin.
+_LOG_LEAST_RATIO = math.log(1e-3)
 
 
 class Classifier(Fitted):
@@ -29,7 +34,7 @@ class Classifier(Fitted):
     target: Column
     priors: Floats
     """(K,)"""
-    inputs: Inputs
+    inputs: ClassifierInputs
     members: tuple[Member, ...]
     member_weights: dict[str, float]
     """Each member, in words, and its weight. They sum to one."""
@@ -85,12 +90,7 @@ class Classifier(Fitted):
     def predict_log_proba(self, X: TableLike) -> Any:
         """(n, K): their logs, exact where a probability underflows."""
 
-        def logs(block: Block) -> Array:
-            scores = self._scores(block)
-            scores -= kernels.namespace(scores).amax(scores, 1)[:, None]
-            return scores - kernels.on(scores).logsumexp(scores)[:, None]
-
-        return per_row(X, self.schema, logs)
+        return per_row(X, self.schema, lambda block: normalised(self._scores(block)))
 
     def block_probabilities(self, block: Block) -> Array:
         """`predict_proba` for one block of rows opened with `schema`."""
@@ -153,3 +153,36 @@ class Classifier(Fitted):
             scores = logs if scores is None else xp.add(scores, logs, out=scores)
         scores += kernels.beside(scores, self._log_priors)
         return scores
+
+
+class BoostedClassifier(Classifier):
+    """A classifier whose odds are those of its densities and of boosted trees, each raised to a power.
+
+    `predictor` makes one. `densities` and `evidence` are those of the densities alone.
+    """
+
+    bins: Bins = dataclasses.field(kw_only=True)
+    forests: tuple[Forest, ...] = dataclasses.field(kw_only=True)
+    powers: Floats = dataclasses.field(kw_only=True)
+    """(2,): for the densities and for the trees."""
+
+    def __repr__(self) -> str:
+        densities, trees = self.powers
+        return f"Boosted{super().__repr__()[:-1]}, powers={{'densities': {densities:.2f}, 'trees': {trees:.2f}}})"
+
+    def _scores(self, block: Block) -> Array:
+        densities = np.asarray(kernels.to_host(normalised(super()._scores(block))), np.float64)
+        trees = sums_of(self.forests, self.bins.of(np.asarray(kernels.to_host(block.values)))).mean(axis=0).T
+        scores = self.powers[0] * softened(densities, self._log_priors) + self.powers[1] * trees + self._log_priors
+        return kernels.beside(block.values, np.ascontiguousarray(scores))
+
+
+def normalised(scores: Array) -> Array:
+    """(n, K) scores as log-probabilities."""
+    scores = scores - kernels.namespace(scores).amax(scores, 1)[:, None]
+    return scores - kernels.on(scores).logsumexp(scores)[:, None]
+
+
+def softened(log_probabilities: Floats, log_priors: Floats) -> Floats:
+    """The log of each probability over its prior, with a soft floor."""
+    return np.logaddexp(log_probabilities - log_priors, _LOG_LEAST_RATIO)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.trees import N_BINS, add_trees
+from ellipsa.kernels.threads import ordered_map
 from ellipsa.values import Frozen
 
 # One bin holds the missing cells, and one the cells past the last edge, or the labels without a bin.
@@ -49,11 +50,15 @@ class Forest(Frozen):
     """(m,)"""
     trees: Integers
     """(t, 3)"""
-    starts: Floats
-    """(outputs,): the sums before any tree."""
+    n_outputs: int
 
     def sums(self, bins: Any) -> Floats:
         """(outputs, n)"""
-        sums = np.repeat(self.starts[:, None], bins.shape[1], axis=1)
+        sums = np.zeros((self.n_outputs, bins.shape[1]))
         add_trees(np.ascontiguousarray(bins), *map(np.ascontiguousarray, (self.nodes, self.values, self.trees)), sums)
         return sums
+
+
+def sums_of(forests: tuple[Forest, ...], bins: Any) -> Floats:
+    """(forests, outputs, n)"""
+    return np.array(list(ordered_map(lambda forest: forest.sums(bins), forests)))

@@ -16,7 +16,7 @@ from ellipsa.consistency import (
     shaped,
     sums_to_one,
 )
-from ellipsa.storage.kinds import Kind, Migrations
+from ellipsa.storage.kinds import Kind, Migrations, State, adding
 
 
 def parzen_windows(it: Any) -> None:
@@ -46,12 +46,14 @@ def classifier(it: Any) -> None:
 
 
 def regression_encoding(it: Any) -> None:
+    from ellipsa.models.regression.inputs import NUMBER, OTHER
+
     columns = it.schema.columns
     indices(it, "sources", len(columns))
     shaped(it, levels=it.sources.shape)
     for source, level in zip(it.sources.tolist(), it.levels.tolist(), strict=True):
-        allowed = range(len(columns[source].levels)) if columns[source].kind == "category" else [-1]
-        require(level in allowed, "levels are out of range")
+        allowed = range(len(columns[source].levels)) if columns[source].kind == "category" else [NUMBER]
+        require(level in allowed or (level == OTHER and columns[source].kind == "category"), "levels are out of range")
     require(it.categories or it.sources.tolist() == list(range(len(columns))), "sources do not list the columns")
 
 
@@ -109,7 +111,77 @@ def heteroscedastic_regression(it: Any) -> None:
     _same_columns(mean.inputs.encoding.schema, noise.inputs.encoding.schema)
 
 
+def bins(it: Any) -> None:
+    from ellipsa.models.trees import MOST_EDGES
+
+    shaped(it, sources=(it.sources.size,), is_label=it.sources.shape, edges=(it.sources.size, MOST_EDGES))
+
+
+def forest(it: Any) -> None:
+    """Every step of a walk stays among the nodes."""
+    from ellipsa.kernels.cpu.trees import MAX_DEPTH
+
+    count = it.values.size
+    finite(it, values=(count,), nodes=(count, 3), trees=(len(it.trees), 3))
+    (_, children, masks), (roots, depths, outputs) = it.nodes.T, it.trees.T
+    require(np.all((children >= 0) & (children < count - (masks != 0))), "a node's children are not there")
+    require(np.all(np.diff(roots, prepend=-1, append=count) > 0), "the trees' roots are out of range or of order")
+    require(np.all((depths <= MAX_DEPTH) & (outputs >= 0) & (outputs < it.n_outputs)), "a tree is out of range")
+
+
+def _forests(forests: Any, bins: Any, n_outputs: int, n_columns: int) -> None:
+    indices(bins, "sources", n_columns)
+    same_count("outputs", n_outputs, *(each.n_outputs for each in forests))
+    columns = np.concatenate([each.nodes[:, 0] for each in forests])
+    require(np.all((columns >= 0) & (columns < len(bins.sources))), "a tree reads a column that is not there")
+
+
+def boosted_classifier(it: Any) -> None:
+    classifier(it)
+    non_negative(it, powers=(2,))
+    _forests(it.forests, it.bins, len(it.priors), len(it.schema.columns))
+
+
+def polyline(it: Any) -> None:
+    finite(it, xs=(max(2, it.xs.size),), ys=it.xs.shape)
+    require(np.all(np.diff([it.xs, it.ys]) > 0), "the points do not rise")
+
+
+def warped(it: Any) -> None:
+    finite(it, mu=it.batch_shape)
+    positive(it, sigma=it.batch_shape)
+    non_negative(it, knee=())
+    require(np.all(it.df > 0), "df must be positive")
+
+
+def basis(it: Any) -> None:
+    starts = np.cumsum([0, *(len(it.schema.columns[position].levels) for position in np.sort(it.categories))])
+    level_table(it.schema, np.sort(it.numbers), np.sort(it.categories), starts)
+    same_count("numbers", len(it.numbers), 0 if it.inputs is None else len(it.inputs.means))
+    indices(it, "ramp_inputs", len(it.numbers))
+    indices(it, "marked", len(it.numbers))
+    finite(it, ramp_ends=(len(it.ramp_inputs), 2))
+    require(0 <= it.n_crossed <= len(it.numbers), "n_crossed is out of range")
+
+
+def stack(it: Any) -> None:
+    finite(it, mean_weights=(5,), centre_weights=(4,))
+
+
+def ensemble(it: Any) -> None:
+    n_folds, width, n_slots = len(it.trees), len(it.schema.columns), it.basis.slot_starts[-1]
+    same_count("folds", n_folds, len(it.warped_trees), len(it.spread.forests))
+    for each in (it.additive, it.warped_additive):
+        finite(each, intercepts=(n_folds,), coefficients=(n_folds, len(it.basis.groups)), effects=(n_folds, n_slots))
+    _forests(it.trees + it.warped_trees, it.bins, 1, width)
+    _forests(it.spread.forests, it.spread.bins, 1, width + 3)
+    finite(it.spread, log_scale=(), label_counts=(n_slots,))
+    finite(it, ranges=(2, len(it.basis.numbers)), seldom_missing=(width,))
+    non_negative(it, importances=(width,))
+
+
 def predictor(it: Any) -> None:
+    non_negative(it, knee=())
     require(0 < it.level < 1, "level is not between 0 and 1")
     _same_columns(it.schema, it.model.schema)
     require((it.target.kind == "category") == hasattr(it.model, "priors"), "the model does not suit the target")
@@ -123,7 +195,8 @@ def _same_columns(first: Any, second: Any) -> None:
 KINDS = {
     # Classifiers
     "Classifier": Kind("models.classifier.Classifier", classifier),
-    "ClassifierInputs": Kind("models.class_densities.Inputs"),
+    "BoostedClassifier": Kind("models.classifier.BoostedClassifier", boosted_classifier),
+    "ClassifierInputs": Kind("models.class_densities.ClassifierInputs"),
     "ParzenWindows": Kind("models.class_densities.ParzenWindows", parzen_windows),
     # Regressions
     "LinearRegression": Kind("models.regression.linear.LinearRegression", linear_regression),
@@ -131,7 +204,7 @@ KINDS = {
     "HeteroscedasticRegression": Kind(
         "models.regression.heteroscedastic.HeteroscedasticRegression", heteroscedastic_regression
     ),
-    "RegressionEncoding": Kind("models.regression.inputs.Encoding", regression_encoding),
+    "RegressionEncoding": Kind("models.regression.inputs.DummyCoding", regression_encoding),
     "RegressionInputs": Kind("models.regression.inputs.Inputs", regression_inputs),
     "Spline": Kind("models.regression.splines.Spline", spline),
     "Design": Kind("models.regression.design.Design", design),
@@ -139,7 +212,24 @@ KINDS = {
     "Curve": Kind("models.regression.curves.Curve", curve),
     "LeastSquares": Kind("models.regression.least_squares.LeastSquares", least_squares),
     "Precisions": Kind("models.regression.bayesian.Precisions", precisions),
+    "Bins": Kind("models.trees.Bins", bins),
+    "Forest": Kind("models.trees.Forest", forest),
+    "Polyline": Kind("distributions.warped.Polyline", polyline),
+    "Warped": Kind("distributions.warped.Warped", warped),
+    "AdditiveBasis": Kind("models.regression.additive.Basis", basis),
+    "Additive": Kind("models.regression.additive.Additive"),
+    "Stack": Kind("models.regression.ensemble.Stack", stack),
+    "Spread": Kind("models.regression.ensemble.Spread"),
+    "Ensemble": Kind("models.regression.ensemble.Ensemble", ensemble),
     "Predictor": Kind("analyses.prediction.Predictor", predictor),
     "HeldOut": Kind("analyses.held_out.HeldOut"),
 }
-MIGRATIONS: Migrations = {1: {}}
+
+
+def _predictor_with_knee(state: State) -> State:
+    state = dict(state)
+    knee = 0.0 if state.pop("never_negative") else None
+    return state | {"knee": knee}
+
+
+MIGRATIONS: Migrations = {1: {"Predictor": _predictor_with_knee, "HeldOut": adding(below=None, above=None)}}

@@ -20,7 +20,9 @@ def dealt(order: Integers, n_rows: int, n_folds: int = N_FOLDS, rng: np.random.G
 
 def fingerprints(values: Floats, target: Floats) -> tuple[Integers, Integers]:
     """A hash of each row and of each column of (n, d) cells. Neither units nor the order of either changes them."""
-    cells = _mixed(np.array([_ranks(column) for column in values.T]).reshape(values.shape[::-1]) + _mixed(_ranks(target)))
+    cells = _mixed(
+        np.array([_ranks(column) for column in values.T]).reshape(values.shape[::-1]) + _mixed(_ranks(target))
+    )
     columns = cells.sum(axis=1)
     return _mixed(cells + columns[:, None]).sum(axis=0).view(np.int64), columns.view(np.int64)
 

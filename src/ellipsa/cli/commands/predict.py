@@ -22,6 +22,7 @@ def run(job: Job, train: str, new: str, target: str, level: float, output: str |
     job.begin([train, new], [output])
     training = job.open(train, target=target, target_kind="auto")
     rows = job.open(new, like=training.schema, ignore=(), categorical=())
+    job.outputs.expect(output, rows.n_rows)
     chosen = predictor(training, target, level=level, rng=job.options.rng, progress=job.report)
 
     write, first = job.outputs.table(output, rows.layout), Head(job.options.n_listed)
@@ -40,12 +41,15 @@ def run(job: Job, train: str, new: str, target: str, level: float, output: str |
         score = number(held.rmse) + " days" * (chosen.target.kind == "date"), "typical error on held-out rows"
         trial = f"its typical error (root mean square) was {score[0]}"
     holders = f"{percent(level)} {'sets of classes' if classes else 'intervals'}"
+    tails = (
+        "" if held.below is None else f" It lay below for {percent(held.below)} and above for {percent(held.above)}."
+    )
     return Summary(
         title=f"What is {target} likely to be in {new}?",
         findings=[
             f"Predicted {target} for {count(rows.n_rows)}. The model: {chosen.name}.",
             f"On {count(held.n_rows, 'held-out row')} of {train}, {trial}, "
-            f"and its {holders} held the truth {percent(held.coverage)} of the time.",
+            f"and its {holders} held the truth {percent(held.coverage)} of the time.{tails}",
         ],
         key_figures=[(f"{rows.n_rows:,}", "rows predicted"), score, (percent(held.coverage), f"covered by {holders}")],
         sections=[
@@ -65,7 +69,7 @@ def run(job: Job, train: str, new: str, target: str, level: float, output: str |
         hint=None if output else "Add -o FILE to write the predictions.",
         method=(
             f"Several models learn {target} from the other columns of {train}. Each is scored on held-out rows, which "
-            "it has not seen, and the best is then fitted to all the rows."
+            "it has not seen, and the best makes the predictions."
         ),
         notes=chosen.fit_info.notes if chosen.fit_info else (),
         facts={

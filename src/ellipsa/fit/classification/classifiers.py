@@ -8,32 +8,34 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import ColumnKey, Floats, Seed, TableLike
+from ellipsa.arrays import Booleans, ColumnKey, Floats, Seed, TableLike
 from ellipsa.distributions import parameters
+from ellipsa.distributions.kernel.shapes import SHAPES
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError, require_choice
-from ellipsa.fit.classification.folds import Family, Folds, dealt
+from ellipsa.fit.classification.folds import Family, Folds, by_class_in_turn
 from ellipsa.fit.classification.gaussians import Gaussians, cautious, plain
 from ellipsa.fit.classification.mixtures import Mixtures
 from ellipsa.fit.classification.passes import numbers_view
-from ellipsa.fit.classification.pooling import Evidence, Pool
+from ellipsa.fit.classification.pooling import ChosenPowers, ClassTrial, Evidence
 from ellipsa.fit.classification.refitted import Refitted
-from ellipsa.fit.classification.summary import Summary, expected, loglik, summarise
+from ellipsa.fit.classification.summary import ClassSummary, expected, loglik, summarise
 from ellipsa.fit.classification.windows import Windows
 from ellipsa.fit.covariance.gaussians import METHODS
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.checks import finite_array
-from ellipsa.models.class_densities import Inputs, Member
+from ellipsa.models.class_densities import ClassifierInputs, Member
 from ellipsa.models.classifier import Classifier
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.distinct import observations
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
-from ellipsa.tables.schema import MAX_LEVELS, Schema, listing
+from ellipsa.tables.schema import Schema, listing
 from ellipsa.values import FitInfo
 
 _SHAPES = ("full", "tied", "diagonal")
 _DENSITIES = ("auto", *_SHAPES, "mixture", "parzen")
+_ALWAYS_CLASSES = 100  # so few labels are classes, however few rows each has
 _MIXTURE_SIZES = (2, 3, 5, 8)
 # Sample sizes: for a few amounts of one shape, and for densities that are fitted to the sample itself.
 _FEW_ROWS, _MANY_ROWS = 2048, 8192
@@ -43,12 +45,13 @@ _HELD_OUT_CELLS, _FEWEST_ROWS = 2**18, 256
 _MIXTURE_ENTRIES, _FULL_ENTRIES, _TIED_ENTRIES = 2**17, 2**20, 2**23
 
 
-class _Choices(NamedTuple):
+class Choices(NamedTuple):
     density: str
     estimator: str
     calibrate: bool
     rng: np.random.Generator
     report: Reporter
+    window: str = "gaussian"
 
     @property
     def one_shape(self) -> bool:
@@ -79,6 +82,7 @@ def classifier(
     priors: Any = None,
     calibrate: bool = True,
     *,
+    window: str = "gaussian",
     weights: Any = None,
     ignore: Sequence[ColumnKey] = (),
     categorical: Sequence[ColumnKey] = (),
@@ -97,35 +101,51 @@ def classifier(
         estimator: For Gaussian densities, a method of `fit.gaussian`. "auto" tries several amounts of shrinkage.
         priors: The classes' probabilities, in sorted order or as a dict, or "uniform". By default their shares.
         calibrate: Sharpen or soften the probabilities so that they hold on held-out rows.
+        window: For "parzen": "gaussian", "box" or "epanechnikov".
         ignore: Columns not to classify by.
         categorical: Number columns to treat as categories.
         rng: Picks the sample, and the starts of mixtures.
     """
     require_choice("density", density, _DENSITIES)
     require_choice("estimator", estimator, ("auto", *METHODS))
+    require_choice("window", window, SHAPES)
+    if window != "gaussian" and density != "parzen":
+        raise EllipsaError(f"window={window!r} shapes a Parzen density. Give density='parzen' with it.")
     generator = parameters.generator(rng)
     with reporting(progress) as report, one_blas_thread():
         columns = {"weights": weights, "ignore": ignore, "categorical": categorical}
         rows = open_rows(X, mixed=True, target=y, target_kind="category", report=report, **columns)
         if rows.target is None or rows.target.kind != "category":
             raise EllipsaError("A classifier needs labels. Give y: one for each row, or the name of their column.")
-        return _fit(rows, _Choices(density, estimator, bool(calibrate), generator, report), priors)
+        return fitted(rows, Choices(density, estimator, bool(calibrate), generator, report, window), priors)[0]
 
 
-def _fit(rows: Rows, choices: _Choices, priors: Any) -> Classifier:
+def sample_size(choices: Choices, n_labels: int) -> int:
+    """How many rows the candidates are compared on."""
+    return min(_FEW_ROWS if choices.one_shape else _MANY_ROWS, max(_FEWEST_ROWS, _HELD_OUT_CELLS // max(1, n_labels)))
+
+
+def fitted(
+    rows: Rows, choices: Choices, priors: Any, observed: tuple[Block, float] | None = None
+) -> tuple[Classifier, ClassTrial | None, Booleans]:
+    """The classifier, what it gave to held-out rows, and which of its sample they are.
+
+    Args:
+        observed: The `observations` of a sample, in place of one drawn here.
+    """
     assert rows.target is not None
     n_labels = len(rows.target.levels)
-    if n_labels > max(MAX_LEVELS, rows.n_rows / 1.5):
+    if n_labels > max(_ALWAYS_CLASSES, rows.n_rows / 1.5):
         raise EllipsaError(
             f"{rows.target.name} has {n_labels:,} different labels in {rows.n_rows:,} rows, so it does not hold "
             "classes. For a quantity, fit a regression."
         )
-    size = min(_FEW_ROWS if choices.one_shape else _MANY_ROWS, max(_FEWEST_ROWS, _HELD_OUT_CELLS // max(1, n_labels)))
-    sample = rows.sample(size, choices.rng)
+    size = sample_size(choices, n_labels)
+    sample = observed[0] if observed else rows.sample(size, choices.rng)
     if not len(sample.values):
         raise EllipsaError("The table has no rows of positive weight. Give some.")
     sampled = len(sample.values) == size < rows.n_rows
-    sample, worth = observations(sample)
+    sample, worth = observed or observations(sample)
     values, labels, weights = sample.values, np.asarray(sample.target, np.int64), np.asarray(sample.weights)
 
     shapes = _shapes(choices, n_labels, sum(column.kind != "category" for column in rows.schema.columns))
@@ -145,9 +165,12 @@ def _fit(rows: Rows, choices: _Choices, priors: Any) -> Classifier:
     # Rows outside the sample are never held out, so with enough of them two folds lose as little as five.
     n_folds = 2 if choices.one_shape and sampled and rows.n_rows > 4 * size else 5
     folds = Folds(
-        inputs.cells(values, sample.complete), labels, weights, dealt(labels, weights, summary.counts, n_folds)
+        inputs.cells(values, sample.complete),
+        labels,
+        weights,
+        by_class_in_turn(labels, weights, summary.counts, n_folds),
     )
-    chosen = _chosen(_families(numbers, summary, folds, shapes, choices), summary, folds, choices)
+    chosen, trial = _chosen(_families(numbers, summary, folds, shapes, choices), summary, folds, choices)
 
     notes = [*rows.notes, *_unused_note(rows.schema, inputs)]
     if sampled and chosen.held_out_log_loss is not None:
@@ -156,10 +179,10 @@ def _fit(rows: Rows, choices: _Choices, priors: Any) -> Classifier:
     if choices.one_shape and not choices.refits:
         likelihood, n_parameters = _likelihood(numbers, summary, chosen.members[0], choices.density, class_priors)
     info = FitInfo(likelihood, float(summary.counts.sum()), n_parameters, n_steps, converged, tuple(notes))
-    return Classifier(rows.schema, target, class_priors, inputs, *chosen, fit_info=info)
+    return Classifier(rows.schema, target, class_priors, inputs, *chosen, fit_info=info), trial, folds.folds >= 0
 
 
-def _shapes(choices: _Choices, n_classes: int, width: int) -> list[str]:
+def _shapes(choices: Choices, n_classes: int, width: int) -> list[str]:
     """The shapes of covariance to try."""
     if choices.one_shape:
         return [choices.density]
@@ -171,9 +194,9 @@ def _shapes(choices: _Choices, n_classes: int, width: int) -> list[str]:
     return ["full"] * (entries <= _FULL_ENTRIES) + ["tied"] * (entries <= _TIED_ENTRIES) + ["diagonal"]
 
 
-def _families(numbers: Rows, summary: Summary, folds: Folds, shapes: list[str], choices: _Choices) -> list[Family]:
+def _families(numbers: Rows, summary: ClassSummary, folds: Folds, shapes: list[str], choices: Choices) -> list[Family]:
     if choices.density == "parzen":
-        return [Windows(numbers, summary, choices.rng)]
+        return [Windows(numbers, summary, choices.window, choices.rng)]
     if choices.density == "mixture":
         return [Mixtures(summary, folds, (1, *_MIXTURE_SIZES), choices.rng)]
     if choices.refits:
@@ -184,10 +207,12 @@ def _families(numbers: Rows, summary: Summary, folds: Folds, shapes: list[str], 
     return families
 
 
-def _chosen(families: list[Family], summary: Summary, folds: Folds, choices: _Choices) -> _Chosen:
+def _chosen(
+    families: list[Family], summary: ClassSummary, folds: Folds, choices: Choices
+) -> tuple[_Chosen, ClassTrial | None]:
     candidates = [(family, index) for family in families for index in range(len(family.names))]
     if len(candidates) == 1 and not choices.calibrate:
-        return _Chosen((families[0].member(0),), {families[0].names[0]: 1.0}, 1.0, None, None, None)
+        return _Chosen((families[0].member(0),), {families[0].names[0]: 1.0}, 1.0, None, None, None), None
 
     logs, held = [], folds.folds >= 0
     for done, family in enumerate(families):
@@ -203,16 +228,17 @@ def _chosen(families: list[Family], summary: Summary, folds: Folds, choices: _Ch
     member_weights = pool.powers / pool.powers.sum()
     sharpness = float(pool.powers.sum()) if choices.calibrate else 1.0
     kept = [(candidates[pool.chosen[each]], float(member_weights[each])) for each in np.argsort(-member_weights)]
+    trial = evidence.trial(ChosenPowers(pool.chosen, sharpness * member_weights))
     return _Chosen(
         tuple(family.member(index) for (family, index), _ in kept),
         {family.names[index]: weight for (family, index), weight in kept},
         sharpness,
         evidence.knee,
-        *evidence.scores(Pool(pool.chosen, sharpness * member_weights)),
-    )
+        *trial.scores(),
+    ), trial
 
 
-def _unused_note(schema: Schema, inputs: Inputs) -> list[str]:
+def _unused_note(schema: Schema, inputs: ClassifierInputs) -> list[str]:
     used = {*inputs.numbers.tolist(), *inputs.categories.tolist()}
     unused = [name for position, name in enumerate(schema.names) if position not in used]
     return [f"Left out as constant, empty or an exact function of others: {listing(unused)}."] if unused else []
@@ -243,7 +269,7 @@ def _checked_priors(priors: Any, classes: tuple[Any, ...], shares: Floats) -> Fl
     return given / given.sum()
 
 
-def _likelihood(numbers: Rows, summary: Summary, member: Member, shape: str, priors: Floats) -> tuple[float, int]:
+def _likelihood(numbers: Rows, summary: ClassSummary, member: Member, shape: str, priors: Floats) -> tuple[float, int]:
     """The log-likelihood of the rows with their labels, under one Gaussian per class, and its number of parameters."""
     assert isinstance(member, MixtureStack)
     n_classes, width = len(priors), int(np.count_nonzero(summary.spread))

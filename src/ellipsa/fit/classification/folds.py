@@ -7,14 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.models.class_densities import Cells, Member
+from ellipsa.models.class_densities import ClassifierCells, Member
+from ellipsa.tables.folds import dealt
 
 
 @dataclass(frozen=True)
 class Folds:
     """Distinct rows, each held out in one fold."""
 
-    cells: Cells
+    cells: ClassifierCells
     classes: Integers
     weights: Floats
     folds: Integers
@@ -44,12 +45,9 @@ class Family(ABC):
         """One candidate, fitted with no row held out."""
 
 
-def dealt(classes: Integers, weights: Floats, class_weights: Floats, n_folds: int) -> Integers:
+def by_class_in_turn(classes: Integers, weights: Floats, class_weights: Floats, n_folds: int) -> Integers:
     """Deal each class's rows to the folds in turn, except a row that is all of its class."""
     firsts = np.empty(len(class_weights), np.int64)
     firsts[classes[::-1]] = np.arange(len(classes))[::-1]
     order = np.argsort(firsts[classes], kind="stable")  # so that the labels' names change no fold
-    order = order[(weights < (1 - 1e-9) * class_weights[classes])[order]]
-    folds = np.full(len(classes), -1)
-    folds[order] = np.arange(len(order)) % n_folds
-    return folds
+    return dealt(order[(weights < (1 - 1e-9) * class_weights[classes])[order]], len(classes), n_folds)

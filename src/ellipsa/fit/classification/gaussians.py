@@ -10,7 +10,7 @@ import numpy as np
 from ellipsa.arrays import Floats
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.fit.classification.folds import Family, Folds
-from ellipsa.fit.classification.summary import Summary, diagonals
+from ellipsa.fit.classification.summary import ClassSummary, diagonals
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.cpu.mixtures import log_joints
 from ellipsa.kernels.interface import Components
@@ -47,7 +47,7 @@ _NAMED_AMOUNTS = {
 }
 
 
-def regularised(summary: Summary, amounts: Sequence[Amounts], caution: float = _CAUTION) -> Floats:
+def regularised(summary: ClassSummary, amounts: Sequence[Amounts], caution: float = _CAUTION) -> Floats:
     """(M, K, ...) covariances of full rank, or (M, 1, ...) where every one is fully pooled.
 
     Whatever the amounts, a class is pooled by at least (d / (d + its rows)) ** caution, and the shared covariance is
@@ -71,17 +71,17 @@ def regularised(summary: Summary, amounts: Sequence[Amounts], caution: float = _
     return end_to_end.reshape(covariances.shape)
 
 
-def _least_pooling(summary: Summary, caution: float = _CAUTION) -> Floats:
+def _least_pooling(summary: ClassSummary, caution: float = _CAUTION) -> Floats:
     freedom = np.maximum(summary.counts * summary.worth - 1, 0)
     return np.maximum(_shortfall(summary, freedom) ** caution, _LEAST_POOLING)
 
 
-def _shortfall(summary: Summary, freedom: Floats) -> Floats:
+def _shortfall(summary: ClassSummary, freedom: Floats) -> Floats:
     """From 1 with no degrees of freedom, towards 0 with many more than a covariance needs."""
     return summary.rows_needed / (summary.rows_needed + freedom)
 
 
-def cautious(summary: Summary) -> Floats:
+def cautious(summary: ClassSummary) -> Floats:
     """Covariances that are sound for any table without tuning, as if d more rows had pooled and uncorrelated cells."""
     return regularised(summary, [Amounts(0, 0)], caution=1)[0]
 
@@ -95,7 +95,7 @@ def _towards_diagonal(covariances: Floats, share: Floats | float) -> Floats:
     return covariances
 
 
-def _open_flat_columns(covariances: Floats, summary: Summary) -> None:
+def _open_flat_columns(covariances: Floats, summary: ClassSummary) -> None:
     """A column that varies within no class gets the same small variance in each, the smaller the more rows show it."""
     if summary.flat.any():
         covariances[:, summary.flat] = covariances[..., summary.flat] = 0
@@ -105,7 +105,7 @@ def _open_flat_columns(covariances: Floats, summary: Summary) -> None:
         diagonals(covariances)[:, summary.flat] = np.where(summary.spread > 0, variances, 0.5 / math.pi)[summary.flat]
 
 
-def plain(summary: Summary, estimator: str, tied: bool) -> Floats:
+def plain(summary: ClassSummary, estimator: str, tied: bool) -> Floats:
     """(K, ...) or (1, ...) covariances by a textbook estimator. One that is singular is regularised instead."""
     freedom, squares = summary.counts - (estimator != "mle"), summary.squares
     rows = summary.counts * summary.worth - 1
@@ -130,12 +130,12 @@ def plain(summary: Summary, estimator: str, tied: bool) -> Floats:
 
 
 class Gaussians(Family):
-    """Candidates of one shape whose covariances follow from a `Summary`, so that holding rows out is a subtraction.
+    """Candidates of one shape whose covariances follow from a summary, so that holding rows out is a subtraction.
 
     The estimator "auto" gives one for each of several amounts of regularisation.
     """
 
-    def __init__(self, summary: Summary, shape: str, estimator: str) -> None:
+    def __init__(self, summary: ClassSummary, shape: str, estimator: str) -> None:
         self._summary = summary.on_diagonal() if shape == "diagonal" else summary
         self._estimator, self._tied = estimator, shape == "tied"
         if estimator == "auto":
@@ -149,7 +149,7 @@ class Gaussians(Family):
     def shares_covariance(self, index: int) -> bool:
         return self._amounts[index].pooling > 0.5
 
-    def _estimate(self, summary: Summary, some: slice) -> Floats:
+    def _estimate(self, summary: ClassSummary, some: slice) -> Floats:
         if self._estimator == "auto":
             return regularised(summary, self._amounts[some])
         return plain(summary, self._estimator, self._tied)[None]
@@ -170,7 +170,7 @@ class Gaussians(Family):
         return logs
 
 
-def _components(summary: Summary, covariances: Floats) -> Components:
+def _components(summary: ClassSummary, covariances: Floats) -> Components:
     """m candidates' Gaussians end to end. A shared covariance is factored once."""
     count, n_classes = len(covariances), len(summary.counts)
     flat = covariances.reshape(-1, *covariances.shape[2:])

@@ -8,17 +8,19 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.em.starts import Seeder
-from ellipsa.em.steps import scatter
+from ellipsa.em.steps import iterate, scatter
 from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import cautious
-from ellipsa.fit.classification.summary import Summary, diagonals, smoothed_shares
-from ellipsa.kernels.cpu.mixtures import expectation
+from ellipsa.fit.classification.summary import ClassSummary, diagonals, smoothed_shares
+from ellipsa.kernels.interface import Expectation
 from ellipsa.kernels.threads import ordered_map
-from ellipsa.models.class_densities import Cells, log_densities
+from ellipsa.models.class_densities import ClassifierCells, log_densities
+from ellipsa.tables.rounding_step import rounding_step
 
 _STEPS = 12
 _THREADED_CELLS = 4096
 _ROWS_PER_COMPONENT = 8
+_MOST_INDICATORS = 200  # only the commonest labels help to place the starts
 
 
 class Mixtures(Family):
@@ -28,12 +30,12 @@ class Mixtures(Family):
     Its sd is at least half the step of a rounded column, or it would be a spike on one year or one count.
     """
 
-    def __init__(self, summary: Summary, folds: Folds, sizes: Sequence[int], rng: np.random.Generator) -> None:
+    def __init__(self, summary: ClassSummary, folds: Folds, sizes: Sequence[int], rng: np.random.Generator) -> None:
         largest = np.bincount(folds.classes).max()
         self._sizes = [size for size in sizes if size == 1 or size * _ROWS_PER_COMPONENT <= largest]
         self.names = [f"mixture of {size}" for size in self._sizes]
         self._folds, self._summary = folds, summary
-        self._half_steps = np.array([_usual_gap(column) / 2 for column in folds.cells.numbers.T])
+        self._half_steps = np.array([rounding_step(column, quantile=0.5) / 2 for column in folds.cells.numbers.T])
         # The last fit holds nothing out.
         parts = [*(summary.without(folds, rows) for rows in folds.held), summary]
         self._singles = [part.stack(cautious(part)) for part in parts]
@@ -68,8 +70,8 @@ class Mixtures(Family):
         prior_rows = summary.rows_needed
         widest, owners = single.covariances[stack.owners], stack.owners
         narrowest = np.minimum(diagonals(widest), self._half_steps**2)
-        for _ in range(_STEPS):
-            found = expectation(cells.numbers, weights, stack.components, cells.levels)[0]
+
+        def update(stack: MixtureStack, found: Expectation) -> MixtureStack:
             counts, means, squares = scatter(found.sums, stack.means)
             totals = stack.totals(counts)
             shared = ((stack.totals(squares) + prior_rows * widest).T / (totals + prior_rows)).T
@@ -81,31 +83,29 @@ class Mixtures(Family):
             shares = None
             if single.level_shares is not None:
                 shares = smoothed_shares(found.level_counts, single.level_shares[:, owners], summary.level_starts)
-            stack = MixtureStack(stack.bounds, (counts + 1) / (totals + size), means, covariances, shares)
-        return stack
+            return MixtureStack(stack.bounds, (counts + 1) / (totals + size), means, covariances, shares)
 
-
-def _usual_gap(column: Floats) -> float:
-    gaps = np.diff(np.unique(column[~np.isnan(column)]))
-    return float(np.sort(gaps)[len(gaps) // 2]) if len(gaps) else 0.0
+        return iterate(stack, cells.numbers, weights, cells.levels, update, _STEPS)
 
 
 def _started(
-    single: MixtureStack, cells: Cells, weights: Floats, size: int, level_starts: Integers, seed: int
+    single: MixtureStack, cells: ClassifierCells, weights: Floats, size: int, level_starts: Integers, seed: int
 ) -> MixtureStack:
     """`size` components in place of each fit's Gaussian, at clusters of the numbers and levels of its own rows."""
     width, n_fits = cells.numbers.shape[1], len(single)
     features = np.where(np.isnan(cells.numbers), single.means[-1], cells.numbers)
     if cells.levels is not None:
-        indicators = np.zeros((len(features), level_starts[-1] + 1))
-        np.put_along_axis(indicators, cells.levels, 1, axis=1)
-        features = np.hstack([features, indicators[:, :-1]])
+        counts = np.bincount(cells.levels.ravel() + 1, minlength=level_starts[-1] + 1)[1:]
+        common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_INDICATORS])
+        owners = np.searchsorted(level_starts, common, side="right") - 1
+        features = np.hstack([features, cells.levels[:, owners] == common])
     seeders = (Seeder(features[own > 0], own[own > 0]) for own in weights)
     clusters = [seeder.starts(size, 1, np.random.default_rng(seed), diagonal=True) for seeder in seeders]
     owners, centres = np.repeat(np.arange(n_fits), size), np.vstack([each.means for each in clusters])
     shares = single.level_shares
     if shares is not None:
-        shares = 0.9 * centres[:, width:].T.clip(0) + 0.1 * shares[:, owners]
+        shares = shares[:, owners]
+        shares[common] = 0.9 * centres[:, width:].T.clip(0) + 0.1 * shares[common]
     sizes = np.concatenate([each.weights for each in clusters])
     return MixtureStack(
         size * np.arange(n_fits + 1), sizes, centres[:, :width], single.covariances[owners] / size, shares

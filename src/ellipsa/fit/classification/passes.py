@@ -15,7 +15,7 @@ from ellipsa.fit.covariance.incomplete import Observed, merged_observed, observe
 from ellipsa.kernels.cpu.centring import centre_sums
 from ellipsa.kernels.cpu.groups import group_sums
 from ellipsa.kernels.interface import Components, Sums
-from ellipsa.models.class_densities import Inputs
+from ellipsa.models.class_densities import ClassifierInputs
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Schema
 
@@ -36,7 +36,7 @@ class ClassMoments(NamedTuple):
     """(K, d): the weight of the observed cells, where some are missing. `squares` is then diagonal."""
 
 
-def numbers_view(rows: Rows, inputs: Inputs) -> Rows:
+def numbers_view(rows: Rows, inputs: ClassifierInputs) -> Rows:
     if len(inputs.numbers):
         return rows.select(inputs.numbers.tolist())
     return rows.transformed(
@@ -95,7 +95,7 @@ def _observed_moments(numbers: Rows, n_classes: int) -> ClassMoments:
     return ClassMoments(counts, means, squares, cell_counts)
 
 
-def level_counts(rows: Rows, inputs: Inputs, n_classes: int) -> Floats:
+def level_counts(rows: Rows, inputs: ClassifierInputs, n_classes: int) -> Floats:
     """(L, K)"""
     shape = (int(inputs.level_starts[-1]), n_classes)
 

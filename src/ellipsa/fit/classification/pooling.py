@@ -12,6 +12,7 @@ import numpy as np
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.dense import logsumexp, softmax
 from ellipsa.models.class_densities import bent
+from ellipsa.models.classifier import normalised
 
 # The prior's strength, in nats: on the split among candidates, and on their total.
 _SPLIT_STRENGTH, _TOTAL_STRENGTH = 5.0, 20.0
@@ -25,9 +26,25 @@ _LEAST_SHARE = 0.03
 _MOST_STEPS = 50
 
 
-class Pool(NamedTuple):
+class ChosenPowers(NamedTuple):
     chosen: Integers
     powers: Floats
+
+
+class ClassTrial(NamedTuple):
+    """What a classifier gave to rows that it had not seen."""
+
+    logs: Floats
+    """(n, K): log-probabilities."""
+    classes: Integers
+    weights: Floats
+
+    def scores(self) -> tuple[float | None, float | None]:
+        """The log-loss per row, and the accuracy."""
+        if not len(self.weights):
+            return None, None
+        losses, right = -self.logs[np.arange(len(self.logs)), self.classes], self.logs.argmax(axis=1) == self.classes
+        return float(np.average(losses, weights=self.weights)), float(np.average(right, weights=self.weights))
 
 
 class Evidence:
@@ -50,7 +67,7 @@ class Evidence:
         logs -= logs[truth][:, :, None]
         self._margins = np.clip(logs, -1e6, 1e6, out=logs)
 
-    def average(self, shared: Booleans) -> Pool:
+    def average(self, shared: Booleans) -> ChosenPowers:
         """The candidates that matter, and their powers. `shared` marks those with mostly one covariance for all."""
         shares = softmax(self._credits[None])[0]
         if shared.any():
@@ -66,9 +83,9 @@ class Evidence:
         pooled = softmax(np.tensordot(powers, self._margins, 1) + self._offsets)
         sways = powers * np.sqrt(np.einsum("mnk,mnk,nk->m", self._margins, self._margins, pooled))
         chosen = np.flatnonzero(_sizeable(powers) | (_sizeable(sways) & (sways > 0)))
-        return Pool(chosen, self._powers(self._margins[chosen], shares[chosen] / shares[chosen].sum()))
+        return ChosenPowers(chosen, self._powers(self._margins[chosen], shares[chosen] / shares[chosen].sum()))
 
-    def best(self) -> Pool:
+    def best(self) -> ChosenPowers:
         """The best single candidate, and its power."""
         chosen = np.zeros(1, np.int64)
         if len(self._margins) > 1:
@@ -76,15 +93,11 @@ class Evidence:
             scores = np.min(costs, axis=0) - self._credits
             # Of candidates that tie but for rounding, the first is taken in any units.
             chosen[0] = np.argmax(scores <= scores.min() + 1e-3)
-        return Pool(chosen, self._powers(self._margins[chosen], np.ones(1)))
+        return ChosenPowers(chosen, self._powers(self._margins[chosen], np.ones(1)))
 
-    def scores(self, pool: Pool) -> tuple[float | None, float | None]:
-        """The log-loss per row, and the accuracy."""
-        if not len(self._weights):
-            return None, None
-        pooled, total = np.tensordot(pool.powers, self._margins[pool.chosen], 1), self._weights.sum()
-        right = (pooled + self._offsets).argmax(axis=1) == self._classes
-        return float(self._losses(pooled) / total), float(right @ self._weights / total)
+    def trial(self, pool: ChosenPowers) -> ClassTrial:
+        pooled = np.tensordot(pool.powers, self._margins[pool.chosen], 1) + self._offsets
+        return ClassTrial(normalised(pooled), self._classes, self._weights)
 
     def _losses(self, pooled: Floats) -> Floats:
         """The summed log-loss for margins (..., n, K)."""

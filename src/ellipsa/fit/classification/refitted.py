@@ -10,7 +10,7 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import cautious, plain
-from ellipsa.fit.classification.summary import Summary
+from ellipsa.fit.classification.summary import ClassSummary
 from ellipsa.fit.covariance.gaussians import fit_gaussian
 from ellipsa.models.class_densities import log_densities
 from ellipsa.tables.memory import ArrayRows
@@ -20,7 +20,7 @@ from ellipsa.tables.rows import Block, Rows
 class Refitted(Family):
     """Each class gets a fit of its own, and again for each fold. A tied covariance is their weighted average."""
 
-    def __init__(self, numbers: Rows, summary: Summary, shapes: list[str], method: str) -> None:
+    def __init__(self, numbers: Rows, summary: ClassSummary, shapes: list[str], method: str) -> None:
         self.names = [f"{shape}, {method}" for shape in shapes]
         self._schema, self._summary, self._shapes, self._method = numbers.schema, summary, shapes, method
         self._whole = self._fitted(numbers, summary, summary.counts * summary.worth)
@@ -39,7 +39,7 @@ class Refitted(Family):
             logs[:, rows] = [log_densities(_shaped(rest, shape), folds.cells.take(rows)) for shape in self._shapes]
         return logs
 
-    def _fitted(self, numbers: Rows, summary: Summary, sizes: Floats | Integers) -> Summary:
+    def _fitted(self, numbers: Rows, summary: ClassSummary, sizes: Floats | Integers) -> ClassSummary:
         """The summary whose maximum-likelihood Gaussians are the method's. Classes too small for it are regularised."""
         means, covariances = summary.means.copy(), cautious(summary)
         for position in np.flatnonzero(sizes >= (2 * len(summary.spread) + 2 if self._method == "mcd" else 3)).tolist():
@@ -53,6 +53,6 @@ def _of_class(position: int, block: Block) -> Block:
     return replace(block, weights=own if block.weights is None else own * block.weights)
 
 
-def _shaped(summary: Summary, shape: str) -> MixtureStack:
+def _shaped(summary: ClassSummary, shape: str) -> MixtureStack:
     part = summary.on_diagonal() if shape == "diagonal" else summary
     return part.stack(plain(part, "mle", tied=shape == "tied"))

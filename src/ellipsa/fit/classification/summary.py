@@ -24,7 +24,7 @@ from ellipsa.fit.convergence import variances_of
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.interface import Components, Sums
 from ellipsa.linalg.covariance import EPSILON, require_full_covariance_fits
-from ellipsa.models.class_densities import Inputs
+from ellipsa.models.class_densities import ClassifierInputs
 from ellipsa.progress import Reporter
 from ellipsa.tables.rows import Block, Rows
 
@@ -34,7 +34,7 @@ _SMALLEST_SPREAD = float(np.finfo(np.float64).smallest_normal)
 
 
 @dataclass(frozen=True)
-class Summary:
+class ClassSummary:
     """K classes over d number columns, each of which varies somewhere."""
 
     counts: Floats
@@ -64,7 +64,7 @@ class Summary:
         """About the fewest that give a covariance of full rank."""
         return 2 + (0 if self.diagonal else len(self.spread))
 
-    def on_diagonal(self) -> "Summary":
+    def on_diagonal(self) -> "ClassSummary":
         return replace(self, squares=diagonals(self.squares))
 
     @cached_property
@@ -79,7 +79,7 @@ class Summary:
         each = np.broadcast_to(covariances, (count, *covariances.shape[1:])).copy()
         return MixtureStack(np.arange(count + 1), np.ones(count), self.means, each, self.level_shares)
 
-    def without(self, folds: Folds, rows: Integers) -> "Summary":
+    def without(self, folds: Folds, rows: Integers) -> "ClassSummary":
         """The summary of the table less these rows of its sample."""
         held = Block(folds.cells.numbers[rows], folds.weights[rows], folds.classes[rows])
         if self.working is None:
@@ -121,13 +121,13 @@ def smoothed_shares(counts: Floats, towards: Floats, starts: Integers) -> Floats
 
 def summarise(
     rows: Rows, sample: Floats, labels: Integers, diagonal: bool, worth: float
-) -> tuple[Summary, Inputs, Integers]:
+) -> tuple[ClassSummary, ClassifierInputs, Integers]:
     """The summary, the columns that it covers, and the classes that have rows.
 
     Columns that tell nothing are left out. Where numbers are missing, the summary is only a start for `expected`.
     """
     assert rows.target is not None
-    inputs, n_classes = Inputs.of(rows.schema), len(rows.target.levels)
+    inputs, n_classes = ClassifierInputs.of(rows.schema), len(rows.target.levels)
     numbers = numbers_view(rows, inputs)
     if not diagonal:
         require_full_covariance_fits(len(numbers.schema.columns))
@@ -161,12 +161,16 @@ def summarise(
 
     levels = (level_counts(rows, inputs, n_classes)[:, present], inputs.level_starts)
     working = Components(np.zeros(len(counts)), means, np.ones(means.shape)) if incomplete else None
-    return Summary(counts, means, squares, *levels, worth, spread[kept], within[kept] == 0, working), inputs, present
+    return (
+        ClassSummary(counts, means, squares, *levels, worth, spread[kept], within[kept] == 0, working),
+        inputs,
+        present,
+    )
 
 
 def expected(
-    numbers: Rows, summary: Summary, estimate: Callable[[Summary], Floats], exact: bool, report: Reporter
-) -> tuple[Summary, int, bool]:
+    numbers: Rows, summary: ClassSummary, estimate: Callable[[ClassSummary], Floats], exact: bool, report: Reporter
+) -> tuple[ClassSummary, int, bool]:
     """EM, with `estimate` as the M-step of the covariances. Returns the steps taken too, and whether they sufficed."""
     tolerance, most_steps = (1e-9, 1000) if exact else (3e-3, 50)
     stack = summary.stack(estimate(summary))
@@ -184,7 +188,7 @@ def expected(
     return summary, most_steps, False
 
 
-def loglik(numbers: Rows, summary: Summary, gaussians: Components) -> float:
+def loglik(numbers: Rows, summary: ClassSummary, gaussians: Components) -> float:
     """Of the observed cells, given their classes, under a Gaussian per class about the summary's means."""
     levels = 0 if gaussians.log_levels is None else np.vdot(summary.level_counts, gaussians.log_levels)
     if summary.working is not None:

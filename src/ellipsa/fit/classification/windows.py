@@ -8,7 +8,7 @@ from ellipsa.distributions.kernel.density import KernelDensity
 from ellipsa.fit.classification.folds import Family, Folds
 from ellipsa.fit.classification.gaussians import Amounts, cautious, regularised
 from ellipsa.fit.classification.passes import by_class, one_by_one
-from ellipsa.fit.classification.summary import Summary
+from ellipsa.fit.classification.summary import ClassSummary
 from ellipsa.fit.kernel_densities.bandwidths import scott
 from ellipsa.fit.kernel_densities.completions import completions
 from ellipsa.models.class_densities import ParzenWindows, log_densities
@@ -20,10 +20,11 @@ _COMPLETIONS = 512
 
 
 class Windows(Family):
-    """Gaussian windows along the axes, a multiple of Scott's width for the spread that the classes share."""
+    """Windows along the axes, a multiple of Scott's width for the spread that the classes share."""
 
-    def __init__(self, numbers: Rows, summary: Summary, rng: np.random.Generator) -> None:
-        self.names = [f"Parzen window, {multiple:g} times Scott's width" for multiple in _MULTIPLES]
+    def __init__(self, numbers: Rows, summary: ClassSummary, window: str, rng: np.random.Generator) -> None:
+        self._window, kind = window, "" if window == "gaussian" else f" {window}"
+        self.names = [f"Parzen{kind} window, {multiple:g} times Scott's width" for multiple in _MULTIPLES]
         self._numbers, self._summary, self._seed = numbers, summary, int(rng.integers(2**32))
 
     def member(self, index: int) -> ParzenWindows:
@@ -40,7 +41,7 @@ class Windows(Family):
             logs[:, rows] = [log_densities(self._windows(points, rest, multiple), cells) for multiple in _MULTIPLES]
         return logs
 
-    def _points(self, block: Block, summary: Summary) -> list[tuple[Floats, Floats]]:
+    def _points(self, block: Block, summary: ClassSummary) -> list[tuple[Floats, Floats]]:
         """Each class's distinct rows and weights. A class that the sample missed stands at its mean."""
         gaussians = None if summary.working is None else one_by_one(summary.stack(cautious(summary)).components)
         points = []
@@ -57,9 +58,9 @@ class Windows(Family):
                 points.append(completions(values[firsts], weights, gaussians[position], _COMPLETIONS, rng)[:2])
         return points
 
-    def _windows(self, points: list[tuple[Floats, Floats]], summary: Summary, multiple: float) -> ParzenWindows:
+    def _windows(self, points: list[tuple[Floats, Floats]], summary: ClassSummary, multiple: float) -> ParzenWindows:
         sds = np.sqrt(regularised(summary.on_diagonal(), [Amounts(1, 0)])[0, 0])
         rows_per_class = summary.worth * np.mean([weights.sum() for _, weights in points])
         bandwidth = np.where(summary.flat, sds, sds * multiple * scott(rows_per_class, len(sds)))
-        densities = (KernelDensity(*each, bandwidth, None, "gaussian", self._numbers.schema) for each in points)
+        densities = (KernelDensity(*each, bandwidth, None, self._window, self._numbers.schema) for each in points)
         return ParzenWindows(tuple(densities), summary.level_shares)

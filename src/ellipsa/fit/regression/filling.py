@@ -1,28 +1,53 @@
 """The Gaussian of a regression's inputs, from which missing ones are filled."""
 
+import math
 from functools import partial
 
 import numpy as np
 
 from ellipsa.arrays import Floats
 from ellipsa.fit.covariance.gaussians import gaussian
-from ellipsa.linalg.covariance import standardised
-from ellipsa.models.regression.inputs import NUMBER, Encoding, Inputs
+from ellipsa.fit.covariance.incomplete import observed_cells
+from ellipsa.linalg.covariance import require_full_covariance_fits, standardised
+from ellipsa.linalg.shrinkage import ridged
+from ellipsa.models.regression.inputs import NUMBER, DummyCoding, Inputs
 from ellipsa.models.regression.passes import usable
+from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.rows import Block, Rows
+from ellipsa.tables.schema import Schema
 
 _SMALLEST_RIDGE = 1e-8
+_ROUGH_ROWS, _ROUGH_STEPS = 2000, 8
 
 
-def inputs_of(encoding: Encoding, means: Floats, covariance: Floats, count: float) -> Inputs:
+def inputs_of(encoding: DummyCoding, means: Floats, covariance: Floats, count: float) -> Inputs:
     # The ridge matters where the rows barely outnumber the inputs, which then seem to determine each other.
     ridge = min(max((len(means) / count) ** 2, _SMALLEST_RIDGE), 1.0)
-    correlation = standardised(covariance) / (1 + ridge)
+    correlation = standardised(ridged(covariance, ridge))
     np.fill_diagonal(correlation, 1.0)
     return Inputs(encoding, means, np.sqrt(covariance.diagonal()), correlation)
 
 
-def moments_with_gaps(sample: Block, rows: Rows, encoding: Encoding, count: float) -> tuple[Floats, Floats]:
+def rough_inputs(values: Floats, schema: Schema) -> Inputs:
+    """The Gaussian of (n, d) numbers that vary, from a few EM steps on evenly spaced rows. It is only for filling."""
+    require_full_covariance_fits(values.shape[1])
+    whole = observed_cells(ArrayRows(values, schema))
+    sds = np.sqrt(whole.squares / whole.counts)
+    spaced = ((values - whole.means) / sds)[:: math.ceil(len(values) / _ROUGH_ROWS)]
+    gaps = np.isnan(spaced)
+    filled, doubt = np.where(gaps, 0.0, spaced), gaps.sum(axis=0)
+    for step in range(_ROUGH_STEPS + 1):
+        covariance = (filled.T @ filled + np.diag(doubt + 1e-3)) / len(filled)
+        standard = inputs_of(DummyCoding.of(schema), np.zeros(len(sds)), covariance, len(filled))
+        if step == _ROUGH_STEPS or not gaps.any():
+            break
+        filled, found = standard.filled(spaced, complete=False)
+        assert found is not None
+        doubt = np.square(found.sds * standard.sds).sum(axis=0)
+    return standard._replace(means=whole.means, sds=sds)
+
+
+def moments_with_gaps(sample: Block, rows: Rows, encoding: DummyCoding, count: float) -> tuple[Floats, Floats]:
     """The inputs' means and covariance, by EM on an encoded sample. A constant or empty input has no variance."""
     least, most = _extremes(sample.values)
     means, covariance = np.nan_to_num(least), np.zeros((len(least), len(least)))

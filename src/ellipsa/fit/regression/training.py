@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ellipsa.arrays import Booleans, Integers, TableLike
+from ellipsa.arrays import Booleans, Floats, Integers, TableLike
 from ellipsa.distributions.moments import Moments, moments_of_values
 from ellipsa.errors import EllipsaError
 from ellipsa.fit.regression.filling import inputs_of, moments_with_gaps
@@ -16,7 +16,7 @@ from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.models.regression.bayesian import BayesianRegression
 from ellipsa.models.regression.curves import Scaling
 from ellipsa.models.regression.design import Design, pieces
-from ellipsa.models.regression.inputs import NUMBER, Encoding, Inputs
+from ellipsa.models.regression.inputs import NUMBER, OTHER, DummyCoding, Inputs
 from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE
 from ellipsa.models.regression.linear import LinearRegression
 from ellipsa.models.regression.passes import Gathered, Passes, gather, usable, usable_sample
@@ -30,12 +30,14 @@ ConstantNoise = TypeVar("ConstantNoise", LinearRegression, BayesianRegression)
 
 _SAMPLE_ROWS = 20_000
 _SAMPLE_CELLS = 2**22
+# Categories of more than a few levels share this many indicators, since a fit costs the square of their number.
+_FEW_LEVELS, _MOST_LEVELS = 100, 300
 _MOST_REWEIGHTINGS = 30
 _REWEIGHTINGS_FOR_GIVEN_NOISE = 2
 _NOISE_TOLERANCE = 1e-4
 
 
-class Survey(NamedTuple):
+class FirstPass(NamedTuple):
     """Of the rows that have a target and some weight."""
 
     target: Moments
@@ -47,17 +49,17 @@ class Survey(NamedTuple):
     n_incomplete: int
     n_without_target: int
 
-    def __add__(self, other: "Survey") -> "Survey":  # type: ignore[override]
-        return Survey(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
+    def __add__(self, other: "FirstPass") -> "FirstPass":  # type: ignore[override]
+        return FirstPass(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
 
 
 @dataclass
 class Training:
     rows: Rows
     target: Column
-    encoding: Encoding
+    encoding: DummyCoding
     """Of the levels that occur."""
-    survey: Survey
+    survey: FirstPass
     report: Reporter
 
     @classmethod
@@ -68,7 +70,7 @@ class Training:
             raise EllipsaError("A regression needs a target y of numbers. For categories, use fit.classifier.")
         if not rows.schema.columns:
             raise EllipsaError("The table has no column of numbers, dates or categories to predict from. Give one.")
-        every = Encoding.of_every_level(rows.schema)
+        every = DummyCoding.of(rows.schema, _common_levels(rows))
         require_full_covariance_fits(len(every.sources))
         names = Schema.of_numbers(len(every.names), tuple(every.names)) if every.categories else rows.schema
         report("Reading the rows", 0, None)
@@ -77,7 +79,7 @@ class Training:
             raise EllipsaError(f"No row has both a value of {rows.target.name} and a positive weight. Give some.")
         if not survey.seen.any():
             raise EllipsaError(f"No row with a value of {rows.target.name} has any predictor. Give some.")
-        encoding = Encoding(rows.schema, every.sources[survey.seen], every.levels[survey.seen])
+        encoding = DummyCoding(rows.schema, every.sources[survey.seen], every.levels[survey.seen])
         return cls(rows, rows.target, every if survey.seen.all() else encoding, survey, report)
 
     @property
@@ -95,7 +97,7 @@ class Training:
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(self.encoding.sources)))
         counts = (self.survey.n_rows, self.survey.n_without_target)
         block = usable_sample(self.rows, size, *counts, np.random.default_rng(0))
-        return Block(self.encoding.encode(block.values), block.weights, block.target, complete=block.complete)
+        return Block(self.encoding.encode(block.values), block.weights, block.target, complete=self.complete)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -141,6 +143,9 @@ class Training:
         notes, survey = list(self.rows.notes), self.survey
         if survey.n_without_target:
             notes.append(f"Left out {counted(survey.n_without_target)} with no {self.target.name}.")
+        for source in self.encoding.sources[self.encoding.levels == OTHER]:
+            name, n_own = self.rows.schema.names[source], np.count_nonzero(self.encoding.sources == source) - 1
+            notes.append(f"{name} has a term for its {n_own} commonest labels; the rest and its gaps count as (other).")
         if survey.n_incomplete:
             notes.append(f"Filled missing predictors in {counted(survey.n_incomplete)} from the other predictors.")
             if len(self.sample.values) < survey.n_rows:
@@ -155,7 +160,25 @@ class Training:
         return tuple(notes)
 
 
-def _survey(block: Block, encoding: Encoding, names: Schema, target: Schema) -> Survey:
+def _common_levels(rows: Rows) -> dict[int, Integers]:
+    """For each category of many levels, those that get a term. It takes a pass if there is such a category."""
+    columns = rows.schema.columns
+    sizes = {source: len(column.levels) for source, column in enumerate(columns) if len(column.levels) > _FEW_LEVELS}
+    if not sizes:
+        return {}
+
+    def count(block: Block) -> Floats:
+        used = usable(block)
+        codes = np.nan_to_num(used.values[:, list(sizes)], nan=-1).astype(np.intp) + 1
+        return np.array([np.bincount(own, used.weights, max(sizes.values()) + 1)[1:] for own in codes.T], np.float64)
+
+    most = max(_FEW_LEVELS // 4, _MOST_LEVELS // len(sizes))
+    counts = dict(zip(sizes, rows.reduce(count), strict=True))
+    commonest = {source: np.argsort(-own, kind="stable")[:most] for source, own in counts.items()}
+    return {source: np.sort(levels[counts[source][levels] > 0]) for source, levels in commonest.items()}
+
+
+def _survey(block: Block, encoding: DummyCoding, names: Schema, target: Schema) -> FirstPass:
     used = usable(block)
     assert used.target is not None
     seen, inputs, n_incomplete = encoding.levels == NUMBER, [], 0
@@ -164,7 +187,7 @@ def _survey(block: Block, encoding: Encoding, names: Schema, target: Schema) -> 
         if encoding.categories:
             seen = seen | (values == 1).any(axis=0)
         if not used.complete:
-            whole = ~np.isnan(used.values[span]).any(axis=1)
+            whole = ~np.isnan(values).any(axis=1)
             n_incomplete += len(whole) - int(whole.sum())
             values, weights = values[whole], None if weights is None else weights[whole]
         inputs.append(moments_of_values(values, weights, names))
@@ -172,4 +195,4 @@ def _survey(block: Block, encoding: Encoding, names: Schema, target: Schema) -> 
     if n_without_target and block.weights is not None:
         n_without_target -= int((block.weights == 0).sum())
     targets = moments_of_values(used.target[:, None], used.weights, target)
-    return Survey(targets, sum(inputs[1:], inputs[0]), seen, len(used.values), n_incomplete, n_without_target)
+    return FirstPass(targets, sum(inputs[1:], inputs[0]), seen, len(used.values), n_incomplete, n_without_target)

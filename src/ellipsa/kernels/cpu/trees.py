@@ -159,7 +159,7 @@ def _grow(
     root: int,
 ) -> tuple[int, int]:
     """One tree, depth first. Returns the next free node and the depth."""
-    most_depth, rate, lightest, ridge, least_gain = settings
+    most_depth, rate, lightest, ridge = settings
     scratch = np.empty(N_BINS + 1, np.int64), np.empty(N_BINS)
     spare = np.empty_like(rows)
     pending = np.empty((MAX_DEPTH + 2, 4), np.int64)  # node, first row, end, depth; each has the histograms beside it
@@ -172,7 +172,7 @@ def _grow(
         for row in rows[start:end]:
             slope += slopes[row]
             curvature += curvatures[row]
-        best, column, mask = slope**2 / (curvature + ridge) + least_gain, 0, 0
+        best, column, mask = slope**2 / (curvature + ridge) * _CLEARLY_MORE, 0, 0
         if depth < most_depth and curvature >= 2 * lightest:
             for place in range(len(columns)):
                 size = sizes[columns[place]]
@@ -230,29 +230,26 @@ def boost(
     `sizes` counts each column's bins, and is negative for labels. Columns `starts[i]` to `starts[i + 1]` are versions
     of one, of which a tree sees at most one. Rows of no weight are predicted but not fitted.
     """
-    depth, rate, lightest, ridge, row_share, column_share, least_gain = settings
+    depth, rate, lightest, ridge, row_share, column_share = settings
     n_rows, n_groups = len(target), len(starts) - 1
     state = np.empty(1, np.uint64)
     state[0] = seed
     slopes, curvatures = np.empty(scores.shape), np.empty(scores.shape)
     rows, columns, places = np.empty(n_rows, np.uint32), np.empty(n_groups, np.int64), np.empty(n_rows, np.int64)
     histograms = np.empty((MAX_DEPTH + 2, n_groups, N_BINS, 2))
-    free = 0
+    free, own = 0, (depth, rate, lightest, ridge)
     for tree in range(len(trees)):
         output = trees[tree, 2]
         if output == trees[0, 2]:
             _derivatives(loss, target, weights, scores, slopes, curvatures)
-        n_drawn, n_columns, scatter, total = 0, 0, 0.0, 0.0
+        n_drawn, n_columns = 0, 0
         for row in range(n_rows):
             rows[n_drawn] = row
             n_drawn += (_uniform(state) < row_share) & (weights[row] > 0)
-            scatter += slopes[output, row] ** 2
-            total += curvatures[output, row]
         for group in range(n_groups):
             if _uniform(state) * (n_groups - group) < math.ceil(column_share * n_groups) - n_columns:
                 columns[n_columns] = starts[group] + int(_uniform(state) * (starts[group + 1] - starts[group]))
                 n_columns += 1
-        own = (depth, rate, lightest, ridge, least_gain * scatter / (total + ridge))
         trees[tree, 0] = free
         free, trees[tree, 1] = _grow(
             bins, sizes, columns[:n_columns], rows[:n_drawn], slopes[output], curvatures[output], own, histograms,

@@ -1,9 +1,9 @@
-"""What every regression offers: coefficients, predictions with both kinds of uncertainty, and densities."""
+"""What every regression offers: predictions with both kinds of uncertainty, and densities."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,12 @@ from ellipsa.arrays import Array, Floats, TableLike
 from ellipsa.display import printable
 from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.student_t import StudentT
+from ellipsa.distributions.warped import student
 from ellipsa.errors import require_share
-from ellipsa.models.regression.curves import Curve, Scaling
-from ellipsa.models.regression.design import Features, pieces
+from ellipsa.models.regression.curves import Scaling
+from ellipsa.models.regression.design import pieces
 from ellipsa.models.regression.passes import on_host
-from ellipsa.models.regression.printing import coefficient_table, counted
+from ellipsa.models.regression.printing import counted
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema
@@ -54,56 +55,36 @@ class Belief(NamedTuple):
 
 
 class Regression(Fitted, ABC):
-    """The distribution of a number given predictors. Printing one shows its coefficients."""
+    """The distribution of a number given predictors."""
 
     target: Column
-    scaling: Scaling
-    curve: Curve
-    """The mean of the standardised target."""
 
     @property
     @abstractmethod
-    def df(self) -> float:
-        """The degrees of freedom left for the noise."""
+    def schema(self) -> Schema:
+        """The predictors' columns."""
 
     @abstractmethod
-    def _belief(self, features: Features, cells: Block) -> Belief:
-        """What the model expects of these rows."""
+    def _cells_per_row(self, incomplete: bool) -> float:
+        """The size of what is worked out for each row."""
+
+    @abstractmethod
+    def _intervals(self, cells: Block, level: float) -> tuple[Floats, ...]:
+        """The fields of `Prediction`."""
+
+    @abstractmethod
+    def _parameters(self, cells: Block) -> tuple[Floats, ...]:
+        """The arguments of `_distribution`."""
+
+    @abstractmethod
+    def _distribution(self, *parameters: Floats) -> Any: ...
+
+    @abstractmethod
+    def _log_densities(self, cells: Block) -> tuple[Floats, ...]: ...
 
     @abstractmethod
     def _describe(self) -> list[str]:
         """The lines of the summary, but for its notes."""
-
-    @property
-    def schema(self) -> Schema:
-        """The predictors' columns."""
-        return self.curve.design.inputs.encoding.schema
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        """The name of each coefficient: the intercept, then each column's powers or levels."""
-        return self.curve.design.names
-
-    @property
-    def coef(self) -> Floats:
-        """The coefficients of `terms`, in the user's units. Zero for a term that was left out."""
-        return self._estimates[0]
-
-    @property
-    def se(self) -> Floats:
-        """Their standard errors. NaN for a term that was left out."""
-        return self._estimates[1]
-
-    @cached_property
-    def _estimates(self) -> tuple[Floats, Floats]:
-        return self.curve.estimates(self.scaling)
-
-    def coef_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
-        """The lower and upper end of each coefficient's interval."""
-        require_share("level", level)
-        reach = t_multiple(self.df, level) * self.se
-        with np.errstate(invalid="ignore"):  # in extreme units, a high power's coefficient may overflow
-            return self.coef - reach, self.coef + reach
 
     def predict(self, X: TableLike, level: float = 0.95) -> Prediction:
         """The mean at each row of `X`, the noise and model sds, and intervals for a new observation and the mean."""
@@ -118,11 +99,11 @@ class Regression(Fitted, ABC):
         """
         return open_rows(X, like=self.schema, mixed=True, target=y, target_kind=self.target).map(self.logpdf_block)
 
-    def predictive(self, X: TableLike) -> Normal | StudentT:
+    def predictive(self, X: TableLike) -> Any:
         """The distribution of a new observation at each row of `X`."""
         rows = open_rows(X, like=self.schema, mixed=True)
-        mean, scale, df = map(kernels.to_host, rows.map(partial(self._by_piece, compute=self._parameters)))
-        return _student(np.asarray(df), np.asarray(mean), np.asarray(scale))
+        parameters = rows.map(partial(self._by_piece, compute=self._parameters))
+        return self._distribution(*(np.asarray(kernels.to_host(each)) for each in parameters))
 
     def predict_block(self, block: Block, level: float) -> tuple[Array, ...]:
         """The fields of `predict` for a block of rows opened with `schema`."""
@@ -135,7 +116,7 @@ class Regression(Fitted, ABC):
     def _by_piece(self, block: Block, compute: Callable[[Block], tuple[Floats, ...]]) -> tuple[Array, ...]:
         """`compute` on the host, a few rows at a time, with its results joined on the block's device."""
         host = on_host(block)
-        spans = pieces(len(host.values), self.curve.design.cells_per_row(not host.complete))
+        spans = pieces(len(host.values), self._cells_per_row(not host.complete))
         with np.errstate(over="ignore", invalid="ignore"):  # rows absurdly far from the data get infinite intervals
             results = [
                 compute(Block(host.values[span], None, _part(host.target, span), complete=host.complete))
@@ -144,14 +125,27 @@ class Regression(Fitted, ABC):
         joined = results[0] if len(results) == 1 else map(np.concatenate, zip(*results, strict=True))
         return tuple(kernels.beside(block.values, each) for each in joined)
 
-    def _belief_of(self, cells: Block) -> Belief:
-        return self._belief(self.curve.design.features(cells.values, cells.complete), cells)
+    def _on_rows(self) -> str:
+        return f" on {counted(self.fit_info.n_rows)}" if self.fit_info and self.fit_info.n_rows else ""
 
-    def _uncertainty(self, features: Features) -> Floats:
-        variance = self.curve.variance(features)
-        if self.curve.design.splines:
-            variance = variance + self.curve.variance_beyond_knots(features)
-        return variance if features.gaps is None else variance + self.curve.variance_from_gaps(features)
+    def __repr__(self) -> str:
+        notes = self.fit_info.notes if self.fit_info else ()
+        return "\n".join(map(printable, [*self._describe(), *notes]))
+
+
+class StudentRegression(Regression):
+    """A regression under which a new target is Gaussian, or Student-t where the noise is estimated."""
+
+    scaling: Scaling
+
+    @property
+    @abstractmethod
+    def df(self) -> float:
+        """The degrees of freedom left for the noise."""
+
+    @abstractmethod
+    def _belief_of(self, cells: Block) -> Belief:
+        """What the model expects of these rows."""
 
     def _intervals(self, cells: Block, level: float) -> tuple[Floats, ...]:
         belief, scale = self._belief_of(cells), self.scaling.scale
@@ -166,23 +160,17 @@ class Regression(Fitted, ABC):
         scale = np.sqrt(belief.widening * (belief.noise + belief.model)) * self.scaling.scale
         return self.scaling.restore(belief.mean), scale, np.full(len(scale), belief.df)
 
+    def _distribution(self, *parameters: Floats) -> Normal | StudentT:
+        mean, scale, df = parameters
+        return student(df, mean, scale)
+
     def _log_densities(self, cells: Block) -> tuple[Floats, ...]:
         belief = self._belief_of(cells)
         assert cells.target is not None
         scale = np.sqrt(belief.widening * (belief.noise + belief.model))
         errors = (self.scaling.standardise(cells.target) - belief.mean) / scale
-        standard = _student(belief.df if self.df > 0 else 1.0).logpdf(errors)
+        standard = student(belief.df if self.df > 0 else 1.0).logpdf(errors)
         return (standard - np.log(scale) - math.log(self.scaling.scale),)
-
-    def _on_rows(self) -> str:
-        return f" on {counted(self.fit_info.n_rows)}" if self.fit_info and self.fit_info.n_rows else ""
-
-    def _mean_table(self) -> list[str]:
-        return coefficient_table(self.terms, self.coef, self.se, t_multiple(self.df, 0.95))
-
-    def __repr__(self) -> str:
-        notes = self.fit_info.notes if self.fit_info else ()
-        return "\n".join(map(printable, [*self._describe(), *notes]))
 
 
 def t_multiple(df: Floats | float, level: float) -> Any:
@@ -192,7 +180,7 @@ def t_multiple(df: Floats | float, level: float) -> Any:
 
 @lru_cache(maxsize=256)
 def _multiple(df: float, level: float) -> float:
-    return float(_student(df).isf((1 - level) / 2)) if df > 0 else math.inf
+    return float(student(df).isf((1 - level) / 2)) if df > 0 else math.inf
 
 
 @lru_cache(maxsize=16)
@@ -201,10 +189,6 @@ def _multiples_by_row(level: float) -> Any:
     return np.polynomial.Chebyshev.interpolate(
         lambda reciprocal: np.arcsinh(StudentT(1 / reciprocal).isf((1 - level) / 2)), 12, (0, 1 / FEWEST_ROW_DF)
     )
-
-
-def _student(df: Any, mu: Any = 0.0, sigma: Any = 1.0) -> Normal | StudentT:
-    return Normal(mu, sigma) if np.isinf(df).all() else StudentT(df, mu, sigma)
 
 
 def _part(column: Floats | None, span: slice) -> Floats | None:

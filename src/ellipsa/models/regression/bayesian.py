@@ -11,7 +11,8 @@ from ellipsa.distributions import parameters
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.errors import EllipsaError, require_count
 from ellipsa.models.regression import evidence
-from ellipsa.models.regression.base import Belief, Regression
+from ellipsa.models.regression.base import Belief
+from ellipsa.models.regression.coefficients import CurveRegression
 from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Design, Features
 from ellipsa.models.regression.least_squares import LeastSquares
@@ -31,7 +32,7 @@ class Precisions(Frozen):
     noise: float | None
 
 
-class BayesianRegression(Regression):
+class BayesianRegression(CurveRegression):
     """y ~ N(features . coef, 1 / noise_precision), with a Gaussian prior on coef. Fit one with `fit.bayesian`."""
 
     given: Precisions
@@ -131,7 +132,7 @@ class BayesianRegression(Regression):
         prior = "given" if self.given.prior else "standardised, by the evidence"
         return [
             f"Bayesian regression of {self.target.name}{self._on_rows()}, degree {self.degree}",
-            *self._mean_table(),
+            *self._table(self.terms, self.coef, self.se, tested=False),
             f"Noise sd {self.sigma:.6g} ({'given' if self.given.noise else 'by the evidence'}); "
             f"prior precision {self.prior_precision:.6g} ({prior}).",
             f"Log evidence {self.log_evidence:.6g}; the data determine {self.n_parameters:.1f} coefficients.",

@@ -10,7 +10,7 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.errors import EllipsaError
 from ellipsa.kernels.cpu.powers import standardised_powers
 from ellipsa.linalg.covariance import MAX_COLUMNS, reciprocal
-from ellipsa.models.regression.inputs import NUMBER, Gaps, Inputs
+from ellipsa.models.regression.inputs import NUMBER, FilledGaps, Inputs
 from ellipsa.models.regression.splines import Spline
 from ellipsa.values import Frozen
 
@@ -26,7 +26,7 @@ class Features(NamedTuple):
 
     matrix: Floats
     """(n, p), averaged over whatever a missing input may have been."""
-    gaps: Gaps | None = None
+    gaps: FilledGaps | None = None
     deviations: Floats | None = None
     """(nodes, r, p): for a curved design, how rows with gaps move as their missing inputs run through `_nodes`."""
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE, LeastSquares
-from ellipsa.models.regression.priors import Prior
+from ellipsa.models.regression.priors import CoefficientPrior
 
 _GRID = np.linspace(-1, 1, 81)
 _ZOOMS = 4
@@ -36,7 +36,7 @@ class Posterior(NamedTuple):
 
 
 def posterior(
-    squares: LeastSquares, prior: Prior, prior_precision: float | None, noise_variance: float | None
+    squares: LeastSquares, prior: CoefficientPrior, prior_precision: float | None, noise_variance: float | None
 ) -> Posterior:
     """Whichever of the last two arguments is None is chosen. A flat prior is as high as N(0, 1) at its peak."""
     squares, penalties = squares.in_basis(prior.basis), prior.penalties

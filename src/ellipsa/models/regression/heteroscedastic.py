@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.models.regression.base import FEWEST_ROW_DF, Belief, Regression, t_multiple
+from ellipsa.models.regression.base import FEWEST_ROW_DF, Belief
+from ellipsa.models.regression.coefficients import CurveRegression
 from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Features
-from ellipsa.models.regression.printing import coefficient_table
 from ellipsa.tables.rows import Block
 
 Link: TypeAlias = Literal["log", "softplus"]
@@ -33,7 +33,7 @@ def linked(link: Link, sd: float) -> float:
     return math.log(sd) if link == "log" else sd + math.log(-math.expm1(-sd))
 
 
-class HeteroscedasticRegression(Regression):
+class HeteroscedasticRegression(CurveRegression):
     """y ~ N(mu(x), sigma(x)**2). Fit one with `fit.heteroscedastic`.
 
     Its intervals are Student-t, with fewer degrees of freedom at rows where sigma itself is less certain. Where a
@@ -87,10 +87,10 @@ class HeteroscedasticRegression(Regression):
         return [
             f"Heteroscedastic regression of {self.target.name}{self._on_rows()}",
             "Mean:",
-            *self._mean_table(),
+            *self._table(self.terms, self.coef, self.se),
             *_spline_lines(self.curve, self.curve_df),
             f"Noise ({noise}):",
-            *coefficient_table(self.noise_terms, self.noise_coef, self.noise_se, t_multiple(self.df, 0.95)),
+            *self._table(self.noise_terms, self.noise_coef, self.noise_se),
             *_spline_lines(self.noise_curve, self.noise_curve_df),
         ]
 

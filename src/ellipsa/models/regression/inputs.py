@@ -1,37 +1,37 @@
 """Predictors as numbers: categories become indicators, and missing cells are filled from the other predictors."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.errors import EllipsaError
 from ellipsa.kernels.cpu.primitives import missing_cells, squared_distances
 from ellipsa.kernels.interface import Components
 from ellipsa.linalg.covariance import Covariance, covariance_of, reciprocal
 from ellipsa.tables.schema import Schema
 from ellipsa.values import Frozen
 
-NUMBER = -1
+NUMBER, OTHER = -1, -2
 
 
-class Encoding(Frozen):
+class DummyCoding(Frozen):
     """The m inputs of a table: each number column itself, and an indicator for each level of each category."""
 
     schema: Schema
     sources: Integers
     """(m,): the column that each input comes from."""
     levels: Integers
-    """(m,): the level that it indicates, or NUMBER."""
+    """(m,): the level that it indicates, OTHER for all the levels that have no indicator, or NUMBER."""
 
     @classmethod
-    def of_every_level(cls, schema: Schema) -> "Encoding":
-        pairs = [
-            (source, level)
-            for source, column in enumerate(schema.columns)
-            for level in (range(len(column.levels)) if column.kind == "category" else [NUMBER])
-        ]
+    def of(cls, schema: Schema, kept: Mapping[int, Integers] | None = None) -> "DummyCoding":
+        """A column in `kept` has indicators for those levels only, and one for all the rest."""
+        pairs = []
+        for source, column in enumerate(schema.columns):
+            levels = range(len(column.levels)) if column.kind == "category" else [NUMBER]
+            pairs += [(source, level) for level in ([*kept[source], OTHER] if kept and source in kept else levels)]
         sources, levels = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
         return cls(schema, sources, levels)
 
@@ -43,33 +43,33 @@ class Encoding(Frozen):
     def names(self) -> list[str]:
         columns = [self.schema.columns[source] for source in self.sources]
         return [
-            column.name if level == NUMBER else f"{column.name}={column.levels[level]}"
+            column.name if level == NUMBER else f"{column.name}={'(other)' if level == OTHER else column.levels[level]}"
             for column, level in zip(columns, self.levels, strict=True)
         ]
 
     def encode(self, values: Floats) -> Floats:
-        """(n, d) to (n, m). A missing category makes all of its indicators missing."""
+        """(n, d) to (n, m). A label that is missing or has no indicator is OTHER, or else makes all of them missing."""
         if not self.categories:
             return values
-        for source in self.categories:
-            self._require_seen(source, values[:, source])
+        values = values.copy()
+        for source, table in zip(self.categories, self._recodings, strict=True):
+            values[:, source] = table[np.nan_to_num(values[:, source], nan=-1).astype(np.intp)]
         cells = values[:, self.sources]
         return np.where((self.levels == NUMBER) | np.isnan(cells), cells, cells == self.levels)
 
-    def _require_seen(self, source: int, codes: Floats) -> None:
-        column, seen = self.schema.columns[source], self.levels[self.sources == source]
-        unseen = np.ones(len(column.levels), dtype=bool)
-        unseen[seen] = False
-        present = codes[~np.isnan(codes)].astype(np.intp)
-        if unseen[present].any():
-            level = column.levels[present[unseen[present].argmax()]]
-            raise EllipsaError(
-                f"Column {column.name} holds the category {level!r}, which no row of the fit had. "
-                "Correct it, make it missing, or fit on rows that include it."
-            )
+    @cached_property
+    def _recodings(self) -> list[Floats]:
+        """For each category, what each level counts as, and then what a missing cell does."""
+        tables = []
+        for source in self.categories:
+            own = self.levels[self.sources == source]
+            table = np.full(len(self.schema.columns[source].levels) + 1, OTHER if OTHER in own else np.nan, np.float64)
+            table[own[own >= 0]] = own[own >= 0]
+            tables.append(table)
+        return tables
 
 
-class Gaps(NamedTuple):
+class FilledGaps(NamedTuple):
     """The rows that had missing inputs."""
 
     rows: Integers
@@ -83,7 +83,7 @@ class Gaps(NamedTuple):
 class Inputs(Frozen):
     """An encoding, and the Gaussian of its inputs that fills the missing ones."""
 
-    encoding: Encoding
+    encoding: DummyCoding
     means: Floats
     """(m,)"""
     sds: Floats
@@ -99,10 +99,11 @@ class Inputs(Frozen):
     def _gaussian(self) -> Components:
         return Components(np.zeros(1), np.zeros((1, len(self.means))), self._covariance.whitener()[None].copy())
 
-    def filled(self, values: Floats, complete: bool) -> tuple[Floats, Gaps | None]:
+    def filled(self, values: Floats, complete: bool) -> tuple[Floats, FilledGaps | None]:
         """(n, m): the inputs of (n, d) cells, each missing one replaced by its mean given the rest of its row."""
         inputs = self.encoding.encode(values)
-        if complete or not len(rows := np.flatnonzero(np.isnan(inputs).any(axis=1))):
+        # A label without an indicator is a gap, even in a block that has none.
+        if (complete and not self.encoding.categories) or not len(rows := np.flatnonzero(np.isnan(inputs).any(axis=1))):
             return inputs, None
         standard = (inputs[rows] - self.means) * reciprocal(self.sds)
         among, columns = np.divmod(np.flatnonzero(np.isnan(standard)), standard.shape[1])
@@ -110,9 +111,9 @@ class Inputs(Frozen):
         inputs, holes, sds = inputs.copy("K"), np.zeros(standard.shape), np.zeros(standard.shape)
         inputs[rows[among], columns] = self.means[columns] + means[:, 0] * self.sds[columns]
         holes[among, columns], sds[among, columns] = np.nan, np.sqrt(variances[:, 0])
-        return inputs, Gaps(rows, holes, sds)
+        return inputs, FilledGaps(rows, holes, sds)
 
-    def variance_along(self, slopes: Floats, gaps: Gaps) -> Floats:
+    def variance_along(self, slopes: Floats, gaps: FilledGaps) -> Floats:
         """(r,): the variance of slopes . (standardised inputs), given each row's observed inputs."""
         covariances = slopes @ self.correlation
         explained = squared_distances(covariances + gaps.holes, self._gaussian)[:, 0]

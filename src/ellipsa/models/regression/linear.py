@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from ellipsa.arrays import Floats
-from ellipsa.models.regression.base import Belief, Regression
+from ellipsa.models.regression.base import Belief
+from ellipsa.models.regression.coefficients import CurveRegression
 from ellipsa.models.regression.design import Features
 from ellipsa.models.regression.printing import counted
 from ellipsa.tables.rows import Block
 
 
-class LinearRegression(Regression):
+class LinearRegression(CurveRegression):
     """y ~ N(features . coef, sigma**2), with exact Student-t intervals. Fit one with `fit.linear`.
 
     With no more rows than coefficients the curve passes through every row, and nothing is left to measure the noise
@@ -52,6 +53,6 @@ class LinearRegression(Regression):
     def _describe(self) -> list[str]:
         return [
             f"Linear regression of {self.target.name}{self._on_rows()}",
-            *self._mean_table(),
+            *self._table(self.terms, self.coef, self.se),
             f"Noise sd {self.sigma:.6g} on {counted(self.df, 'degree')} of freedom; R squared {self.r_squared:.4f}.",
         ]

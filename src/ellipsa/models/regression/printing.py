@@ -10,15 +10,17 @@ from ellipsa.arrays import Floats
 _MOST_NAMES = 8
 
 
-def coefficient_table(terms: Sequence[str], coef: Floats, se: Floats, multiple: float) -> list[str]:
+def coefficient_table(
+    terms: Sequence[str], coef: Floats, se: Floats, multiple: float, p_values: Floats | None
+) -> list[str]:
     """A line per term, with an interval of `multiple` standard errors either side."""
-    width = max(map(len, ["term", *terms]))
-    lines = [f"{'term':<{width}}" + "".join(f"{head:>14}" for head in ("estimate", "se", "95% from", "to"))]
-    for term, estimate, error in zip(terms, coef.tolist(), se.tolist(), strict=True):
+    width, heads = max(map(len, ["term", *terms])), ["estimate", "se", "95% from", "to"]
+    lines = [("term", heads + ["p-value"] * (p_values is not None))]
+    for place, (term, estimate, error) in enumerate(zip(terms, coef.tolist(), se.tolist(), strict=True)):
         numbers = (estimate, error, estimate - multiple * error, estimate + multiple * error)
-        cells = ["left out"] if math.isnan(error) else [f"{number:.6g}" for number in numbers]
-        lines.append(f"{term:<{width}}" + "".join(f"{cell:>14}" for cell in cells))
-    return lines
+        cells = [f"{number:.6g}" for number in numbers] + ([] if p_values is None else [f"{p_values[place]:.3g}"])
+        lines.append((term, ["left out"] if math.isnan(error) else cells))
+    return [f"{term:<{width}}" + "".join(f"{cell:>14}" for cell in cells) for term, cells in lines]
 
 
 def listed(names: Iterable[str]) -> str:

@@ -14,7 +14,7 @@ from ellipsa.models.regression.least_squares import LeastSquares
 from ellipsa.models.regression.printing import listed
 
 
-class Prior(NamedTuple):
+class CoefficientPrior(NamedTuple):
     """The features `features @ basis` have independent coefficients, of precision alpha * penalties."""
 
     basis: Floats
@@ -23,7 +23,7 @@ class Prior(NamedTuple):
     """(p,): zero for a flat prior on the intercept, and for any other feature that is left out."""
 
 
-def user_prior(design: Design, scaling: Scaling) -> Prior:
+def user_prior(design: Design, scaling: Scaling) -> CoefficientPrior:
     """Precision alpha on every coefficient in the user's units, for a design that is not centred."""
     with np.errstate(over="ignore"):
         penalties = np.square(design.to_user_units()[0] * scaling.scale)
@@ -32,10 +32,10 @@ def user_prior(design: Design, scaling: Scaling) -> Prior:
             f"In these units, the prior on {listed(np.array(design.names)[~fine])} is beyond the range of floating "
             "point. Use other units, or leave prior_precision to the evidence."
         )
-    return Prior(np.eye(design.width), penalties)
+    return CoefficientPrior(np.eye(design.width), penalties)
 
 
-def standardised_prior(design: Design, squares: LeastSquares) -> Prior:
+def standardised_prior(design: Design, squares: LeastSquares) -> CoefficientPrior:
     """Precision alpha per sd of each input, doubling with each degree of its Legendre polynomials.
 
     A prior on plain powers would make even one smooth wave improbable, since its coefficients are large and cancel.
@@ -45,7 +45,7 @@ def standardised_prior(design: Design, squares: LeastSquares) -> Prior:
     features = np.square(squares.factor[:, :-1] @ basis)
     scatter = features[1:].sum(axis=0)  # the first row is all that the intercept explains
     varies = scatter > design.rank_tolerance**2 * np.maximum(features[0], squares.count)
-    return Prior(basis, np.where(varies, scatter / squares.count * 2.0 ** (powers - 1), 0.0))
+    return CoefficientPrior(basis, np.where(varies, scatter / squares.count * 2.0 ** (powers - 1), 0.0))
 
 
 @cache
