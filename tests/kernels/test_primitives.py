@@ -8,7 +8,7 @@ from scipy import special, stats
 from ellipsa import kernels
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.cpu.mixture_quantiles import mixture_quantiles
-from ellipsa.kernels.cpu.surprises import Ensemble, cell_surprises
+from ellipsa.kernels.cpu.surprises import Ensemble, surprises
 from ellipsa.kernels.interface import Components
 
 cpu = kernels.on(np.empty(0))
@@ -150,7 +150,7 @@ def test_whiteners_invert_the_cholesky_factor(rng, width):
 
 @pytest.mark.parametrize("missing", [0, 0.3])
 @pytest.mark.parametrize(("n_rows", "width"), [(3, 1), (140, 6), (20, 17)])
-def test_cell_surprises(rng, n_rows, width, missing):
+def test_surprises(rng, n_rows, width, missing):
     values, levels, components, covariances = make_case(rng, n_rows, width, False, missing)
     ensemble, logs = Ensemble(components, np.array([0.2, 0.3, 0.5]), np.array([0, 2, 5])), components.log_levels
     drops = np.vstack([logs[:2].max(axis=0) - logs[:2], logs[2:].max(axis=0) - logs[2:]])
@@ -160,8 +160,9 @@ def test_cell_surprises(rng, n_rows, width, missing):
     gains = [(distances - naive(each, levels, components, covariances)[0]) / 2 for each in without]
     gains += [np.where(column[:, None] < 0, 0, drops[column]) for column in levels.T]
     best = np.maximum.reduceat(joints + np.array([0 * joints, *gains]), BOUNDS[:-1], axis=2)
-    expected = ((best[1:] - best[0]) @ ensemble.weights).T
-    assert_allclose(cell_surprises(values, ensemble, levels), expected, rtol=1e-8, atol=1e-10)
+    whole, cells = surprises(values, ensemble, levels)
+    assert_allclose(whole, -np.log(np.add.reduceat(np.exp(joints), BOUNDS[:-1], axis=1)) @ ensemble.weights, rtol=1e-8)
+    assert_allclose(cells, ((best[1:] - best[0]) @ ensemble.weights).T, rtol=1e-8, atol=1e-10)
 
 
 @pytest.mark.parametrize("count", [1, 3, 21])

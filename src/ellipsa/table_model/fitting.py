@@ -88,10 +88,10 @@ def reference_model(rows: Rows, rng: np.random.Generator, report: Reporter) -> T
 def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Reporter, rules: Any = None) -> Screener:
     """Fit a table robustly, to screen that same table."""
     sample = _sample(rows, _SCREENING_ROWS, rng)
-    with one_blas_thread():
-        trained = fit_scorer(rows.schema, sample.values, sample.weights, False, report)
-        groups = find_far_groups(trained.scorer.mixtures, sample.values[trained.scores >= -np.log(alpha)])
     finder = Finder.alone(rows, report, rules)
+    with one_blas_thread():
+        trained = fit_scorer(rows.schema, sample.values, sample.weights, finder.model, False, report)
+        groups = find_far_groups(trained.scorer.mixtures, sample.values[trained.scores >= -np.log(alpha)])
     return Screener(_model(rows, sample, trained, finder.model), finder, alpha, alone=True, groups=groups)
 
 
@@ -121,9 +121,10 @@ def _sample(rows: Rows, size: int, rng: np.random.Generator) -> _Sample:
 
 
 def _reference_model(rows: Rows, sample: _Sample, report: Reporter) -> TableModel:
+    cells = fit_cells(rows, report)
     with one_blas_thread():
-        trained = fit_scorer(rows.schema, sample.values, sample.weights, True, report)
-    return _model(rows, sample, trained, fit_cells(rows, report))
+        trained = fit_scorer(rows.schema, sample.values, sample.weights, cells, True, report)
+    return _model(rows, sample, trained, cells)
 
 
 def _model(rows: Rows, sample: _Sample, trained: Trained, cells: CellModel) -> TableModel:

@@ -1,4 +1,4 @@
-"""How surprising each cell of a row is to some mixtures, given the row's other cells."""
+"""How surprising each row is to some mixtures, as a whole and in each cell given the others."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from ellipsa.kernels.cpu.gaps import fill_in, find_gaps, rows_of_gaps, widenings
 from ellipsa.kernels.cpu.jit import In1, In2, In3, Index2, Out2, StridedRows, kernel, subroutine
 from ellipsa.kernels.cpu.mixtures import LOG_JOINTS, LayoutArgument, run, tile_terms
 from ellipsa.kernels.cpu.simd import LANES, at, load, maximum, put, store
-from ellipsa.kernels.cpu.tiles import PITCH, STRIP, TILE, four_products, padded, read_by_column, scratch
+from ellipsa.kernels.cpu.tiles import PITCH, STRIP, TILE, four_products, normalise, padded, read_by_column, scratch
 from ellipsa.kernels.interface import Components
 
 
@@ -42,12 +42,15 @@ class Ensemble:
         )
 
 
-def cell_surprises(values: Floats, ensemble: Ensemble, levels: Integers) -> Floats:
-    """(n, d + c), numbers first: how much a member's best log joint would rise were that cell the likeliest value."""
+def surprises(values: Floats, ensemble: Ensemble, levels: Integers) -> tuple[Floats, Floats]:
+    """Minus each row's log-density (n,), and the surprise of each of its cells (n, d + c), numbers first.
+
+    To a member, a cell's surprise is how much its best log joint would rise were that cell the likeliest value.
+    """
     assert ensemble.weights.shape == (len(ensemble.members.mixture_bounds) - 1,)
-    out = np.empty((len(values), values.shape[1] + levels.shape[1]))
+    out = np.empty((values.shape[1] + levels.shape[1] + 1, len(values)))
     run(_judge, values, ensemble.members, levels, ensemble.weights, ensemble.regressions, ensemble.level_drops, out)
-    return out
+    return out[-1], out[:-1].T
 
 
 @kernel
@@ -63,9 +66,9 @@ def _judge(
     n_components, width = layout.means.shape
     n_cells = width + levels.shape[1]
     by_column, terms = scratch(width, PITCH), scratch(n_components, PITCH)
-    row_terms = scratch(TILE, padded(n_components))
-    # The last row of `best` is the best joint itself.
-    best, sums = scratch(n_cells + 1, PITCH), scratch(n_cells, PITCH)
+    row_terms, log_totals = scratch(TILE, padded(n_components)), scratch(1, PITCH)[0]
+    # The last row of `best` is the best joint itself, and that of `sums` the surprise of the whole row.
+    best, sums = scratch(n_cells + 1, PITCH), scratch(n_cells + 1, PITCH)
     widened = scratch(n_components * width if len(layout.lane_means) else 0, PITCH)
     for start in range(0, len(values), TILE):
         count = min(TILE, len(values) - start)
@@ -94,9 +97,12 @@ def _judge(
                 for row in range(0, count, LANES):
                     gain = load(best, (j, row)) - load(best, (n_cells, row))
                     store(sums, (j, row), load(sums, (j, row)) + weights[member] * gain)
-        for row in range(count):
-            for j in range(n_cells):
-                put(out, (start + row, j), at(sums, (j, row)))
+            normalise(terms, first, stop, count, log_totals)
+            for row in range(0, count, LANES):
+                store(sums, (n_cells, row), load(sums, (n_cells, row)) - weights[member] * load(log_totals, row))
+        for j in range(n_cells + 1):
+            for row in range(count):
+                put(out, (j, start + row), at(sums, (j, row)))
     return True
 
 

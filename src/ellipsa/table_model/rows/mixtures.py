@@ -14,7 +14,7 @@ from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.consistency import covers, require
 from ellipsa.distributions.stack import MixtureStack, single
 from ellipsa.kernels.cpu.mixtures import log_mixtures
-from ellipsa.kernels.cpu.surprises import Ensemble, cell_surprises
+from ellipsa.kernels.cpu.surprises import Ensemble, surprises
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.progress import Reporter
 from ellipsa.table_model.cells.parts import Part
@@ -72,9 +72,8 @@ class FoldMixtures(Part):
         rows, scales = self.encoding.encode(values), self.encoding.scales
         joint, cell = np.empty((2, len(values)))
         for own, fold in self._by_fold(rows):
-            numbers, levels = rows.take(own)
-            joint[own] = log_mixtures(numbers, self.folds[fold].components, levels) @ -self.votes
-            cell[own] = cell_surprises(numbers, self._smallest[fold], levels)[:, : numbers.shape[1]].max(axis=1)
+            joint[own], cells = surprises(rows.numbers[own], self._ensembles[fold], rows.levels[own])
+            cell[own] = cells[:, : rows.numbers.shape[1]].max(axis=1)
         numbers, n_gaps = rows.numbers, np.zeros(len(values))
         if (gaps := np.isnan(numbers)).any():
             numbers, n_gaps = np.where(gaps, 0, numbers), gaps.sum(axis=1)
@@ -91,12 +90,12 @@ class FoldMixtures(Part):
 
     def cell_surprises(self, values: Floats) -> Floats:
         """(n, d): how much likelier each row would be, were that cell the likeliest given the others."""
-        encoding, surprises = self.encoding, np.zeros(values.shape)
+        encoding, cells = self.encoding, np.zeros(values.shape)
         rows, columns = encoding.encode(values), np.append(encoding.number_columns, encoding.category_columns)
         for own, fold in self._by_fold(rows):
-            found = cell_surprises(rows.numbers[own], self._ensembles[fold], rows.levels[own])
-            surprises[own[:, None], columns] = found[:, found.shape[1] - len(columns) :]
-        return surprises
+            found = surprises(rows.numbers[own], self._ensembles[fold], rows.levels[own])[1]
+            cells[own[:, None], columns] = found[:, found.shape[1] - len(columns) :]
+        return cells
 
     def folds_of(self, values: Floats) -> Iterator[tuple[Integers, int]]:
         """The rows of each fold that has any."""
@@ -122,11 +121,6 @@ class FoldMixtures(Part):
     @cached_property
     def _ensembles(self) -> list[Ensemble]:
         return [Ensemble(stack.components, self.votes, self.encoding.level_starts) for stack in self.folds]
-
-    @cached_property
-    def _smallest(self) -> list[Ensemble]:
-        stacks = (stack.keeping(stack.owners == 0) for stack in self.folds)
-        return [Ensemble(stack.components, np.ones(1), self.encoding.level_starts) for stack in stacks]
 
     @cached_property
     def _densities(self) -> list[Density]:

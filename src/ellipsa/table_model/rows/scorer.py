@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.consistency import require
+from ellipsa.consistency import positive, require
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.rows.clusters import Clusters
 from ellipsa.table_model.rows.mixtures import FoldMixtures
@@ -21,10 +21,15 @@ class Strangeness(Part):
     spreads: Floats
     linear_range: float
     """Past about this many spreads a surprise counts by its logarithm."""
+    cell_gain: float
     cell_handicap: float
-    """Some cell is always the worst, so it has no say until it is this many spreads past the other two."""
+    """Some cell is always the worst, so it has no say until it is extreme, and then it soon decides."""
 
-    SAVED: ClassVar[dict[str, Any]] = {"centres": (Floats, "4"), "spreads": (Floats, "4"), "linear_range": float, "cell_handicap": float}
+    SAVED: ClassVar = {
+        "centres": (Floats, "4"),
+        "spreads": (Floats, "4"),
+        **dict.fromkeys(("linear_range", "cell_gain", "cell_handicap"), float),
+    }
 
     def of(self, surprises: Floats, filled: Floats) -> Floats:
         """(n,), from what `FoldMixtures.surprises` gives. A row of fewer cells varies less."""
@@ -34,11 +39,11 @@ class Strangeness(Part):
         joint, marginal, cell = self.linear_range * np.arcsinh(deviates / self.linear_range)
         # Where the marginal surprise varies less than the joint one it says little that is new.
         largest = np.logaddexp(joint, marginal * min(1, self.spreads[1] / self.spreads[0]))
-        largest = np.maximum(largest, cell - self.cell_handicap)
+        largest = np.maximum(largest, self.cell_gain * cell - self.cell_handicap)
         return np.where(filled, (largest - self.centres[3]) / self.spreads[3], -np.inf)
 
     def check(self) -> None:
-        require((self.spreads > 0).all() and 0 < self.linear_range < np.inf and np.isfinite(self.cell_handicap), "its surprises have no spread")
+        positive(self, spreads=(4,), linear_range=(), cell_gain=(), cell_handicap=())
 
 
 class Excuses(Part):
@@ -83,6 +88,8 @@ class Scorer(Part):
     null: Null
     informants: Integers
     """(d, k): the columns that tell most about each, which a reason names, and then -1."""
+    novelties: Floats
+    """(d,): the score of a row with a label that the column has not held."""
 
     SAVED: ClassVar[dict[str, Any]] = {
         "mixtures": FoldMixtures,
@@ -90,6 +97,7 @@ class Scorer(Part):
         "excuses": Excuses,
         "null": Null,
         "informants": (Integers, "dk"),
+        "novelties": (Floats, "d"),
     }
 
     def scores(self, values: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Screening blocks of rows: a p-value for each, from the row as a whole and from its cells."""
 
 import dataclasses
+import itertools
 import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import pyarrow as pa
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.table_model.cells.finder import Finder, Found
+from ellipsa.table_model.cells.reasons import quoted
 from ellipsa.table_model.filling.forecasts import Forecasts
 from ellipsa.table_model.rows.blame import MOST_BLAMED, blame, expected_in
 from ellipsa.table_model.rows.far_groups import FarGroups
@@ -27,16 +29,9 @@ _LIKELY_ERROR = math.log(101)
 _SURE = 3.0
 # The score of what no ordinary row holds, such as a word among numbers. Its p-value is 0.
 _CERTAIN = 1000.0
-# A finding of less than a tenth's probability is a weaker account of a flagged row than the mixtures give.
-_EXPLAINING_LOG_ODDS = math.log(1 / 9)
 _IN_A_GROUP = "; one of a group of similar rows, far from the rest"
-_DETAILS = pa.schema(
-    {
-        "column": pa.string(),
-        **dict.fromkeys(("value", "expected", "lower", "upper"), pa.float64()),
-        "reason": pa.string(),
-    }
-)
+_EXPLAINING = ["row", "column", "reason", "suggested_number"]
+_NUMBERS = ("value", "expected", "lower", "upper")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,13 +66,14 @@ class Screener:
         if block.strays is not None:
             words = block.strays.rows[self._numeric[block.strays.columns]]
             scores[words[found.log_odds[words] >= 0]] = _CERTAIN
+            np.maximum.at(scores, block.strays.rows, self.model.scorer.novelties[block.strays.columns])
         return scores
 
     def screen_block(self, block: Block, found: Found | None = None) -> pa.Table:
         """The result's columns, and `group`: a far group's number, counted from 1, or null."""
         found = self.finder.of_block(block) if found is None else found
         scores = self.scores(block, found)
-        p_values = np.exp(-scores)
+        p_values, threshold = np.exp(-scores), -math.log(self.alpha)
         flagged = p_values <= self.alpha
         rows = np.flatnonzero(flagged)
         values = self._values(block)[rows]
@@ -85,10 +81,15 @@ class Screener:
         if self.groups is not None:
             groups = self.groups.of(self.model.scorer.mixtures.encoding.encode(values).numbers)
 
-        has_finding = found.log_odds[rows] >= min(_EXPLAINING_LOG_ODDS, (-math.log(self.alpha) - _LIKELY_ERROR) / 2)
+        # A doubtful finding explains its row only where it is what flags it: the mixtures may know better.
+        least_odds = min(0, (threshold - _LIKELY_ERROR) / 2)
+        findings = found.findings.filter(to_arrow(to_numpy(found.findings["log_odds"]) >= least_odds))
+        findings = findings.sort_by([("log_odds", "descending")]).select(_EXPLAINING)
+        findings = self._with_new_labels(findings, block, threshold)
+        has_finding = np.isin(block.start + rows, to_numpy(findings["row"]))
         parts = [
-            self._by_findings(values[has_finding], found.findings, block.start + rows[has_finding]),
-            self._by_mixtures(values[~has_finding]),
+            self._by_findings(values[has_finding], findings, block.start + rows[has_finding]),
+            self._by_mixtures(values[~has_finding], threshold),
         ]
         details = pa.concat_tables(parts).take(to_arrow(np.argsort(np.argsort(~has_finding, kind="stable"))))
         explained = dict(zip(details.column_names, details.columns, strict=True))
@@ -108,11 +109,26 @@ class Screener:
     def _values(self, block: Block) -> Floats:
         return np.asarray(kernels.to_host(self.model.with_conditions(block.values)), np.float64)
 
-    def _by_mixtures(self, values: Floats) -> pa.Table:
+    def _with_new_labels(self, findings: pa.Table, block: Block, threshold: float) -> pa.Table:
+        """And a line for each unseen label that flags a row which has no finding."""
+        if block.strays is None:
+            return findings
+        names, (rows, columns, texts) = self.model.schema.names, block.strays
+        new = (self.model.scorer.novelties[columns] >= threshold) & ~np.isin(
+            block.start + rows, to_numpy(findings["row"])
+        )
+        named, labels = [names[column] for column in columns[new]], itertools.compress(texts, new)
+        sentences = [
+            f"{name} is {quoted(text)}, a label not seen before" for name, text in zip(named, labels, strict=True)
+        ]
+        lines = (block.start + rows[new], named, sentences, np.full(len(named), np.nan))
+        return pa.concat_tables([findings, arrow_table(dict(zip(_EXPLAINING, lines, strict=True)))])
+
+    def _by_mixtures(self, values: Floats, threshold: float) -> pa.Table:
         if not len(values):
-            return _DETAILS.empty_table()
+            return self._details([], np.empty(0, np.int64), np.empty((4, 0)), [])
         model = self.model
-        blamed = blame(model.scorer, values, -math.log(self.alpha))
+        blamed = blame(model.scorer, values, threshold)
         blamed = blamed._replace(cells=self._bounded(blamed.cells))
         worst = blamed.cells.take(blamed.cells.rows.searchsorted(np.arange(len(values))))
         numbers = np.array([values[worst.rows, worst.columns], worst.values, worst.lower, worst.upper])
@@ -123,11 +139,11 @@ class Screener:
     def _by_findings(self, values: Floats, findings: pa.Table, rows: Integers) -> pa.Table:
         """A row's likeliest finding, and in the reason its other likely errors. The interval is the mixtures'."""
         if not len(values):
-            return _DETAILS.empty_table()
-        findings = findings.sort_by([("row", "ascending"), ("log_odds", "descending")])
-        owners, likely = to_numpy(findings["row"]), to_numpy(findings["log_odds"]) >= 0
-        firsts, texts = owners.searchsorted(rows), findings["reason"].to_pylist()
-        counts = np.bincount(rows.searchsorted(owners[likely]), minlength=len(rows)).clip(1, MOST_BLAMED)
+            return self._details([], np.empty(0, np.int64), np.empty((4, 0)), [])
+        findings = findings.sort_by("row")  # stable, so each row's likeliest stays first
+        owners, texts = to_numpy(findings["row"]), findings["reason"].to_pylist()
+        firsts = owners.searchsorted(rows)
+        counts = np.minimum(owners.searchsorted(rows, "right") - firsts, MOST_BLAMED)
         sentences = ["; ".join(texts[first : first + count]) for first, count in zip(firsts, counts, strict=True)]
 
         best, positions = findings.take(to_arrow(firsts)), {name: at for at, name in enumerate(self.model.schema.names)}
@@ -150,5 +166,5 @@ class Screener:
 
     def _details(self, names: Any, columns: Integers, numbers: Floats, sentences: list[str]) -> pa.Table:
         """`columns` are positions in the schema, or -1 for a carried column or a whole row."""
-        arrays = [names, *(to_arrow(each, ~self._numeric[columns]) for each in numbers), text_array(sentences)]
-        return pa.Table.from_arrays(arrays, schema=_DETAILS)
+        cells = {name: to_arrow(each, ~self._numeric[columns]) for name, each in zip(_NUMBERS, numbers, strict=True)}
+        return arrow_table({"column": names, **cells, "reason": sentences})

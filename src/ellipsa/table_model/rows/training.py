@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.progress import Reporter
+from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.cells.predictors.formulas import Formula
 from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.mixture import ensembles
 from ellipsa.table_model.mixture.columns import Shapes, read_shapes
-from ellipsa.table_model.mixture.encoding import Encoded, Encoding
+from ellipsa.table_model.mixture.encoding import Encoded
 from ellipsa.table_model.rows.clusters import Clusters, find_populations
 from ellipsa.table_model.rows.influence import fit_informants
 from ellipsa.table_model.rows.mixtures import Effort, fit_mixtures
@@ -35,8 +37,10 @@ _GROSS_SHARE = 0.01
 _LEAST_SPREAD = 0.5
 # Normal rows stay within this many spreads, so that only heavier tails are drawn in.
 _LINEAR_RANGE = 3.0
-# In spreads. With less, the worst cells of ordinary rows crowd out rows that are strange as a whole.
-_CELL_HANDICAP = 1.5
+# The worst cell takes the lead at about one row in 200. Sooner, it would crowd out rows that are strange as a whole.
+_CELL_GAIN, _CELL_HANDICAP = 2.0, 4.0
+# A column whose every label recurs is taken to be nearly closed: as if this share of one row held a label of its own.
+_LEAST_SINGLETONS = 0.1
 # So slight that no excused row is flagged, however far.
 _KEPT_SHARE = 0.01
 
@@ -48,7 +52,9 @@ class Trained(NamedTuple):
     """Of the rows given."""
 
 
-def fit_scorer(schema: Schema, values: Floats, weights: Floats, reference: bool, report: Reporter) -> Trained:
+def fit_scorer(
+    schema: Schema, values: Floats, weights: Floats, cells: CellModel, reference: bool, report: Reporter
+) -> Trained:
     """From distinct rows in a shuffled order, each of which stands for at least one.
 
     A `reference` is taken as it is. Otherwise the fit leaves out far groups and scattered rows, so as to flag them.
@@ -56,7 +62,8 @@ def fit_scorer(schema: Schema, values: Floats, weights: Floats, reference: bool,
     chosen, shares = _subsample(weights, _REFERENCE_ROWS if reference else _OWN_ROWS)
     report("Reading the columns", 0, None)
     shapes = read_shapes(schema, values[chosen], shares)[0]
-    encoding = _without_keys(shapes.encoding)
+    shapes = _without_keys_or_totals(shapes, _totals(schema, cells))
+    encoding = shapes.encoding
     rows = encoding.encode(values[chosen])
     # Copies that chance could not explain are one piece of evidence, entered several times.
     recurring = (weights[chosen] > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
@@ -88,7 +95,8 @@ def fit_scorer(schema: Schema, values: Floats, weights: Floats, reference: bool,
     # A row whose only cells are keys or constants has nothing to be judged by, and is as ordinary as can be.
     null = fit_null(strangeness.clip(-(_LINEAR_RANGE**2)), unexcused, weights, reference)
     informants = fit_informants(encoding, rows.take(kept), evidence[kept])
-    return Trained(Scorer(mixtures, scale, excuses, null, informants), shapes.rounding, null.score(strangeness))
+    scorer = Scorer(mixtures, scale, excuses, null, informants, _novelties(values, weights, labelled[:-1]))
+    return Trained(scorer, shapes.rounding, null.score(strangeness))
 
 
 def _subsample(weights: Floats, size: int) -> tuple[Integers, Floats]:
@@ -98,11 +106,38 @@ def _subsample(weights: Floats, size: int) -> tuple[Integers, Floats]:
     return chosen, np.maximum(weights[chosen] / step, 1)
 
 
-def _without_keys(encoding: Encoding) -> Encoding:
-    sizes = np.diff(encoding.level_starts)
-    few = sizes <= _MOST_LEVELS
-    starts = np.append(0, sizes[few].cumsum())
-    return encoding._replace(category_columns=encoding.category_columns[few], level_starts=starts)
+def _totals(schema: Schema, cells: CellModel) -> list[int]:
+    """The columns that are a sum or a product of others in most rows."""
+    exact = {
+        column.name
+        for column in cells.columns
+        for each in column.predictors
+        if isinstance(each, Formula) and len(each.slopes) > 1 and min(each.slopes) > 0 and each.usual_remainder[1] > 0.5
+    }
+    return [position for position, name in enumerate(schema.names) if name in exact]
+
+
+def _without_keys_or_totals(shapes: Shapes, totals: list[int]) -> Shapes:
+    """The model of cells checks both. Between skewed columns a sum is a curved sheet, which mixtures would misfit."""
+    encoding, sizes = shapes.encoding, np.diff(shapes.encoding.level_starts)
+    few, free = sizes <= _MOST_LEVELS, np.flatnonzero(~np.isin(encoding.number_columns, totals))
+    encoding = encoding._replace(
+        category_columns=encoding.category_columns[few], level_starts=np.append(0, sizes[few].cumsum())
+    )
+    if not len(free):
+        return shapes._replace(encoding=encoding)
+    encoding = encoding._replace(number_columns=encoding.number_columns[free], scales=encoding.scales.take(free))
+    return shapes._replace(encoding=encoding, resolutions=shapes.resolutions[free], spikes=shapes.spikes[free])
+
+
+def _novelties(values: Floats, weights: Floats, labelled: Booleans) -> Floats:
+    """Labels seen once are the rate at which new ones turn up (Good and Turing). A row may hold one in any column."""
+    counts = (np.bincount(np.fmax(codes + 1, 0).astype(np.int64), weights)[1:] for codes in values.T[labelled])
+    singletons = np.array([np.count_nonzero((each > 0) & (each < 2)) for each in counts])
+    as_seldom, novelties = (singletons <= singletons[:, None]) @ singletons, np.zeros(len(labelled))
+    # Doubled, because the rest of the row spends the false-alarm rate too.
+    novelties[labelled] = np.log((weights.sum() + 1) / (2 * (as_seldom + _LEAST_SINGLETONS))).clip(0)
+    return novelties
 
 
 def _blurred_at_spikes(shapes: Shapes, numbers: Floats) -> Floats:
@@ -130,7 +165,7 @@ def _fit_strangeness(surprises: Floats, filled: Floats, weights: Floats) -> Stra
     filled = np.where(filled, filled, 1)
     centres = quantile(surprises, 0.5)
     spreads = quantile((surprises - centres[:, None]) / np.sqrt(filled), UNIT_QUANTILE).clip(_LEAST_SPREAD)
-    rough = Strangeness(np.append(centres, 0), np.append(spreads, 1), _LINEAR_RANGE, _CELL_HANDICAP)
+    rough = Strangeness(np.append(centres, 0), np.append(spreads, 1), _LINEAR_RANGE, _CELL_GAIN, _CELL_HANDICAP)
     largest = rough.of(surprises, filled)
     centre = quantile(largest, 0.5)
     spread = quantile(largest - centre, UNIT_QUANTILE).clip(_LEAST_SPREAD)
