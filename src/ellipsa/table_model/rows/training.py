@@ -38,7 +38,7 @@ _LEAST_SPREAD = 0.5
 # Normal rows stay within this many spreads, so that only heavier tails are drawn in.
 _LINEAR_RANGE = 3.0
 # The worst cell takes the lead at about one row in 200. Sooner, it would crowd out rows that are strange as a whole.
-_CELL_GAIN, _CELL_HANDICAP = 2.0, 4.0
+_CELL_GAIN, _CELL_HANDICAP = 2.0, 4.5
 # A column whose every label recurs is taken to be nearly closed: as if this share of one row held a label of its own.
 _LEAST_SINGLETONS = 0.1
 # So slight that no excused row is flagged, however far.
