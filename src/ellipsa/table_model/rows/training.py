@@ -29,6 +29,8 @@ _OWN, _REFERENCE = Effort(n_folds=3, most_components=32), Effort(n_folds=5, most
 _OWN_WIDTH, _REFERENCE_WIDTH = 16, 32
 # A few dozen components can learn little of a category with more levels. The model of cells checks such keys.
 _MOST_LEVELS = 100
+# A formula that leaves one remainder in this share of the rows is exact, but for a few surcharges.
+_USUAL_SHARE = 0.2
 # A row recurs by nature if independent columns would give at least this many copies of it.
 _BY_CHANCE = 1e-3
 # Even a reference may hold this share of gross errors, which would decide the covariances by themselves.
@@ -107,12 +109,15 @@ def _subsample(weights: Floats, size: int) -> tuple[Integers, Floats]:
 
 
 def _totals(schema: Schema, cells: CellModel) -> list[int]:
-    """The columns that are a sum or a product of others in most rows."""
+    """The columns that are a sum or a product of others."""
     exact = {
         column.name
         for column in cells.columns
         for each in column.predictors
-        if isinstance(each, Formula) and len(each.slopes) > 1 and min(each.slopes) > 0 and each.usual_remainder[1] > 0.5
+        if isinstance(each, Formula)
+        and len(each.slopes) > 1
+        and min(each.slopes) > 0
+        and each.usual_remainder[1] > _USUAL_SHARE
     }
     return [position for position, name in enumerate(schema.names) if name in exact]
 
