@@ -138,6 +138,7 @@ CASES = {
     },
     "linear": Case(of_target(el.fit.linear, "y", degree=2), target_densities),
     "bayesian": Case(of_target(el.fit.bayesian, "y", degree="evidence"), target_densities),
+    "gaussian_process": Case(of_target(el.fit.gaussian_process, "y"), target_densities),
     "heteroscedastic": Case(of_target(el.fit.heteroscedastic, "y"), target_densities),
     "heteroscedastic spline": Case(of_target(el.fit.heteroscedastic, "y", mean="spline"), target_densities),
     "table": Case(el.fit.table, lambda model, table: relative(model.logpdf(table))),

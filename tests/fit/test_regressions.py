@@ -17,6 +17,7 @@ FITS = {
     "bayesian": partial(el.fit.bayesian, degree=2),
     "heteroscedastic": el.fit.heteroscedastic,
     "softplus": partial(el.fit.heteroscedastic, link="softplus"),
+    "gaussian process": el.fit.gaussian_process,
     "splines": partial(el.fit.heteroscedastic, mean="spline", noise="spline"),
 }
 

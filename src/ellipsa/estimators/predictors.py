@@ -37,11 +37,13 @@ class BayesClassifier(ClassifierMixin, Adapter):
         covariance: str = "auto",
         priors: Any = None,
         calibrate: bool = True,
+        window: str = "gaussian",
+        ignore: Sequence[ColumnKey] = (),
         categorical: Sequence[ColumnKey] = (),
         random_state: Any = 0,
     ) -> None:
         self.density, self.covariance, self.priors, self.calibrate = density, covariance, priors, calibrate
-        self.categorical, self.random_state = categorical, random_state
+        self.window, self.ignore, self.categorical, self.random_state = window, ignore, categorical, random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = self._training(X), _target(y)
@@ -53,7 +55,7 @@ class BayesClassifier(ClassifierMixin, Adapter):
         priors = self.priors
         if isinstance(priors, dict):
             priors = {position: priors[label] for position, label in enumerate(classes.tolist()) if label in priors}
-        options: dict[str, Any] = {"categorical": self.categorical, "rng": seed_of(self.random_state)}
+        options: dict[str, Any] = {**self._columns(), "window": self.window, "rng": seed_of(self.random_state)}
         self.model_ = fit.classifier(X, positions, self.density, self.covariance, priors, self.calibrate, **options)
         self.classes_ = classes
         return self
@@ -78,7 +80,7 @@ class Regressor(RegressorMixin, Adapter):
     """A regression with predictive intervals.
 
     Args:
-        model: "bayesian", "linear" or "heteroscedastic", as in `fit`, or "auto" to choose as `predict` does.
+        model: "bayesian", "linear", "heteroscedastic" or "gaussian_process", as in `fit`, or "auto" for `predict`'s.
         degree: For "bayesian" and "linear".
         mean: With `noise`, for "heteroscedastic": "linear" or "spline".
         random_state: For "auto".
@@ -91,22 +93,43 @@ class Regressor(RegressorMixin, Adapter):
         degree: Any = 1,
         mean: Any = "linear",
         noise: Any = "linear",
+        ignore: Sequence[ColumnKey] = (),
+        categorical: Sequence[ColumnKey] = (),
         random_state: Any = 0,
     ) -> None:
         self.model, self.degree, self.mean, self.noise, self.random_state = model, degree, mean, noise, random_state
+        self.ignore, self.categorical = ignore, categorical
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         fits: dict[str, Any] = {
             "bayesian": partial(fit.bayesian, degree=self.degree),
             "linear": partial(fit.linear, degree=self.degree),
             "heteroscedastic": partial(fit.heteroscedastic, mean=self.mean, noise=self.noise),
-            "auto": lambda X, y, weights: predictor(X, y, weights=weights, rng=seed_of(self.random_state)).model,
+            "gaussian_process": fit.gaussian_process,
+            "auto": lambda X, y, **columns: predictor(X, y, **columns, rng=seed_of(self.random_state)).model,
         }
         require_choice("model", self.model, fits)
         X, y = self._training(X), _target(y).astype(np.float64, copy=False)
-        self.model_ = fits[self.model](X, y, weights=weights_of(sample_weight))
-        self.intercept_, self.coef_ = float(self.model_.coef[0]), self.model_.coef[1:]
+        self.model_ = fits[self.model](X, y, weights=weights_of(sample_weight), **self._columns())
         return self
+
+    @property
+    def intercept_(self) -> float:
+        return float(self.model_.coef[0])
+
+    @property
+    def coef_(self) -> Floats:
+        """(n_features_in_,): each column's slope, or 0 if it was not used. `model_.coef` has every term.
+
+        A column with several terms has no one slope, and gets NaN. Trees and Gaussian processes have no `coef_`.
+        """
+        design, schema = self.model_.curve.design, self.model_.schema
+        inputs, powers = design.terms
+        sources, width = design.inputs.encoding.sources[inputs[powers > 0]], len(schema.columns)
+        slopes = np.bincount(sources, self.model_.coef[powers > 0], width).astype(np.float64)
+        slopes[np.bincount(sources, minlength=width) > 1] = np.nan
+        by_name = dict(zip(schema.names, slopes, strict=True))
+        return np.array([by_name.get(name, 0.0) for name in schema.source_names or schema.names])
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """(n,): the mean, and with `return_std` also the sd that the noise and the model's uncertainty add up to."""

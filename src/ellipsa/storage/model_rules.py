@@ -95,19 +95,20 @@ def precisions(it: Any) -> None:
 
 
 def linear_regression(it: Any) -> None:
-    shaped(it, refined_coef=it.curve.design.terms.powers.shape)
+    shaped(it, refined_coef=it.curve.design.terms.powers.shape, robust_root=it.curve.root.shape)
     require(not it.noise_variance < 0, "noise_variance is negative")
 
 
 def bayesian_regression(it: Any) -> None:
     same_count("coefficients", it.curve.design.width, len(it.squares.factor) - 1)
     positive(it, noise_variance=())
+    finite(it, prior_mean=it.curve.coefficients.shape)
 
 
 def heteroscedastic_regression(it: Any) -> None:
     mean, noise = it.curve.design, it.noise_curve.design
     shaped(it, curve_df=(len(mean.splines),), noise_curve_df=(len(noise.splines),))
-    positive(it, widening=())
+    positive(it, widening=(), noise_unit=())
     _same_columns(mean.inputs.encoding.schema, noise.inputs.encoding.schema)
 
 
@@ -154,14 +155,30 @@ def warped(it: Any) -> None:
     require(np.all(it.df > 0), "df must be positive")
 
 
-def basis(it: Any) -> None:
+def filled_columns(it: Any) -> None:
     starts = np.cumsum([0, *(len(it.schema.columns[position].levels) for position in np.sort(it.categories))])
     level_table(it.schema, np.sort(it.numbers), np.sort(it.categories), starts)
     same_count("numbers", len(it.numbers), 0 if it.inputs is None else len(it.inputs.means))
+
+
+def basis(it: Any) -> None:
+    filled_columns(it)
     indices(it, "ramp_inputs", len(it.numbers))
     indices(it, "marked", len(it.numbers))
     finite(it, ramp_ends=(len(it.ramp_inputs), 2))
     require(0 <= it.n_crossed <= len(it.numbers), "n_crossed is out of range")
+
+
+def correlation(it: Any) -> None:
+    count, width = len(it.points), len(it.columns.numbers) + len(it.columns.categories)
+    positive(it, relevances=(width,))
+    finite(it, points=(count, width), whitener=(count, count))
+
+
+def gaussian_process(it: Any) -> None:
+    shape = (1 + len(it.correlation.points),)
+    finite(it, coefficients=shape, root=shape * 2)
+    positive(it, signal_variance=(), noise_variance=(), residual_df=())
 
 
 def stack(it: Any) -> None:
@@ -216,6 +233,9 @@ KINDS = {
     "Forest": Kind("models.trees.Forest", forest),
     "Polyline": Kind("distributions.warped.Polyline", polyline),
     "Warped": Kind("distributions.warped.Warped", warped),
+    "FilledColumns": Kind("models.regression.additive.FilledColumns", filled_columns),
+    "MaternCorrelation": Kind("models.regression.gaussian_process.Correlation", correlation),
+    "GaussianProcess": Kind("models.regression.gaussian_process.GaussianProcess", gaussian_process),
     "AdditiveBasis": Kind("models.regression.additive.Basis", basis),
     "Additive": Kind("models.regression.additive.Additive"),
     "Stack": Kind("models.regression.ensemble.Stack", stack),
@@ -232,4 +252,12 @@ def _predictor_with_knee(state: State) -> State:
     return state | {"knee": knee}
 
 
-MIGRATIONS: Migrations = {1: {"Predictor": _predictor_with_knee, "HeldOut": adding(below=None, above=None)}}
+MIGRATIONS: Migrations = {
+    1: {
+        "Predictor": _predictor_with_knee,
+        "HeldOut": adding(below=None, above=None),
+        "LinearRegression": adding(robust_root=None),
+        "BayesianRegression": adding(prior_mean=None),
+        "HeteroscedasticRegression": adding(noise_unit=1.0),
+    }
+}

@@ -7,7 +7,7 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.fit.regression.filling import rough_inputs
 from ellipsa.kernels.threads import ordered_map
-from ellipsa.models.regression.additive import Additive, Basis
+from ellipsa.models.regression.additive import Additive, Basis, FilledColumns
 from ellipsa.tables.schema import Schema
 
 # Ramps for one number and for all together, and the most numbers whose pairs are all multiplied: about 100 of each.
@@ -22,24 +22,31 @@ _FEATURE_PENALTIES, _LABEL_PENALTIES = (1e-4, 1e8), (0.05, 1e6)
 _TINY = 1e-30
 
 
-def basis_for(values: Floats, schema: Schema, order: Integers) -> Basis:
+def filled_columns(values: Floats, schema: Schema, order: Integers) -> FilledColumns:
     """For the columns of (n, d) cells, taken in `order`."""
     is_label = np.array([column.kind == "category" for column in schema.columns])[order]
     varies = (np.fmin.reduce(values, axis=0) < np.fmax.reduce(values, axis=0))[order]
     numbers = order[varies & ~is_label]
     inputs = rough_inputs(values[:, numbers], schema.select(numbers.tolist())) if len(numbers) else None
-    marked = np.flatnonzero(np.isnan(values[:, numbers]).any(axis=0))
-    n_crossed = len(numbers) * (len(numbers) <= _MOST_CROSSED)
-    basis = Basis(schema, numbers, order[is_label], inputs, np.zeros(0, np.int64), np.zeros((0, 2)), marked, n_crossed)
+    return FilledColumns(schema, numbers, order[is_label], inputs)
 
+
+def basis_for(values: Floats, schema: Schema, order: Integers) -> Basis:
+    columns = filled_columns(values, schema, order)
+    numbers = columns.numbers
     shares = np.linspace(0, 1, 1 + min(_MOST_RAMPS[0], _MOST_RAMPS[1] // max(1, len(numbers))))
     owners, ends = [], []
-    for number, cells in enumerate(basis.standardised(values[:, numbers]).T):
+    for number, cells in enumerate(columns.standardised(values[:, numbers]).T):
         knots = np.unique(np.quantile(cells[~np.isnan(cells)], shares, method="nearest"))
         if len(knots) > 2:
             owners += [number] * (len(knots) - 1)
             ends += pairwise(knots)
-    return basis._replace(ramp_inputs=np.array(owners, np.int64), ramp_ends=np.reshape(ends, (-1, 2)))
+    marked = np.flatnonzero(np.isnan(values[:, numbers]).any(axis=0))
+    ramps, n_crossed = (
+        (np.array(owners, np.int64), np.reshape(ends, (-1, 2))),
+        len(numbers) * (len(numbers) <= _MOST_CROSSED),
+    )
+    return Basis(schema, numbers, columns.categories, columns.inputs, *ramps, marked, n_crossed)
 
 
 class Backfitting:

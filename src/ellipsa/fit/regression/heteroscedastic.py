@@ -1,8 +1,9 @@
 """Regression with a mean and a noise that both depend on the predictors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ from ellipsa.models.regression.passes import Passes, gather
 from ellipsa.models.regression.printing import counted
 from ellipsa.models.regression.splines import Spline
 from ellipsa.progress import Progress, reporting
+from ellipsa.tables.rounding_step import rounding_step
 from ellipsa.values import FitInfo
 
 # The most knots for one column, and for all columns together. The penalty decides how many of them count.
@@ -34,6 +36,9 @@ _STARTING_ROUNDS = 12
 # The prior sds of the coefficients stay below 1000 target sds for the mean, and 3 for the linked noise.
 _WEAKEST_MEAN_PRIOR = 1e-6
 _WEAKEST_NOISE_PRIOR = 1 / 9
+# Twenty times above or below the typical noise, a softplus is already an exponential or a line.
+_LOG_UNIT_REACH = 3.0
+_RESTRAINED = ("Maximum likelihood would let the noise collapse onto a few rows, so it was restrained.",)
 
 
 def heteroscedastic(
@@ -59,7 +64,8 @@ def heteroscedastic(
         y: One number per row, or the name of the column of `X` that holds them.
         mean: "spline" adds a penalised spline in each number column, whose smoothness is chosen automatically.
         noise: The same for sigma, which may also be "constant".
-        link: sigma is exp of its part, or sd(y) * softplus of it, which grows only linearly.
+        link: sigma is exp of its part, or a scale times its softplus, which grows only linearly. The scale is
+            fitted too where the noise is "linear", and is otherwise sd(y).
         weights: Frequency weights: 2 means the row twice.
         ignore: Columns not to predict from.
         categorical: Number columns to treat as categories.
@@ -88,12 +94,34 @@ def heteroscedastic(
         if "spline" in (mean, noise) and len(training.sample.values) < training.survey.n_rows:
             notes = (*notes, f"Placed the splines' knots on a sample of {counted(len(training.sample.values))}.")
 
-        if mean == noise == "linear":
-            if found := _maximum_likelihood(start, passes, training):
+        def fitted(start: State) -> HeteroscedasticRegression:
+            if mean == noise == "linear" and (found := _maximum_likelihood(start, passes, training)):
                 return _model(*found, training, scaling, notes)
-            notes = (*notes, "Maximum likelihood would let the noise collapse onto a few rows, so it was restrained.")
-        state = converge(_restrained(start, training, scaling), passes, report)
-        return _model(*assess(state, passes), training, scaling, notes)
+            state = converge(_restrained(start, training, scaling), passes, report)
+            return _model(*assess(state, passes), training, scaling, notes + _RESTRAINED * (mean == noise == "linear"))
+
+        return _with_best_unit(fitted, start) if link == "softplus" and noise == "linear" else fitted(start)
+
+
+def _with_best_unit(fitted: Callable[[State], HeteroscedasticRegression], start: State) -> HeteroscedasticRegression:
+    """Profile the likelihood over what multiplies the softplus: a little makes sigma a line, and a lot an exponential."""
+    from scipy.optimize import minimize_scalar
+
+    @cache
+    def at(log_ratio: float) -> HeteroscedasticRegression:
+        unit, coefficients = start.typical_sd * math.exp(log_ratio), np.zeros(start.noise.design.width)
+        coefficients[0] = linked(start.link, start.typical_sd, unit)
+        return fitted(replace(start, unit=unit, noise=start.noise._replace(coefficients=coefficients)))
+
+    def cost(log_ratio: float) -> float:
+        info = at(round(log_ratio, 3)).fit_info  # rounded, so that the search takes the same steps in any units
+        assert info is not None and info.loglik is not None
+        return -info.loglik
+
+    found = minimize_scalar(cost, bounds=(-_LOG_UNIT_REACH, _LOG_UNIT_REACH), options={"xatol": 0.03})
+    model = at(round(found.x, 3))
+    assert model.fit_info is not None and model.fit_info.n_parameters is not None
+    return model.with_fit_info(model.fit_info._replace(n_parameters=model.fit_info.n_parameters + 1))
 
 
 def _with_splines(design: Design, training: Training, most_knots: tuple[int, int]) -> Design:
@@ -117,10 +145,10 @@ def _constant_noise(squares: LeastSquares, for_mean: Design, for_noise: Design, 
         smoothing = smoothing.updated(mean)
 
     coefficients = np.zeros(for_noise.width)
-    coefficients[0] = linked(link, math.sqrt(variance))
+    coefficients[0] = linked(link, math.sqrt(variance), 1.0)
     noise = Curve(for_noise, coefficients, np.zeros((for_noise.width, for_noise.width)))
     free = Smoothing.of(for_noise, terms if for_noise.degree else terms[:1], False, 1.0, _WEAKEST_NOISE_PRIOR)
-    return State(smoothing.solve(squares, variance), noise, smoothing, free, link, math.sqrt(variance), floor=None)
+    return State(smoothing.solve(squares, variance), noise, smoothing, free, link, 1.0, math.sqrt(variance), floor=None)
 
 
 def _maximum_likelihood(start: State, passes: Passes, training: Training) -> tuple[State, Scores] | None:
@@ -142,8 +170,7 @@ def _restrained(start: State, training: Training, scaling: Scaling) -> State:
     """
     design, kept = start.noise.design, start.noise_smoothing.kept
     smoothing = Smoothing.of(design, kept[kept < len(design.terms.powers)], True, 1.0, _WEAKEST_NOISE_PRIOR)
-    steps = np.diff(np.unique(np.asarray(training.sample.target))) / scaling.scale
-    rounding = steps.min(initial=np.inf) / math.sqrt(12)
+    rounding = rounding_step(np.asarray(training.sample.target), quantile=0) / scaling.scale / math.sqrt(12)
     floor = max(min(rounding, start.typical_sd / 3), _SMALLEST_SD)
     return replace(start, noise_smoothing=smoothing, floor=floor)
 
@@ -154,7 +181,7 @@ def _model(
     count = training.count
     parts = ((state.mean_smoothing, state.mean), (state.noise_smoothing, state.noise))
     mean_df, noise_df = (smoothing.df(curve) for smoothing, curve in parts)
-    spline_dfs = (smoothing.group_df(curve)[: len(curve.design.splines)] for smoothing, curve in parts)
+    mean_dfs, noise_dfs = (smoothing.group_df(curve)[: len(curve.design.splines)] for smoothing, curve in parts)
     df = max(count - mean_df, 1.0)
     # Each smoothness that the data chose has followed their noise about as much as a coefficient would.
     n_chosen = sum(float(np.minimum(smoothing.group_df(curve), 1.0).sum()) for smoothing, curve in parts)
@@ -164,5 +191,15 @@ def _model(
     loglik = scores.loglik - count * math.log(scaling.scale)
     info = FitInfo(loglik, count, mean_df + noise_df, state.n_iter, state.converged, notes)
     return HeteroscedasticRegression(
-        training.target, scaling, state.mean, state.noise, state.link, df, widening, *spline_dfs, fit_info=info
+        training.target,
+        scaling,
+        state.mean,
+        state.noise,
+        state.link,
+        df,
+        widening,
+        mean_dfs,
+        noise_dfs,
+        state.unit,
+        fit_info=info,
     )

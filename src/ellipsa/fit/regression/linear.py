@@ -3,24 +3,25 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ellipsa.arrays import ColumnKey, Floats, TableLike
-from ellipsa.errors import EllipsaError, require_count
+from ellipsa.errors import EllipsaError, require_choice, require_count
 from ellipsa.fit.regression.training import Training
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Design, pieces
-from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE
+from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE, LeastSquares
 from ellipsa.models.regression.linear import LinearRegression
-from ellipsa.models.regression.passes import Gathered, usable
+from ellipsa.models.regression.passes import Batch, Gathered, usable
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.rows import Block
 from ellipsa.values import FitInfo
 
 _WANTED_ACCURACY = 1e-10
+_LEAST_LEFT = 1e-8  # a leverage this close to 1 is 1 but for rounding
 
 
 def linear(
@@ -29,6 +30,7 @@ def linear(
     degree: int = 1,
     intercept: bool = True,
     *,
+    errors: Literal["classical", "robust"] = "classical",
     weights: Any = None,
     ignore: Sequence[ColumnKey] = (),
     categorical: Sequence[ColumnKey] = (),
@@ -44,11 +46,13 @@ def linear(
         y: One number per row, or the name of the column of `X` that holds them.
         degree: The highest power of each number column. There are no interactions.
         intercept: Whether there is a constant term.
+        errors: "robust" gives standard errors that hold where the noise is uneven (HC3), in one more pass.
         weights: Frequency weights: 2 means the row twice.
         ignore: Columns not to predict from.
         categorical: Number columns to treat as categories.
     """
     require_count("degree", degree, least=0)
+    require_choice("errors", errors, ("classical", "robust"))
     with reporting(progress) as report, one_blas_thread():
         training = Training.open(X, y, report, weights=weights, ignore=ignore, categorical=categorical)
         design = Design(training.inputs, int(degree), intercept=bool(intercept), centred=bool(intercept))
@@ -56,7 +60,10 @@ def linear(
             raise EllipsaError("With degree 0 and no intercept there is nothing to fit. Raise the degree.")
         scaling = training.scaling(design.centred)
         solve = partial(_solved, training=training, design=design, scaling=scaling)
-        model = training.with_constant_noise(training.passes(scaling, design), solve)
+        passes = training.passes(scaling, design)
+        model = training.with_constant_noise(passes, solve)
+        if errors == "robust" and model.df > 0:
+            model = model._replace(robust_root=passes.reduce(partial(_influences, model=model)).factor[:-1, :-1].T)
         if degree > 1 and training.complete and _lost_digits(model, training.count):
             return model._replace(refined_coef=_refined_coef(model, training))
         return model
@@ -77,6 +84,18 @@ def _solved(gathered: Gathered, training: Training, design: Design, scaling: Sca
     curve = Curve(design, solution.coefficients, solution.root * math.sqrt(noise))
     info = FitInfo(loglik, count, len(kept) + 1, 1, True, notes)
     return LinearRegression(training.target, scaling, curve, noise, df, r_squared, fit_info=info)
+
+
+def _influences(batch: Batch, model: LinearRegression) -> LeastSquares:
+    """How far leaving out each row moves the coefficients. The sum of these moves' squares is HC3."""
+    features, curve, noise = batch.features[0], model.curve, model.noise_variance
+    precisions = 1 / (noise + curve.variance_from_gaps(features))
+    left = 1 - curve.variance(features) * precisions
+    # A row that sets a coefficient by itself has no residual, so it is taken to have the usual noise.
+    alone = left < _LEAST_LEFT
+    misses = np.where(alone, precisions**-0.5, (batch.target - curve.value(features)) / np.where(alone, 1.0, left))
+    moves = (features.matrix @ curve.root) @ curve.root.T * (misses * precisions)[:, None]
+    return LeastSquares.of(moves, np.zeros(len(moves)), batch.weights)
 
 
 def _lost_digits(model: LinearRegression, count: float) -> bool:

@@ -38,6 +38,8 @@ class State:
     mean_smoothing: Smoothing
     noise_smoothing: Smoothing
     link: Link
+    unit: float
+    """What multiplies a softplus."""
     typical_sd: float
     """The noise under a constant model."""
     floor: float | None
@@ -101,7 +103,7 @@ def _tolerance(state: State, count: float) -> float:
 def _score(batch: Batch, state: State, final: bool = False) -> Scores:
     for_mean, for_noise = batch.features
     linear = state.noise.value(for_noise)
-    sd, slope = noise_sd(state.link, linear)
+    sd, slope = noise_sd(state.link, linear, state.unit)
     variance = sd * sd
     if for_mean.gaps is not None:
         variance = variance + state.mean.variance_from_gaps(for_mean)

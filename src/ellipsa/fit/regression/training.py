@@ -92,11 +92,17 @@ class Training:
         return not self.survey.n_incomplete
 
     @cached_property
-    def sample(self) -> Block:
-        """A bounded sample of the usable rows, with the values encoded as inputs."""
+    def drawn(self) -> Block:
+        """A bounded sample of the usable rows."""
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(self.encoding.sources)))
-        counts = (self.survey.n_rows, self.survey.n_without_target)
-        block = usable_sample(self.rows, size, *counts, np.random.default_rng(0))
+        return usable_sample(
+            self.rows, size, self.survey.n_rows, self.survey.n_without_target, np.random.default_rng(0)
+        )
+
+    @cached_property
+    def sample(self) -> Block:
+        """The same, with the values encoded as inputs."""
+        block = self.drawn
         return Block(self.encoding.encode(block.values), block.weights, block.target, complete=self.complete)
 
     @cached_property
@@ -138,18 +144,23 @@ class Training:
             noise = min(max(noise + change, noise / 10), noise * 10)
         return model
 
-    def notes(self, design: Design, independent: Integers, outcome: str = "Left out") -> tuple[str, ...]:
-        """What the reader should know of the rows, and of the terms that are not among the `independent` ones."""
+    def row_notes(self) -> list[str]:
+        """What the reader should know of the rows."""
         notes, survey = list(self.rows.notes), self.survey
         if survey.n_without_target:
             notes.append(f"Left out {counted(survey.n_without_target)} with no {self.target.name}.")
-        for source in self.encoding.sources[self.encoding.levels == OTHER]:
-            name, n_own = self.rows.schema.names[source], np.count_nonzero(self.encoding.sources == source) - 1
-            notes.append(f"{name} has a term for its {n_own} commonest labels; the rest and its gaps count as (other).")
         if survey.n_incomplete:
             notes.append(f"Filled missing predictors in {counted(survey.n_incomplete)} from the other predictors.")
-            if len(self.sample.values) < survey.n_rows:
-                notes.append(f"Learnt how to fill them from a sample of {counted(len(self.sample.values))}.")
+            if len(self.drawn.values) < survey.n_rows:
+                notes.append(f"Learnt how to fill them from a sample of {counted(len(self.drawn.values))}.")
+        return notes
+
+    def notes(self, design: Design, independent: Integers, outcome: str = "Left out") -> tuple[str, ...]:
+        """The same, and which labels are pooled, and which terms are not among the `independent` ones."""
+        notes = self.row_notes()
+        for source in self.encoding.sources[self.encoding.levels == OTHER]:
+            name, n_own = self.rows.schema.names[source], np.count_nonzero(self.encoding.sources == source) - 1
+            notes.append(f"In {name}, gaps and all but the {n_own} commonest labels count as one label, (other).")
         if len(independent) < len(design.terms.powers):
             dependent = np.delete(np.arange(len(design.names)), independent)
             names, constant = np.array(design.names)[dependent], self.inputs.sds[design.terms.inputs[dependent]] == 0

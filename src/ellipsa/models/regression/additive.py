@@ -13,8 +13,8 @@ from ellipsa.values import Frozen
 _WIDEST_FACTOR = 3.0
 
 
-class Basis(Frozen):
-    """Features of a table's numbers, in three groups: lines; ramps, and marks of gaps; products of pairs."""
+class FilledColumns(Frozen):
+    """The columns that a model reads, in its own order, and how gaps in its numbers are filled."""
 
     schema: Schema
     numbers: Integers
@@ -22,20 +22,6 @@ class Basis(Frozen):
     categories: Integers
     inputs: Inputs | None
     """The Gaussian of those numbers, which fills their gaps. None where there are no numbers."""
-    ramp_inputs: Integers
-    """(r,): which of the numbers each ramp is in."""
-    ramp_ends: Floats
-    """(r, 2): in sds, where it leaves 0 and where it reaches 1."""
-    marked: Integers
-    """The numbers whose gaps have an effect of their own."""
-    n_crossed: int
-    """The first numbers, whose pairs are multiplied."""
-
-    @cached_property
-    def groups(self) -> Integers:
-        """(p,): the group of each feature."""
-        sizes = len(self.numbers), len(self.ramp_inputs) + len(self.marked), self.n_crossed * (self.n_crossed - 1) // 2
-        return np.repeat(np.arange(3), sizes)
 
     @cached_property
     def slot_starts(self) -> Integers:
@@ -54,6 +40,25 @@ class Basis(Frozen):
 
     def standardised(self, filled: Floats) -> Floats:
         return filled if self.inputs is None else (filled - self.inputs.means) / self.inputs.sds
+
+
+class Basis(FilledColumns):
+    """Features of a table's numbers, in three groups: lines; ramps, and marks of gaps; products of pairs."""
+
+    ramp_inputs: Integers
+    """(r,): which of the numbers each ramp is in."""
+    ramp_ends: Floats
+    """(r, 2): in sds, where it leaves 0 and where it reaches 1."""
+    marked: Integers
+    """The numbers whose gaps have an effect of their own."""
+    n_crossed: int
+    """The first numbers, whose pairs are multiplied."""
+
+    @cached_property
+    def groups(self) -> Integers:
+        """(p,): the group of each feature."""
+        sizes = len(self.numbers), len(self.ramp_inputs) + len(self.marked), self.n_crossed * (self.n_crossed - 1) // 2
+        return np.repeat(np.arange(3), sizes)
 
     def features(self, values: Floats, standard: Floats) -> Floats:
         """(n, p), from the cells and their `standardised` numbers."""

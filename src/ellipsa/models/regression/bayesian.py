@@ -46,6 +46,8 @@ class BayesianRegression(CurveRegression):
     """The log-density of the targets under the prior."""
     n_parameters: float
     """How many coefficients the data determine, rather than the prior."""
+    prior_mean: Floats | None
+    """Of `coef`, where it was given."""
 
     @classmethod
     def solved(
@@ -55,6 +57,7 @@ class BayesianRegression(CurveRegression):
         scaling: Scaling,
         target: Column,
         given: Precisions,
+        prior_mean: Floats | None,
         notes: tuple[str, ...],
     ) -> Self:
         squares = gathered.settled() if given.noise is None else gathered.squares
@@ -62,7 +65,10 @@ class BayesianRegression(CurveRegression):
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise"):
                 noise = None if given.noise is None else float(np.square(1 / np.sqrt(given.noise) / scaling.scale))
-                found = evidence.posterior(squares, prior, given.prior, noise)
+                centre = (
+                    None if prior_mean is None else design.from_user_units(prior_mean, scaling.centre, scaling.scale)
+                )
+                found = evidence.posterior(squares, prior, given.prior, noise, centre)
         except FloatingPointError:
             raise EllipsaError(
                 "The given precisions are too far from the scale of the data for floating point. "
@@ -74,7 +80,7 @@ class BayesianRegression(CurveRegression):
         info = FitInfo(loglik, count, found.n_parameters + (given.noise is None), 1, True, notes)
         curve = Curve(design, found.coefficients, found.root)
         state = (given, squares, found.prior_precision, variance, loglik + found.log_occam, found.n_parameters)
-        return cls(target, scaling, curve, *state, fit_info=info)
+        return cls(target, scaling, curve, *state, prior_mean, fit_info=info)
 
     @property
     def degree(self) -> int:
@@ -120,7 +126,9 @@ class BayesianRegression(CurveRegression):
         notes = self.fit_info.notes if self.fit_info else ()
         if weights is None and (unused := rows.n_rows - new.squares.count):
             notes = (*notes, f"An update left out {counted(unused)} with no {self.target.name}.")
-        return self.solved(Gathered(self.squares) + new, design, self.scaling, self.target, self.given, notes)
+        return self.solved(
+            Gathered(self.squares) + new, design, self.scaling, self.target, self.given, self.prior_mean, notes
+        )
 
     def _curves(self, cells: Block, coefficients: Floats) -> tuple[Floats]:
         return (self.scaling.restore(self.curve.design.features(cells.values, cells.complete).matrix @ coefficients),)

@@ -156,6 +156,12 @@ class Design(Frozen):
             shifts[lower, higher] = ways * origins[higher] ** (powers[higher] - powers[lower])
             return gains**powers, shifts
 
+    def from_user_units(self, coef: Floats, centre: float, scale: float) -> Floats:
+        """The coefficients of the `terms` for (y - centre) / scale, from the user's for y."""
+        units, shifts = self.to_user_units()
+        shifted = coef - centre * (self.terms.powers == 0)
+        return np.linalg.solve(shifts, np.divide(shifted / scale, units, out=np.zeros(len(coef)), where=units > 0))
+
     @cached_property
     def _feature_inputs(self) -> Integers:
         return np.concatenate([self.terms.inputs, *(np.full(spline.width, spline.input) for spline in self.splines)])

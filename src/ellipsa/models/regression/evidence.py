@@ -36,9 +36,19 @@ class Posterior(NamedTuple):
 
 
 def posterior(
-    squares: LeastSquares, prior: CoefficientPrior, prior_precision: float | None, noise_variance: float | None
+    squares: LeastSquares,
+    prior: CoefficientPrior,
+    prior_precision: float | None,
+    noise_variance: float | None,
+    centre: Floats | None,
 ) -> Posterior:
-    """Whichever of the last two arguments is None is chosen. A flat prior is as high as N(0, 1) at its peak."""
+    """A precision or variance that is None is chosen. A flat prior is as high as N(0, 1) at its peak.
+
+    `centre` is the prior mean of the coefficients, or None for zeros.
+    """
+    if centre is not None:
+        found = posterior(squares.about(centre), prior, prior_precision, noise_variance, None)
+        return found._replace(coefficients=found.coefficients + centre)
     squares, penalties = squares.in_basis(prior.basis), prior.penalties
     kept = np.flatnonzero((penalties > 0) | (np.arange(len(penalties)) == 0))
     if prior_precision is None or noise_variance is None:

@@ -19,18 +19,18 @@ _FARTHEST_LOG = 100.0  # keeps the squares of standardised sds, and their ratios
 _MOST_ROW_DF = 1e12
 
 
-def noise_sd(link: Link, linear: Floats) -> tuple[Floats, Floats | float]:
-    """The sd for a value of the noise curve, and the slope of its logarithm."""
+def noise_sd(link: Link, linear: Floats, unit: float) -> tuple[Floats, Floats | float]:
+    """The sd for a value of the noise curve, and the slope of its logarithm. `unit` multiplies a softplus."""
     if link == "log":
         return np.exp(np.clip(linear, -_FARTHEST_LOG, _FARTHEST_LOG)), 1.0
     linear = np.maximum(linear, -_FARTHEST_LOG)
-    sd = np.maximum(linear, 0.0) + np.log1p(np.exp(-np.abs(linear)))
-    return sd, -np.expm1(-sd) / sd
+    softplus = np.maximum(linear, 0.0) + np.log1p(np.exp(-np.abs(linear)))
+    return unit * softplus, -np.expm1(-softplus) / softplus
 
 
-def linked(link: Link, sd: float) -> float:
+def linked(link: Link, sd: float, unit: float) -> float:
     """The value of the noise curve that gives this sd."""
-    return math.log(sd) if link == "log" else sd + math.log(-math.expm1(-sd))
+    return math.log(sd) if link == "log" else sd / unit + math.log(-math.expm1(-sd / unit))
 
 
 class HeteroscedasticRegression(CurveRegression):
@@ -49,10 +49,17 @@ class HeteroscedasticRegression(CurveRegression):
     curve_df: Floats
     """The effective number of coefficients in each spline of the mean."""
     noise_curve_df: Floats
+    noise_unit: float
+    """What multiplies a softplus, for the standardised target."""
 
     @property
     def df(self) -> float:
         return self.residual_df
+
+    @property
+    def noise_scale(self) -> float | None:
+        """For the softplus link: sigma is this times the softplus."""
+        return None if self.link == "log" else self.noise_unit * self.scaling.scale
 
     @property
     def noise_terms(self) -> tuple[str, ...]:
@@ -61,7 +68,7 @@ class HeteroscedasticRegression(CurveRegression):
 
     @property
     def noise_coef(self) -> Floats:
-        """The coefficients of log sigma, or for the softplus link of the value whose softplus is sigma / sd(y)."""
+        """The coefficients of log sigma, or for the softplus link of the value whose softplus is sigma / `noise_scale`."""
         return self._noise_estimates[0]
 
     @property
@@ -76,14 +83,14 @@ class HeteroscedasticRegression(CurveRegression):
     def _belief(self, features: Features, cells: Block) -> Belief:
         design = self.noise_curve.design
         own = features if design is self.curve.design else design.features(cells.values, cells.complete)
-        sd, slope = noise_sd(self.link, self.noise_curve.value(own))
+        sd, slope = noise_sd(self.link, self.noise_curve.value(own), self.noise_unit)
         # An sd measured on df degrees of freedom has a logarithm of variance 1 / (2 df).
         doubt = (self.noise_curve.variance(own) + self.noise_curve.variance_from_gaps(own)) * slope**2
         df = 1 / np.clip(2 * self.widening * doubt, 1 / _MOST_ROW_DF, 1 / FEWEST_ROW_DF)
         return Belief(self.curve.value(features), sd * sd, self._uncertainty(features), df, self.widening)
 
     def _describe(self) -> list[str]:
-        noise = "log sd" if self.link == "log" else f"sd = {self.scaling.scale:.6g} * softplus"
+        noise = "log sd" if self.link == "log" else f"sd = {self.noise_scale:.6g} * softplus"
         return [
             f"Heteroscedastic regression of {self.target.name}{self._on_rows()}",
             "Mean:",

@@ -55,6 +55,12 @@ class LeastSquares(Frozen):
         factor[:, :-1] @= basis
         return LeastSquares(factor, self.count)
 
+    def about(self, coefficients: Floats) -> "LeastSquares":
+        """The problem whose target is our residual under these coefficients."""
+        factor = self.factor.copy()
+        factor[:, -1] -= factor[:, :-1] @ coefficients
+        return LeastSquares(factor, self.count)
+
     def less_residual(self, amount: float) -> "LeastSquares":
         """The same problem with `amount` taken off the sum of squares that no coefficients can explain."""
         factor = self.factor.copy()

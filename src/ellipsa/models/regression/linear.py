@@ -26,6 +26,8 @@ class LinearRegression(CurveRegression):
     """The share of the target's variance that the fit explains; without an intercept, of its mean square."""
     refined_coef: Floats | None = None
     """The coefficients to more digits than the standardised ones can carry, where that matters."""
+    robust_root: Floats | None = None
+    """Like `curve.root`, for robust standard errors, where those were asked for."""
 
     @property
     def df(self) -> float:
@@ -42,6 +44,8 @@ class LinearRegression(CurveRegression):
 
     @property
     def se(self) -> Floats:
+        if self.robust_root is not None:
+            return self.curve._replace(root=self.robust_root).estimates(self.scaling)[1]
         return super().se if self.df > 0 else np.where(np.isnan(super().se), np.nan, np.inf)
 
     def _belief(self, features: Features, cells: Block) -> Belief:
@@ -52,7 +56,8 @@ class LinearRegression(CurveRegression):
 
     def _describe(self) -> list[str]:
         return [
-            f"Linear regression of {self.target.name}{self._on_rows()}",
+            f"Linear regression of {self.target.name}{self._on_rows()}"
+            + ", with robust standard errors" * (self.robust_root is not None),
             *self._table(self.terms, self.coef, self.se),
             f"Noise sd {self.sigma:.6g} on {counted(self.df, 'degree')} of freedom; R squared {self.r_squared:.4f}.",
         ]
