@@ -101,3 +101,55 @@ def test_a_target_of_zeros_and_ones_is_classes():
     result = el.predict(train, "returned", {"x": [-2.0, 2.0]})
     assert result.column_names == ["prediction", "p_0", "p_1"]
     assert result["prediction"].to_pylist() == [0, 1]
+
+
+def test_interactions_and_a_key_of_many_labels_are_learnt_through_gaps(rng):
+    X, shop = rng.normal(size=(6000, 3)), rng.integers(400, size=6000)
+    mean = 2 * (X[:, 0] > 0) * X[:, 1] + rng.normal(size=400)[shop]
+    table = pd.DataFrame(X, columns=list("abc")).assign(shop=[f"shop {k}" for k in shop])
+    table.loc[::7, "c"] = np.nan
+    chosen = el.predictor(table[:4000], (mean + 0.5 * rng.normal(size=6000))[:4000])
+    assert np.std(chosen.predict(table[4000:]).prediction - mean[4000:]) < 0.3
+    # A new shop is as uncertain as shops differ, and so is a gap that the fit never met.
+    result = chosen.predict(
+        {"a": [1.0] * 3, "b": [0.0, 0.0, None], "c": [0.0] * 3, "shop": ["shop 1", "new", "shop 1"]}
+    )
+    usual, new_shop, no_b = np.hypot(result["sd_noise"], result["sd_model"])
+    assert (usual, new_shop) == pytest.approx((0.55, 1.15), rel=0.15) and no_b > 1.3
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_centiles_of_a_skewed_target_hold_in_both_tails(rng, sign):
+    age = rng.uniform(0, 18, 25_000)
+    weight = sign * (3 + 12 * np.sqrt(age)) * np.exp((0.1 + 0.015 * age) * rng.normal(size=len(age)))
+    chosen, age, weight = el.predictor(age[:5000], weight[:5000], level=0.96), age[5000:], weight[5000:]
+    distribution, result = chosen.predictive(age), chosen.predict(age)
+    np.testing.assert_allclose(distribution.interval(0.96), [result["lower"], result["upper"]])
+    assert np.abs(distribution.mean() / result["prediction"] - 1).mean() < 0.02
+    shares = distribution.cdf(weight)
+    for own in (shares[age < 9], shares[age >= 9]):
+        assert [np.mean(own < 0.02), np.mean(own > 0.98)] == pytest.approx([0.02, 0.02], abs=0.007)
+    assert [chosen.held_out.below, chosen.held_out.above] == pytest.approx([0.02, 0.02], abs=0.005)
+
+
+def test_classes_gain_from_interactions(rng):
+    X = rng.uniform(0, 3, size=(3000, 4))
+    board = np.floor(X[:, :2]).sum(axis=1) % 2 + 2 * (X[:, 2] > 2.5)
+    chosen = el.predictor(X[:1500], board[:1500].astype(int).astype(str))
+    assert chosen.name == "Bayes classifier and boosted trees"
+    assert np.mean(chosen.predictive(X[1500:]).probabilities.argmax(axis=1) == board[1500:]) > 0.95
+
+
+def test_the_order_of_rows_and_columns_and_the_units_of_the_target_change_nothing(rng):
+    X = rng.normal(size=(2500, 3)).round(1)
+    y, order = np.exp((X[:, 0] > 0) * X[:, 1] + 0.3 * rng.normal(size=2500)) - 2, rng.permutation(2500)
+    usual = el.predict(X, y, X[:50]).to_pandas()
+    other = el.predict(X[order, ::-1] * 7 + 3, y[order] * 1e100 - 1e102, X[:50, ::-1] * 7 + 3).to_pandas() / 1e100
+    np.testing.assert_allclose(other + np.array([100, 100, 100, 0, 0]), usual, atol=1e-6)
+
+
+def test_doubt_grows_beyond_the_numbers_that_were_seen(rng):
+    X = rng.uniform(0, 1, (2500, 2))
+    result = el.predict(X, np.sin(6 * X[:, 0]) + 0.1 * rng.normal(size=2500), [[0.5, 0.5], [2, 0.5]]).to_pandas()
+    assert result.sd_noise[0] == pytest.approx(0.1, rel=0.1)
+    assert result.sd_model[0] < 0.04 and result.sd_model[1] > 0.7

@@ -121,3 +121,23 @@ def test_they_agree_with_their_counterparts(rng):
 def test_without_scikit_learn_the_error_names_the_extra():
     program = "import sys; sys.modules['sklearn'] = None; import ellipsa.estimators"
     assert "ellipsa[sklearn]" in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+
+
+def test_columns_can_be_ignored_or_made_categories_and_coef_follows_the_input(rng):
+    X = pd.DataFrame({"skip": rng.normal(size=90), "x": rng.normal(size=90), "site": np.arange(90) % 3})
+    X["sex"] = rng.choice(["f", "m"], 90)
+    y = 2 * X.x + (X.site == 1) + 3 * (X.sex == "m")
+    line = Regressor("linear", ignore=["skip"], categorical=["site"]).fit(X, y)
+    np.testing.assert_allclose(line.coef_, [0, 2, np.nan, 3])
+    np.testing.assert_allclose(Regressor("linear", ignore=[0]).fit(X[["skip", "x"]].to_numpy(), 2 * X.x).coef_, [0, 2])
+    assert not hasattr(Regressor("gaussian_process").fit(X, y), "coef_")
+    assert "skip" not in BayesClassifier(ignore=["skip"]).fit(X, y > 2).model_.schema.names
+    for adapter in (Mixture(1), KernelDensity()):
+        assert adapter.set_params(ignore=["skip", "sex"]).fit(X).model_.schema.names == ("x", "site")
+
+
+@pytest.mark.parametrize("adapter", [Regressor(), Regressor("auto"), BayesClassifier()], ids=repr)
+def test_a_label_that_only_one_fold_has_does_not_stop_cross_validation(adapter, rng):
+    X = pd.DataFrame({"x": rng.normal(size=100), "town": ["a", "b"] * 48 + ["c", "d", "e", "e"]})
+    y = X.x > 0 if isinstance(adapter, BayesClassifier) else X.x
+    assert cross_val_score(adapter, X, y, cv=2, error_score="raise").min() > 0.85

@@ -102,3 +102,28 @@ def test_more_columns_than_rows(rng):
 def test_bad_options(name, value):
     with pytest.raises(el.EllipsaError, match=name):
         el.fit.bayesian([1, 2, 3], [1, 2, 4], **{name: value})
+
+
+def test_the_evidence_finds_no_curve_in_noise(rng):
+    degrees = [el.fit.bayesian(*rng.normal(size=(2, 30)), degree="evidence").degree for _ in range(40)]
+    assert degrees.count(1) >= 36
+
+
+def test_a_prior_mean_matches_the_closed_form_and_survives_an_update(rng):
+    x, y = noisy_sine(rng)
+    design, mean = np.vander(x, 3, True), np.array([1.0, -2.0, 0.0])
+    coef = np.linalg.solve(2 * np.eye(3) + 5 * design.T @ design, 2 * mean + 5 * design.T @ y)
+    evidence = stats.multivariate_normal(design @ mean, np.eye(10) / 5 + design @ design.T / 2).logpdf(y)
+    fit = el.fit.bayesian(x, y, 2, 2, 5, prior_mean=mean)
+    assert (*fit.coef, fit.log_evidence) == pytest.approx((*coef, evidence))
+    by_name = el.fit.bayesian(x[:4], y[:4], 2, 2, 5, prior_mean={"intercept": 1, "x0": -2})
+    assert by_name.update(x[4:], y[4:]).coef == pytest.approx(coef)
+
+
+def test_a_chosen_prior_shrinks_towards_its_mean(rng):
+    x, y = noisy_sine(rng)
+    shifted = el.fit.bayesian(x + 3, y + 7 * (x + 3), prior_mean={"x0": 7})
+    assert shifted.coef == pytest.approx(el.fit.bayesian(x + 3, y).coef + np.array([0, 7]))
+    for wrong in ([1, 2, 3], {"z": 1}, [np.nan, 0]):
+        with pytest.raises(el.EllipsaError, match="prior_mean"):
+            el.fit.bayesian(x, y, prior_mean=wrong)

@@ -319,3 +319,24 @@ def test_mixtures_put_no_spikes_on_a_column_of_years():
     first_third = birds.groupby("species").cumcount() < birds.groupby("species").species.transform("size") / 3
     model = el.fit.classifier(birds[~first_third], "species")
     assert np.mean(model.predict(birds[first_third]) == birds.species[first_third]) > 0.97
+
+
+def test_a_box_window_counts_the_rows_inside_it(rng):
+    y = np.arange(1000) % 2
+    x = rng.normal(size=1000) + 2 * y
+    model = el.fit.classifier(x, y, "parzen", calibrate=False, window="box")
+    inside = np.abs(x - 0.7) < np.sqrt(3) * model.densities[0].bandwidth[0]
+    assert model.predict_proba([0.7])[0, 1] == pytest.approx(y[inside].mean(), abs=1e-3)
+    assert model.predict([-30, 30]).tolist() == [0, 1]
+    calibrated = el.fit.classifier(x, y, "parzen", window="box")
+    np.testing.assert_allclose(calibrated.predict_proba([0, 1, 2])[:, 1], special.expit([-2, 0, 2]), atol=0.07)
+    with pytest.raises(el.EllipsaError, match="parzen"):
+        el.fit.classifier(x, y, window="box")
+
+
+def test_a_key_of_many_labels_tells_the_class(rng):
+    key = rng.integers(600, size=3000)
+    table = {"key": [f"name {k}" for k in key], "x": rng.normal(size=3000)}
+    model = el.fit.classifier(table, key % 2)
+    assert model.held_out_accuracy > 0.95
+    assert model.predict_proba({"key": ["new"], "x": [0.0]})[0] == pytest.approx([0.5, 0.5], abs=0.1)

@@ -27,16 +27,25 @@ def test_matches_gamlss_on_cars(data, reference):
 def test_linear_parts_maximise_the_likelihood(rng, link):
     x, y, *_ = uneven(rng, 150, curved=False)
 
+    fit = el.fit.heteroscedastic(x, y, link=link)
+
     def sd(linear):
-        return np.exp(linear) if link == "log" else y.std() * np.logaddexp(0, linear)
+        return np.exp(linear) if link == "log" else fit.noise_scale * np.logaddexp(0, linear)
 
     def loss(b):
         return -stats.norm.logpdf(y, b[0] + b[1] * x, sd(b[2] + b[3] * x)).sum()
 
-    best, fit = optimize.minimize(loss, np.zeros(4)), el.fit.heteroscedastic(x, y, link=link)
+    best = optimize.minimize(loss, np.zeros(4))
     np.testing.assert_allclose([*fit.coef, *fit.noise_coef], best.x, atol=1e-4)
     np.testing.assert_allclose(fit.predict(x).sd_noise, sd(fit.noise_coef[0] + fit.noise_coef[1] * x))
     assert fit.fit_info.loglik == pytest.approx(-best.fun)
+
+
+def test_the_softplus_link_holds_the_plain_formula(rng):
+    x, grid = rng.uniform(-2, 2, 10_000), np.linspace(-1, 2, 4)
+    fit = el.fit.heteroscedastic(x, 40 * x + np.logaddexp(0, 1 - 2 * x) * rng.normal(size=len(x)), link="softplus")
+    np.testing.assert_allclose(fit.predict(grid).sd_noise, np.logaddexp(0, 1 - 2 * grid), rtol=0.05)
+    np.testing.assert_allclose([fit.noise_scale, *fit.noise_coef], [1, 1, -2], atol=0.2)
 
 
 @pytest.mark.parametrize("options", [{}, SPLINES, {**SPLINES, "link": "softplus"}])

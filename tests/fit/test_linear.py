@@ -134,3 +134,22 @@ def test_variance_from_missing_predictors_is_the_conditional_one(rng):
 def test_bad_degree(degree):
     with pytest.raises(el.EllipsaError, match="degree"):
         el.fit.linear([1, 2, 3], [1, 2, 4], degree=degree)
+
+
+def test_p_values_are_those_of_the_t_test(rng):
+    x, y = rng.normal(size=(2, 25))
+    fit, expected = el.fit.linear(x, y), stats.linregress(x, y).pvalue
+    assert fit.p_values[1] == pytest.approx(expected)
+    assert f"{expected:.3g}" in str(fit)
+
+
+def test_robust_errors_are_the_moves_from_leaving_out_each_row(rng):
+    X = rng.normal(5, 2, size=(30, 2))
+    y = X @ [1, 2] + X[:, 0] ** 2 * rng.normal(size=30)
+    fit = el.fit.linear(X, y, errors="robust")
+    design = np.column_stack([np.ones(30), X])
+    moves = [np.linalg.lstsq(np.delete(design, row, 0), np.delete(y, row))[0] - fit.coef for row in range(30)]
+    np.testing.assert_allclose(fit.se, np.sqrt(np.square(moves).sum(axis=0)))
+    weights = rng.integers(1, 4, 30)
+    repeated = el.fit.linear(X.repeat(weights, axis=0), y.repeat(weights), errors="robust")
+    np.testing.assert_allclose(el.fit.linear(X, y, errors="robust", weights=weights).se, repeated.se)

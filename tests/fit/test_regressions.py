@@ -17,14 +17,16 @@ FITS = {
     "bayesian": partial(el.fit.bayesian, degree=2),
     "heteroscedastic": el.fit.heteroscedastic,
     "softplus": partial(el.fit.heteroscedastic, link="softplus"),
-    "gaussian process": el.fit.gaussian_process,
     "splines": partial(el.fit.heteroscedastic, mean="spline", noise="spline"),
 }
 
 
-@pytest.fixture(params=FITS)
+@pytest.fixture(params=[*FITS, "gaussian process"])
 def fit(request):
-    return FITS[request.param]
+    return FITS.get(request.param, el.fit.gaussian_process)
+
+
+with_terms = pytest.mark.parametrize("fit", FITS, indirect=True)
 
 
 def simulate(rng, n=150, missing=0.0):
@@ -63,6 +65,7 @@ def test_weights_are_repeats(fit, rng, missing):
     assert weighted.fit_info.bic == pytest.approx(repeated.fit_info.bic)
 
 
+@with_terms
 def test_streamed_pieces_equal_one_batch(fit, rng, monkeypatch):
     X, y = simulate(rng, 2500, missing=0.01)
     whole = fit(X, y).predict(X)
@@ -81,6 +84,7 @@ def test_rows_with_no_target_are_left_out_and_counted(fit, rng):
     assert np.isnan(model.logpdf(X, y)).sum() == 7
 
 
+@with_terms
 def test_constant_collinear_and_empty_columns_are_named(fit, rng):
     X, y = simulate(rng)
     table = pd.DataFrame(X, columns=list("abc"))
@@ -103,6 +107,7 @@ def test_missing_predictors_widen_intervals_that_still_cover(fit, rng):
     assert holed[2] > 5 * full[2]
 
 
+@with_terms
 def test_frames_with_categories_match_by_name(fit, penguins_path):
     table = pd.read_csv(penguins_path)
     model = fit(table, "body_mass_g")
@@ -112,6 +117,7 @@ def test_frames_with_categories_match_by_name(fit, penguins_path):
     assert "species=Gentoo" in str(model)
 
 
+@with_terms
 def test_an_unseen_label_is_a_missing_cell(fit, rng):
     table = pd.DataFrame({"x": rng.normal(size=90), "kind": ["a", "b", "c"] * 30, "y": rng.normal(size=90)})
     model = fit(table, "y")
@@ -121,6 +127,7 @@ def test_an_unseen_label_is_a_missing_cell(fit, rng):
     assert_same(without_a.predict(table.assign(kind="a")), without_a.predict(table.assign(kind=None)))
 
 
+@with_terms
 @pytest.mark.parametrize("slope", [0, 2])
 def test_exact_fits(fit, slope):
     x = np.arange(40.0)
@@ -181,3 +188,13 @@ def test_columns_can_be_ignored_or_made_categories(fit):
         "y": rng.normal(size=60),
     }
     assert fit(table, "y", ignore=["extra"], categorical=["batch"]).terms == ("intercept", "x", "batch=1", "batch=2")
+
+
+@pytest.mark.parametrize("fit", [el.fit.linear, el.fit.bayesian])
+def test_the_rare_labels_of_a_key_are_pooled(fit, rng):
+    shop = np.where(rng.random(4000) < 0.5, rng.integers(5, size=4000), rng.integers(5, 900, 4000))
+    table = pd.DataFrame({"shop": pd.Categorical.from_codes(shop, [f"shop {k}" for k in range(900)])})
+    table["y"] = np.where(shop < 5, shop, 9) + 0.1 * rng.normal(size=4000)
+    model = fit(table, "y")
+    assert len(model.terms) == 301 and model.terms[-1] == "shop=(other)" and "300 commonest" in str(model)
+    assert model.predict({"shop": ["shop 3", "never seen", None]}).mean == pytest.approx([3, 9, 9], abs=0.05)

@@ -24,10 +24,6 @@ class Adapter(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _columns(self) -> dict[str, Any]:
-        """The parameters that say how to read the columns, for a fit function."""
-        return {name: getattr(self, name) for name in ("ignore", "categorical") if hasattr(self, name)}
-
     def _training(self, X: Any) -> Any:
         """`X` as ellipsa takes it, once its columns are recorded."""
         if hasattr(self, "model_"):  # a fit that fails must not leave the last model under the new names

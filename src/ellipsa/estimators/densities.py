@@ -1,5 +1,6 @@
 """Densities: a Gaussian mixture, and a kernel density."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ellipsa import fit
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import ColumnKey, Floats, Integers
 from ellipsa.estimators.base import Adapter, seed_of, weights_of
 
 
@@ -32,14 +33,22 @@ class Mixture(_Density):
     """
 
     def __init__(
-        self, n_components: int | str = "auto", *, covariance_type: str = "full", random_state: Any = 0
+        self,
+        n_components: int | str = "auto",
+        *,
+        covariance_type: str = "full",
+        ignore: Sequence[ColumnKey] = (),
+        random_state: Any = 0,
     ) -> None:
         self.n_components, self.covariance_type, self.random_state = n_components, covariance_type, random_state
+        self.ignore = ignore
 
     def fit(self, X: Any, y: Any = None) -> Self:
         count: Any = self.n_components
         shape = "diagonal" if self.covariance_type == "diag" else self.covariance_type
-        model = self.model_ = fit.mixture(self._training(X), count, shape, rng=seed_of(self.random_state))
+        model = self.model_ = fit.mixture(
+            self._training(X), count, shape, ignore=self.ignore, rng=seed_of(self.random_state)
+        )
         self.weights_, self.means_, self.covariances_ = model.weights, model.means, model.covariances
         self.n_components_ = len(model.weights)
         self.converged_, self.n_iter_ = self.model_.fit_info.converged, self.model_.fit_info.n_iter
@@ -87,12 +96,21 @@ class KernelDensity(_Density):
         bandwidth_: (d,): the kernel's sd along each column.
     """
 
-    def __init__(self, *, bandwidth: Any = "auto", kernel: str = "gaussian", random_state: Any = 0) -> None:
-        self.bandwidth, self.kernel, self.random_state = bandwidth, kernel, random_state
+    def __init__(
+        self,
+        *,
+        bandwidth: Any = "auto",
+        kernel: str = "gaussian",
+        ignore: Sequence[ColumnKey] = (),
+        random_state: Any = 0,
+    ) -> None:
+        self.bandwidth, self.kernel, self.ignore, self.random_state = bandwidth, kernel, ignore, random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         weights, rng = weights_of(sample_weight), seed_of(self.random_state)
-        self.model_ = fit.kde(self._training(X), self.bandwidth, self.kernel, weights=weights, rng=rng)
+        self.model_ = fit.kde(
+            self._training(X), self.bandwidth, self.kernel, weights=weights, ignore=self.ignore, rng=rng
+        )
         self.bandwidth_ = self.model_.bandwidth
         return self
 

@@ -55,7 +55,8 @@ class BayesClassifier(ClassifierMixin, Adapter):
         priors = self.priors
         if isinstance(priors, dict):
             priors = {position: priors[label] for position, label in enumerate(classes.tolist()) if label in priors}
-        options: dict[str, Any] = {**self._columns(), "window": self.window, "rng": seed_of(self.random_state)}
+        options: dict[str, Any] = {"ignore": self.ignore, "categorical": self.categorical, "window": self.window}
+        options["rng"] = seed_of(self.random_state)
         self.model_ = fit.classifier(X, positions, self.density, self.covariance, priors, self.calibrate, **options)
         self.classes_ = classes
         return self
@@ -110,7 +111,9 @@ class Regressor(RegressorMixin, Adapter):
         }
         require_choice("model", self.model, fits)
         X, y = self._training(X), _target(y).astype(np.float64, copy=False)
-        self.model_ = fits[self.model](X, y, weights=weights_of(sample_weight), **self._columns())
+        self.model_ = fits[self.model](
+            X, y, weights=weights_of(sample_weight), ignore=self.ignore, categorical=self.categorical
+        )
         return self
 
     @property

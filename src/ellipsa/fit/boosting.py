@@ -37,6 +37,8 @@ class Boosted(NamedTuple):
     forests: tuple[Forest, ...]
     held_out: Floats
     """(outputs, n): each row's offsets plus the sums of the forest that did not see it."""
+    scores: Floats
+    """(folds, outputs, n): the same under every forest."""
 
 
 def bins_for(values: Floats, is_label: Sequence[bool], order: Sequence[int]) -> Bins:
@@ -90,22 +92,22 @@ class Booster:
             used = boost(*self._table, *task, scores[fold], nodes, values, trees)
             return Forest(nodes[:used].copy(), values[:used].copy(), trees, n_outputs)
 
-        best, n_kept = held_out(scores, self._folds), 0
-        losses = [self._loss(loss, target, best)]
+        best, n_kept = scores.copy(), 0
+        losses = [self._loss(loss, target, scores)]
         while len(steps) * _ROUNDS_PER_STEP < most_rounds:
             self._report("Growing trees", len(steps) * _ROUNDS_PER_STEP, None)
             steps.append(list(ordered_map(grown, range(len(scores)))))
-            current = held_out(scores, self._folds)
-            losses.append(self._loss(loss, target, current))
+            losses.append(self._loss(loss, target, scores))
             if losses[-1] < losses[n_kept] * (1 - _LEAST_PROGRESS / 10):
-                best, n_kept = current, len(steps)
+                best, n_kept = scores.copy(), len(steps)
             if not n_kept or (len(steps) > 1 and losses[-1] > losses[-3] * (1 - _LEAST_PROGRESS)):
                 break
         forests = (_joined([step[fold] for step in steps[:n_kept]], n_outputs) for fold in range(len(scores)))
-        return Boosted(tuple(forests), best)
+        return Boosted(tuple(forests), held_out(best, self._folds), best)
 
     def _loss(self, loss: int, target: Floats, scores: Floats) -> float:
         """On held-out rows, in a form whose ratios mean something: for a scale, the variance that it is worth."""
+        scores = held_out(scores, self._folds)
         if loss == SQUARED:
             return float(np.square(target - scores[0]) @ self._weights)
         if loss == GAMMA:

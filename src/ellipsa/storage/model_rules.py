@@ -188,7 +188,7 @@ def stack(it: Any) -> None:
 def ensemble(it: Any) -> None:
     n_folds, width, n_slots = len(it.trees), len(it.schema.columns), it.basis.slot_starts[-1]
     same_count("folds", n_folds, len(it.warped_trees), len(it.spread.forests))
-    for each in (it.additive, it.warped_additive):
+    for each in (it.additive, it.warped_additive, it.refitted):
         finite(each, intercepts=(n_folds,), coefficients=(n_folds, len(it.basis.groups)), effects=(n_folds, n_slots))
     _forests(it.trees + it.warped_trees, it.bins, 1, width)
     _forests(it.spread.forests, it.spread.bins, 1, width + 3)

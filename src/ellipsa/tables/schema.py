@@ -8,8 +8,6 @@ from ellipsa.arrays import ColumnKey
 from ellipsa.errors import EllipsaError
 from ellipsa.values import Frozen
 
-MAX_LEVELS = 100
-
 
 class UnknownColumnError(EllipsaError):
     """A name or position that the table does not have."""

@@ -11,7 +11,7 @@ from ellipsa.models.regression.additive import Additive, Basis, FilledColumns
 from ellipsa.tables.schema import Schema
 
 # Ramps for one number and for all together, and the most numbers whose pairs are all multiplied: about 100 of each.
-_MOST_RAMPS = (12, 96)
+_MOST_RAMPS = (20, 96)
 _MOST_CROSSED = 14
 # A wider table is fitted in its leading principal components, since a solve costs the cube of the width.
 _WIDEST = 400
@@ -35,6 +35,7 @@ def basis_for(values: Floats, schema: Schema, order: Integers) -> Basis:
     columns = filled_columns(values, schema, order)
     numbers = columns.numbers
     shares = np.linspace(0, 1, 1 + min(_MOST_RAMPS[0], _MOST_RAMPS[1] // max(1, len(numbers))))
+    shares = (shares + np.sin(shares * np.pi / 2) ** 2) / 2  # closer at the ends, where quantiles lie far apart
     owners, ends = [], []
     for number, cells in enumerate(columns.standardised(values[:, numbers]).T):
         knots = np.unique(np.quantile(cells[~np.isnan(cells)], shares, method="nearest"))
@@ -65,7 +66,9 @@ class Backfitting:
         self._scatters = [sum(parts[:fold] + parts[fold + 1 :]) for fold in range(len(parts))]
 
     def fit(self, target: Floats) -> Additive:
-        fits = ordered_map(lambda fold: self._without(fold, target), range(len(self._weights)))
+        """`target` is (n,), or one for each fold."""
+        targets = np.broadcast_to(target, (len(self._weights), len(self._features)))
+        fits = ordered_map(lambda fold: self._without(fold, targets[fold]), range(len(targets)))
         intercepts, coefficients, effects = map(np.array, zip(*fits, strict=True))
         if self._axes is not None:
             coefficients = coefficients @ self._axes

@@ -58,8 +58,12 @@ def ensemble(rows: Folded, schema: Schema, target: Column, seed: int, report: Re
     warped_additive = additive if warp is IDENTITY else backfitting.fit(warped)
     offsets = warped_additive.values(features, slots)
     rest = booster.fit(SQUARED, warped, offsets[:, None], Growth(), _MOST_ROUNDS)
+    # What the trees explain was noise to the labels' effects, which can now be measured more finely.
+    explained = rest.scores[:, 0] - offsets
+    refitted = backfitting.fit(warped - explained) if explained.any() else warped_additive
 
-    members = Members(plain[0], plain[1], held_out(offsets, folds), rest.held_out[0])
+    both = refitted.values(features, slots) + explained
+    members = Members(plain[0], plain[1], held_out(offsets, folds), held_out(both, folds))
     stack = _stack(members, warp, y, weights)
     means = stack.mean(members)
     centres = stack.centre(members, means)
@@ -79,7 +83,7 @@ def ensemble(rows: Folded, schema: Schema, target: Column, seed: int, report: Re
     unknown = np.isnan(values)
     unknown[:, basis.categories] |= (label_counts[slots] == 1).T
     ranges = np.array([standard.min(axis=0), standard.max(axis=0)])
-    parts = (booster.bins, trees.forests, additive, warped_additive, rest.forests, stack, spread, ranges)
+    parts = (booster.bins, trees.forests, additive, warped_additive, rest.forests, refitted, stack, spread, ranges)
     model = Ensemble(target, scaling, basis, *parts, np.zeros(len(is_label)), unknown.mean(axis=0) < _SELDOM)
 
     distributions = []

@@ -104,7 +104,7 @@ def heteroscedastic(
 
 
 def _with_best_unit(fitted: Callable[[State], HeteroscedasticRegression], start: State) -> HeteroscedasticRegression:
-    """Profile the likelihood over what multiplies the softplus: a little makes sigma a line, and a lot an exponential."""
+    """Profile the likelihood over the softplus's unit: a small one makes sigma a line, a large one an exponential."""
     from scipy.optimize import minimize_scalar
 
     @cache

@@ -46,7 +46,7 @@ def _weighted_squares(columns: In2, n_numbers: int, weights: In2, out: Out1) -> 
 
 
 def weighted_squares(rows: Floats, n_numbers: int, weights: Floats) -> Floats:
-    """(d,): for each column of (n, d) rows, the sum over pairs i > j of weights[i, j] times their squared difference."""
+    """(d,): for each column of the rows, the sum over pairs i > j of weights[i, j] times their squared difference."""
     if weights.shape != (len(rows),) * 2:
         raise ValueError("the weights are not one for each pair")
     out = np.empty(rows.shape[1])

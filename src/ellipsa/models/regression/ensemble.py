@@ -26,7 +26,7 @@ class Members(NamedTuple):
     additive: Floats
     warped_additive: Floats
     warped_both: Floats
-    """The last, plus trees fitted to what it left."""
+    """Trees fitted to what the last left, plus an additive model of what they leave."""
 
 
 class Stack(Frozen):
@@ -98,6 +98,8 @@ class Ensemble(Regression):
     additive: Additive
     warped_additive: Additive
     warped_trees: tuple[Forest, ...]
+    refitted: Additive
+    """To what `warped_trees` leave."""
     stack: Stack
     spread: Spread
     ranges: Floats
@@ -120,7 +122,8 @@ class Ensemble(Regression):
         cells[:, basis.numbers[unlearnt]] = filled[:, unlearnt]
         binned, warped = self.bins.of(cells), self.warped_additive.values(features, slots)
         trees, rest = (sums_of(forests, binned)[:, 0] for forests in (self.trees, self.warped_trees))
-        return Members(trees, self.additive.values(features, slots), warped, warped + rest), standard
+        both = self.refitted.values(features, slots) + rest
+        return Members(trees, self.additive.values(features, slots), warped, both), standard
 
     def _cells_per_row(self, incomplete: bool) -> float:
         return len(self.basis.groups) + len(self.schema.columns)

@@ -57,7 +57,7 @@ def matern(squares: Floats) -> tuple[Floats, Floats]:
 
 
 def pivoted_whitener(covariance: Floats, tolerance: float, most: int) -> tuple[Integers, Floats]:
-    """The fewest rows that leave no other a variance over `tolerance`, up to `most`, and a W with W' C W = I on them."""
+    """The fewest rows that leave none a variance over `tolerance`, up to `most`, and a W with W' C W = I on them."""
     factor, pivots, rank, _ = lapack.dpstrf(covariance, tol=tolerance)
     rank = min(rank, most) if covariance.diagonal().max(initial=0.0) > tolerance else 0
     whitener = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0] if rank else np.zeros((0, 0))

@@ -68,7 +68,7 @@ class HeteroscedasticRegression(CurveRegression):
 
     @property
     def noise_coef(self) -> Floats:
-        """The coefficients of log sigma, or for the softplus link of the value whose softplus is sigma / `noise_scale`."""
+        """The coefficients of log sigma, or else of the value whose softplus is sigma / `noise_scale`."""
         return self._noise_estimates[0]
 
     @property
