@@ -1,9 +1,12 @@
 """el.screen: speed beside an isolation forest, ranking of labelled outliers, false alarms and blame."""
 
+import time
+
 import numpy as np
+from scipy import stats
 
 import ellipsa as el
-from benchmarks.harness import data_folder, figure, optional, race
+from benchmarks.harness import UnavailableError, data_folder, duration, figure, optional, race
 
 
 def gaussian(rng, n, width):
@@ -29,6 +32,10 @@ def gamma(rng, n, width):
     return rng.gamma(rng.uniform(1, 4, width), size=(n, width))
 
 
+def survey(rng, n, width):
+    return np.where(rng.normal(size=(n, 1)) + rng.normal(size=(n, width)) > 0.8, "yes", "no")
+
+
 def with_gaps(make, share):
     def made(rng, n, width):
         rows = make(rng, n, width)
@@ -49,11 +56,13 @@ CLEAN = {
 }
 
 
-# Clean tables that mixtures describe less well.
+# Clean tables that mixtures describe badly.
 AWKWARD = {
     "linear mixes of gammas": (lambda rng, n, width: gamma(rng, n, width) @ rng.normal(size=(width, width)), 2000, 6),
     "Student's t with 5 degrees of freedom": (lambda rng, n, width: rng.standard_t(5, (n, width)), 2000, 6),
     "uniform": (lambda rng, n, width: rng.random((n, width)), 2000, 6),
+    "Cauchy": (lambda rng, n, width: rng.standard_cauchy((n, width)), 2000, 6),
+    "yes/no answers": (survey, 2000, 10),
     "0/1 columns, a tenth of them 1": (lambda rng, n, width: 1.0 * (rng.random((n, width)) < 0.1), 2000, 8),
 }
 
@@ -67,13 +76,13 @@ def speed_screen():
     pandas = optional("pandas")
     rng = np.random.default_rng(0)
     for name, rows, target in [
+        ("2,000 x 10, Gaussian", gaussian(rng, 2000, 10), 0.5),
+        ("5,000 x 30, log-normal", lognormal(rng, 5000, 30), 0.5),
+        ("20,000 x 10, 5 clusters", clustered(rng, 20_000, 10), 0.5),
+        ("20,000 x 60, log-normal", lognormal(rng, 20_000, 60), 0.5),
         ("1M x 16, Gaussian", gaussian(rng, 10**6, 16), 3),
-        ("1M x 16, 8 clusters", clustered(rng, 10**6, 16, 8), 3),
-        ("600,000 x 24, 5 clusters", clustered(rng, 600_000, 24), 3),
         ("500,000 x 12, log-normal, pandas", pandas.DataFrame(lognormal(rng, 500_000, 12)), 3),
-        ("100,000 x 40, log-normal, pandas", pandas.DataFrame(lognormal(rng, 10**5, 40)), 1),
         ("200 x 8", gaussian(rng, 200, 8), 1),
-        ("200 x 60", gaussian(rng, 200, 60), 1),
     ]:
         peer = {
             "IsolationForest": lambda rows=rows: (
@@ -83,8 +92,37 @@ def speed_screen():
         race(f"el.screen, {name}", lambda rows=rows: el.screen(rows), peer, target)
 
 
+def speed_screen_wide():
+    rng = np.random.default_rng(0)
+    el.screen(gaussian(rng, 300, 300))
+    for width, limit in ((1000, 4.4), (3000, 60)):
+        rows = rng.normal(size=(1000, 20)) @ rng.normal(size=(20, width)) + rng.normal(size=(1000, width))
+        start = time.perf_counter()
+        el.screen(rows)
+        taken = time.perf_counter() - start
+        figure(f"el.screen, 1,000 x {width:,}", duration(taken), f"{limit:g} s", taken <= limit)
+
+
+def auc(labels, scores):
+    """The chance that an outlier outranks an ordinary row."""
+    return stats.mannwhitneyu(scores[labels == 1], scores[labels == 0]).statistic / (labels.sum() * (1 - labels).sum())
+
+
+def made_up_aucs(own, n=1200, width=8):
+    """Clustered rows, of which 20 are scattered, 20 have half their cells from another row, and 20 form a clump."""
+    rng = np.random.default_rng(0)
+    rows, reference = np.split(clustered(rng, 2 * n, width), 2)
+    rows[:20] += 3 * rng.normal(size=(20, width))
+    rows[20:40, : width // 2] = reference[np.abs(rows[20:40, :1] - reference[:, 0]).argmax(axis=1), : width // 2]
+    rows[40:60] = rows[60] + 8 + rng.normal(size=(20, width)) / 2
+    scores, kinds = column(el.screen(rows, against=None if own else reference), "score"), np.arange(n) // 20
+    return {
+        name: auc(1 * (kinds == kind)[kept := (kinds == kind) | (kinds > 2)], scores[kept])
+        for kind, name in enumerate(("scattered", "mixed up", "clumped"))
+    }
+
+
 def outlier_aucs(seed=0):
-    auc = optional("sklearn.metrics").roc_auc_score
     own, against = [], []
     for path in sorted((data_folder() / "outliers").iterdir()):
         table = np.loadtxt(path, delimiter=",", skiprows=1)
@@ -116,8 +154,20 @@ def false_alarms(make, n, width, total=8000):
 def quality_false_alarms():
     for name, (make, n, width) in (CLEAN | AWKWARD).items():
         shares = false_alarms(make, n, width, min(8000, 20 * n))
-        met = all(0.003 <= share <= 0.02 for share in shares)
-        figure(f"Flagged at alpha 0.01, {name}: alone; against", "{:.1%}; {:.1%}".format(*shares), "0.3% to 2%", met)
+        # A discrete table may have no set of rows as rare as alpha, and then fewer are flagged.
+        least, target = (0.003, "0.3% to 2%") if name in CLEAN else (0, "under 2%")
+        met = all(least <= share <= 0.02 for share in shares)
+        figure(f"Flagged at alpha 0.01, {name}: alone; against", "{:.1%}; {:.1%}".format(*shares), target, met)
+
+
+def quality_real_tables():
+    folder = data_folder().parent / "audit" / "tables"
+    if not folder.is_dir():
+        raise UnavailableError("the audit tables are absent")
+    shares = [column(el.screen(path), "flagged").mean() for path in sorted(folder.iterdir())]
+    middle, most = np.median(shares), max(shares)
+    work = f"Flagged at alpha 0.01 in {len(shares)} unedited real tables: median; most"
+    figure(work, f"{middle:.1%}; {most:.1%}", "1.5%; 4%", middle <= 0.015 and most <= 0.04)
 
 
 def wrong_cells(kind, seed, count=40):

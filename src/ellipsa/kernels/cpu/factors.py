@@ -10,6 +10,8 @@ from ellipsa.kernels.cpu.simd import LANES, at, load, put, store
 from ellipsa.kernels.cpu.tiles import padded, scratch
 
 _EPSILON = float(np.finfo(np.float64).eps)
+# From this width a factor no longer fits the cache, and LAPACK's blocked one is faster.
+_LAPACK_WIDTH = 256
 
 
 def whiteners_of(covariances: Floats) -> Floats:
@@ -19,8 +21,22 @@ def whiteners_of(covariances: Floats) -> Floats:
     """
     assert covariances.shape[1] == covariances.shape[2]
     whiteners = np.zeros(covariances.shape)
-    _invert_factors(np.ascontiguousarray(covariances), whiteners)
+    if covariances.shape[1] < _LAPACK_WIDTH or not _inverted_by_lapack(covariances, whiteners):
+        _invert_factors(np.ascontiguousarray(covariances), whiteners)
     return whiteners
+
+
+def _inverted_by_lapack(covariances: Floats, whiteners: Floats) -> bool:
+    """False if a covariance is singular, which LAPACK leaves unfactored."""
+    from scipy.linalg import lapack
+
+    for covariance, whitener in zip(covariances, whiteners, strict=True):
+        upper, failed = lapack.dpotrf(covariance.T)
+        if failed or (upper.diagonal() ** 2 <= _EPSILON * covariance.diagonal()).any():
+            whiteners.fill(0)
+            return False
+        whitener[:] = lapack.dtrtri(upper, overwrite_c=True)[0].T
+    return True
 
 
 @kernel

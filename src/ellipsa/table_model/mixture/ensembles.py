@@ -1,21 +1,27 @@
 """Mixtures of several sizes, fitted side by side by EM under a weak prior."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack, joined, single
 from ellipsa.em import steps as em
 from ellipsa.em.starts import Seeder
+from ellipsa.kernels.interface import Expectation
 from ellipsa.linalg.shrinkage import shrinkage_amount
 from ellipsa.table_model.mixture.encoding import Encoded
 from ellipsa.table_model.mixture.levels import Levels
 
 # On the standardised scale. It keeps duplicated columns invertible, and any real difference between them glaring.
 _RIDGE = 1e-7
-_SEEDED_ROWS = 2048
+# Seeds only place the components roughly. In spreads, the range keeps far rows from taking them all.
+_SEEDED_ROWS, _SEEDED_RANGE = 2048, 10
+# In spreads: far past any population, and still near enough to leave a covariance its digits.
+_FAR = 30
+# The prior needs the correlations only roughly.
+_STEPS_WITH_GAPS = 8
 # In spreads. No normal cell reaches the first, and the others serve tables whose tails are heavy.
 _GROSS_LIMITS = (6, 12, 50, 1000)
 # Where more of a column's cells are far, they are a group, and not gross errors.
@@ -39,10 +45,12 @@ def make_prior(rows: Encoded, weights: Floats, resolutions: Floats, level_starts
     ridge = _RIDGE * np.eye(len(resolutions))
     pooled = single(np.eye(len(resolutions)))
     # Far cells would decide the correlations by themselves.
-    tamed = np.where(np.abs(rows.numbers) > 30, np.nan, rows.numbers)
-    for _ in range(8 if np.isnan(tamed).any() else 1):
-        sums = kernels.on(tamed).expectation(tamed, weights, pooled.components)[0].sums
-        pooled = em.maximise(pooled, sums, prior_squares=ridge * weights.sum())
+    tamed = np.where(np.abs(rows.numbers) > _FAR, np.nan, rows.numbers)
+
+    def update(stack: MixtureStack, found: Expectation) -> MixtureStack:
+        return em.maximise(stack, found.sums, prior_squares=ridge * weights.sum())
+
+    pooled = em.iterate(pooled, tamed, weights, None, update, _STEPS_WITH_GAPS if np.isnan(tamed).any() else 1)
     covariance = pooled.covariances[0]
     # Rounding errors are taken to be as correlated as the columns, so that a copy of a column stays a copy.
     rounding_sds = resolutions / np.sqrt(12 * covariance.diagonal())
@@ -57,7 +65,7 @@ def start(rows: Encoded, weights: Floats, sizes: Integers, prior: Prior, rng: np
     chosen = chosen[thinned(len(chosen), _SEEDED_ROWS)]
     numbers, levels = rows.take(chosen)
     width = numbers.shape[1]
-    values = np.hstack([numbers.clip(-10, 10), prior.levels.indicators(levels)])
+    values = np.hstack([numbers.clip(-_SEEDED_RANGE, _SEEDED_RANGE), prior.levels.indicators(levels)])
     values[:, np.isnan(values).all(axis=0)] = 0
     seeder = Seeder(values, weights[chosen])
     stack = joined([seeder.starts(k, n, rng, True) for k, n in zip(*np.unique(sizes, return_counts=True), strict=True)])
@@ -70,8 +78,7 @@ def start(rows: Encoded, weights: Floats, sizes: Integers, prior: Prior, rng: np
     )
 
 
-def _step(stack: MixtureStack, rows: Encoded, weights: Floats, prior: Prior) -> MixtureStack:
-    found = kernels.on(weights).expectation(rows.numbers, weights, stack.components, rows.levels)[0]
+def _maximised(prior: Prior, stack: MixtureStack, found: Expectation) -> MixtureStack:
     counts, means, squares = em.scatter(found.sums, stack.means)
     width, firsts = means.shape[1], stack.bounds[:-1]
     squares *= 1 - prior.shrinkage * (1 - np.eye(width))
@@ -86,9 +93,7 @@ def _step(stack: MixtureStack, rows: Encoded, weights: Floats, prior: Prior) -> 
 
 def refined(stack: MixtureStack, rows: Encoded, weights: Floats, prior: Prior, n_steps: int) -> MixtureStack:
     """After some steps of EM."""
-    for _ in range(n_steps):
-        stack = _step(stack, rows, weights, prior)
-    return stack
+    return em.iterate(stack, rows.numbers, weights, rows.levels, partial(_maximised, prior), n_steps)
 
 
 def pruned(stack: MixtureStack, least_weight: float) -> MixtureStack:

@@ -7,7 +7,9 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 
+# More indicators would let one category outweigh all the numbers.
 _SEEDED_LEVELS = 8
+_NEGLIGIBLE_ROWS = 1e-6
 # Candidate weights of the prior, in rows. The least suits a category that the components settle completely.
 _PRIOR_ROWS = 5.0 ** np.arange(-3.5, 3)
 
@@ -53,9 +55,13 @@ class Levels(NamedTuple):
     def shares(self, counts: Floats, stack: MixtureStack) -> Floats:
         """(L, K) from the counts. Each mixture and column takes the prior with the best leave-one-out likelihood."""
         totals, pooled = _totals(counts, self.starts), self.pooled[:, None]
-        rows = _PRIOR_ROWS[:, None, None]
-        left_out = ((counts - 1).clip(0) + rows * pooled) / ((totals - 1).clip(0) + rows)
-        fits = np.add.reduceat(np.add.reduceat(counts * np.log(left_out), self.starts[:-1], 1), stack.bounds[:-1], 2)
+        rows = _PRIOR_ROWS[:, None]
+        # Most levels of a key are in no row of most components, and those pairs add nothing.
+        levels, components = np.nonzero(counts > _NEGLIGIBLE_ROWS)
+        seen, columns = counts[levels, components], self.starts.searchsorted(levels, "right") - 1
+        left_out = ((seen - 1).clip(0) + rows * self.pooled[levels]) / ((totals[levels, components] - 1).clip(0) + rows)
+        pairs, shape = columns * len(stack) + stack.owners[components], (len(self.starts) - 1, len(stack))
+        fits = np.array([np.bincount(pairs, each, np.prod(shape)).reshape(shape) for each in seen * np.log(left_out)])
         chosen = _PRIOR_ROWS[fits.argmax(axis=0)].repeat(np.diff(self.starts), axis=0)[:, stack.owners]
         return (counts + chosen * pooled) / (totals + chosen)
 

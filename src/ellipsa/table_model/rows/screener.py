@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 _LIKELY_ERROR = math.log(101)
 # The log-odds of 95%.
 _SURE = 3.0
+# On real tables, cells with a high Bayes factor are about this many times commoner than their model says.
+_MODEL_ERROR = 3
 # The score of what no ordinary row holds, such as a word among numbers. Its p-value is 0.
 _CERTAIN = 1000.0
 _IN_A_GROUP = "; one of a group of similar rows, far from the rest"
@@ -57,34 +59,26 @@ class Screener:
     def screen(self, rows: Rows) -> Any:
         return rows.frame(lambda block: self.screen_block(block).drop_columns("group"))
 
-    def scores(self, block: Block, found: Found) -> Floats:
-        """(n,): minus the log of each row's p-value, which is the smaller of the whole row's and its cells'."""
-        # Doubtful findings are many, so they count for less than their odds. So do the odds of a near-certainty,
-        # which say how plain the slip is, and not how far the row.
-        odds = np.where(found.log_odds < 0, 2 * found.log_odds, _SURE * np.arcsinh(found.log_odds / _SURE))
-        scores = np.maximum(self.model.scorer.scores(self._values(block)), (_LIKELY_ERROR + odds).clip(None, _CERTAIN))
-        if block.strays is not None:
-            words = block.strays.rows[self._numeric[block.strays.columns]]
-            scores[words[found.log_odds[words] >= 0]] = _CERTAIN
-            np.maximum.at(scores, block.strays.rows, self.model.scorer.novelties[block.strays.columns])
-        return scores
-
     def screen_block(self, block: Block, found: Found | None = None) -> pa.Table:
         """The result's columns, and `group`: a far group's number, counted from 1, or null."""
         found = self.finder.of_block(block) if found is None else found
-        scores = self.scores(block, found)
+        values, of_cells = self._values(block), self._scores_of_cells(block, found)
+        scores = np.maximum(self.model.scorer.scores(values), of_cells)
+        if block.strays is not None:
+            np.maximum.at(scores, block.strays.rows, self.model.scorer.novelties[block.strays.columns])
         p_values, threshold = np.exp(-scores), -math.log(self.alpha)
         flagged = p_values <= self.alpha
         rows = np.flatnonzero(flagged)
-        values = self._values(block)[rows]
+        values = values[rows]
         groups = np.full(len(rows), -1)
         if self.groups is not None:
             groups = self.groups.of(self.model.scorer.mixtures.encoding.encode(values).numbers)
 
         # A doubtful finding explains its row only where it is what flags it: the mixtures may know better.
-        least_odds = min(0, (threshold - _LIKELY_ERROR) / 2)
-        findings = found.findings.filter(to_arrow(to_numpy(found.findings["log_odds"]) >= least_odds))
-        findings = findings.sort_by([("log_odds", "descending")]).select(_EXPLAINING)
+        findings = found.findings.sort_by([("row", "ascending"), ("log_odds", "descending")])
+        owners, likely = to_numpy(findings["row"]) - block.start, to_numpy(findings["log_odds"]) >= 0
+        telling = likely | ((np.diff(owners, prepend=-1) > 0) & (of_cells[owners] >= threshold))
+        findings = findings.select(_EXPLAINING).filter(to_arrow(telling))
         findings = self._with_new_labels(findings, block, threshold)
         has_finding = np.isin(block.start + rows, to_numpy(findings["row"]))
         parts = [
@@ -100,6 +94,22 @@ class Screener:
         places = to_arrow(flagged.cumsum() - 1, ~flagged)
         spread = {name: column.take(places) for name, column in explained.items()}
         return arrow_table({"score": scores, "p_value": p_values, "flagged": flagged, **spread})
+
+    def _scores_of_cells(self, block: Block, found: Found) -> Floats:
+        """(n,): minus the log of a p-value, from each row's likeliest finding."""
+        # Doubtful findings are many, so they count for less than their odds. So do the odds of a near-certainty,
+        # which say how plain the slip is, and not how far the row.
+        odds = np.where(found.log_odds < 0, 2 * found.log_odds, _SURE * np.arcsinh(found.log_odds / _SURE))
+        scores = (_LIKELY_ERROR + odds).clip(None, _CERTAIN)
+        # A finding may be doubtful only because the table has few errors. The reciprocal of its Bayes factor is a
+        # p-value whatever their rate, once it is multiplied by the cells that could have been the worst.
+        rows = to_numpy(found.findings["row"]) - block.start
+        rare = found.surprise[rows] - math.log(_MODEL_ERROR * block.values.shape[1])
+        scores[rows] = np.maximum(scores[rows], np.minimum(rare, _LIKELY_ERROR + _SURE))
+        if block.strays is not None:
+            words = block.strays.rows[self._numeric[block.strays.columns]]
+            scores[words[found.log_odds[words] >= 0]] = _CERTAIN
+        return scores
 
     @cached_property
     def _numeric(self) -> Booleans:

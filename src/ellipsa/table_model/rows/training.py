@@ -27,6 +27,8 @@ _OWN_ROWS, _REFERENCE_ROWS = 2500, 12_000
 _OWN, _REFERENCE = Effort(n_folds=3, most_components=32), Effort(n_folds=5, most_components=64)
 # Past this many numbers each component costs so much that there are fewer.
 _OWN_WIDTH, _REFERENCE_WIDTH = 16, 32
+# Each fold holds a dozen matrices as wide as the table, so folds times numbers is kept under this.
+_FOLDED_WIDTH = 1500
 # A few dozen components can learn little of a category with more levels. The model of cells checks such keys.
 _MOST_LEVELS = 100
 # A formula that leaves one remainder in this share of the rows is exact, but for a few surcharges.
@@ -82,7 +84,8 @@ def fit_scorer(
     clusters = Clusters.of(rows.numbers, evidence, labels, prior.floor)
 
     effort, width = (_REFERENCE, _REFERENCE_WIDTH) if reference else (_OWN, _OWN_WIDTH)
-    effort = effort._replace(most_components=effort.most_components * min(1, width / len(resolutions)))
+    n_folds = int(np.clip(_FOLDED_WIDTH // len(resolutions), 2, effort.n_folds))
+    effort = Effort(n_folds, effort.most_components * min(1, width / len(resolutions)))
     mixtures = fit_mixtures(encoding, rows.take(kept), evidence[kept], recurring[kept], prior, effort, report)
 
     report("Ranking the rows", 0, None)
