@@ -19,6 +19,8 @@ from ellipsa.tables.schema import Column, Schema
 
 # Enough to tell a tenth of the rows from a hundredth.
 _EXAMINED_ROWS = 500
+# Well under a half, since cells that contradict each other share the blame, by error rates as low as the history's.
+_SUSPECT = 0.1
 _EVIDENCE = ("key", "formula", "order")
 
 
@@ -35,14 +37,15 @@ def error_rates(
     heads = [_head(load, shown) for load in loads]
     numbers = Schema(tuple(Column(each.name) for each in shown if each.kind != "text"), named=True)
     rows = open_rows(pa.concat_tables(heads), like=numbers, mixed=True, keep_strays=True)
-    found = rows.joined(partial(_findings, Finder.against(model, rows)))
-    # Two cells that contradict each other share the blame, so the probabilities are added up and not cut at a half.
+    found = rows.joined(partial(_findings, Finder(model, rows.layout)))
     labels = {each.name for each in shown if each.kind == "text"}
     lines = found.select(["column", "evidence", "given"]).to_pylist()
-    chances = to_numpy(found["probability"]) * np.array([_lasting(labels, **line) for line in lines], bool)
+    counted = (to_numpy(found["probability"]) >= _SUSPECT) & np.array(
+        [_lasting(labels, **line) for line in lines], bool
+    )
     owners = np.repeat(np.arange(len(loads)), list(map(len, heads)))[to_numpy(found["row"])]
     counts = {
-        name: np.bincount(owners, chances * among(plain(found["column"]), [name]), len(loads)) for name in watched
+        name: np.bincount(owners, counted & among(plain(found["column"]), [name]), len(loads)) for name in watched
     }
     return [
         {Key("findings", name): as_share(counts[name][at] / len(head), len(head)) for name in watched}
