@@ -11,11 +11,9 @@ from ellipsa.kernels.cpu.hashing import factorize, scrambled
 from ellipsa.table_model.cells.numbers import Numbers, number_keys
 from ellipsa.table_model.cells.predictors.base import Conditional
 from ellipsa.table_model.cells.slips import SLIPS
-from ellipsa.table_model.cells.slips.base import Origins, Written
+from ellipsa.table_model.cells.slips.base import NEAR_MISS, Origins, Written
 from ellipsa.table_model.cells.values import Guesses
 
-# A slip of the pen lands near the column's own numbers, where it is up to this many times likelier than any number.
-_NEAR_MISS = 8.0
 LEAST_CHANCE = 1e-250
 
 
@@ -43,7 +41,7 @@ def rough_chances(written: Written, rates: Floats) -> Floats:
             total += rate * chances(written)
         else:
             near += rate
-    return total + near * _NEAR_MISS * np.nan_to_num(written.arbitrary) if near else total
+    return total + near * NEAR_MISS * written.arbitrary if near else total
 
 
 def weigh(conditional: Conditional, written: Written, rates: Floats) -> Ratios:

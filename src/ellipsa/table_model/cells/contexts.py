@@ -9,7 +9,7 @@ import numpy as np
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.hashing import Index, factorize
 from ellipsa.table_model.cells.parts import Part
-from ellipsa.table_model.cells.values import BLANK, UNSURE, Values
+from ellipsa.table_model.cells.values import BLANK, Values
 
 if TYPE_CHECKING:
     from ellipsa.table_model.cells.words import Words
@@ -39,7 +39,9 @@ class EncodedRows:
         if column not in self.set_aside:
             return self
         values, aside = self.set_aside[column]
-        return replace(self, written=(*self.written[:column], values, *self.written[column + 1 :]), own=self.own & ~aside)
+        return replace(
+            self, written=(*self.written[:column], values, *self.written[column + 1 :]), own=self.own & ~aside
+        )
 
     def subset(self, rows: Integers | slice, columns: set[int]) -> "EncodedRows":
         """Some rows, of which only some columns will be looked at."""

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.threads import ordered_map

@@ -53,22 +53,18 @@ class Examiner:
             return written.chances, written.chances
         return self.rough_chances(column, rows), self.columns[column].given(column, rows).chances(written)
 
-    def suspects(
-        self, rows: EncodedRows, known: Sequence[tuple[Floats, Floats]] | None = None
-    ) -> tuple[Suspects, Floats]:
-        """Also the log of each row's highest rough likelihood ratio. `known` has the `chances`, if they are at hand."""
+    def suspects(self, rows: EncodedRows, known: Sequence[tuple[Floats, Floats]] | None = None) -> Suspects:
+        """`known` has each column's `chances`, if they are at hand."""
 
-        def look(column: int) -> tuple[Floats, Floats, Integers, Ratios]:
+        def look(column: int) -> tuple[Floats, Integers, Ratios]:
             slipped, chances = known[column] if known else self.chances(column, rows)
             chances = np.maximum(chances, LEAST_CHANCE)
-            rough = slipped / chances
-            picks = np.flatnonzero(rough > _SUSPECT)
+            picks = np.flatnonzero(slipped > _SUSPECT * chances)
             ratios = self._weighed(column, rows, picks)
             kept = ratios.of_slips @ self.rates[column] > _KEPT
-            return chances, rough / self.rates[column].sum(), picks[kept], Ratios._make(each[kept] for each in ratios)
+            return chances, picks[kept], Ratios._make(each[kept] for each in ratios)
 
-        chances, roughs, picks, parts = map(list, zip(*ordered_map(look, range(len(self.columns))), strict=True))
-        surprises = np.log(functools.reduce(np.fmax, roughs, 1.0))
+        chances, picks, parts = map(list, zip(*ordered_map(look, range(len(self.columns))), strict=True))
         implicating = [
             at[part.of_slips @ rates > _IMPLICATING] for at, part, rates in zip(picks, parts, self.rates, strict=True)
         ]
@@ -83,9 +79,7 @@ class Examiner:
             picks[key], parts[key] = found
         at, columns = np.concatenate(picks), np.repeat(np.arange(len(picks)), list(map(len, picks)))
         ratios = _joined(parts)
-        return Suspects(
-            at, columns, ratios, *self._bearings(rows, at, columns, ratios, chances), np.zeros(len(at))
-        ), surprises
+        return Suspects(at, columns, ratios, *self._bearings(rows, at, columns, ratios, chances), np.zeros(len(at)))
 
     @functools.cached_property
     def _keys(self) -> list[int]:
@@ -134,7 +128,9 @@ class Examiner:
             hidden, weighed = hidden[(weighed >= 0) | testifying], weighed[(weighed >= 0) | testifying]
             reliefs = np.zeros(0)
             if len(hidden):
-                part = rows.judging(child).subset(at[hidden], {child, *model.inputs}).without(columns[hidden], self.order)
+                part = (
+                    rows.judging(child).subset(at[hidden], {child, *model.inputs}).without(columns[hidden], self.order)
+                )
                 without = np.maximum(model.given(child, part).chances(part.written[child]), LEAST_CHANCE)
                 reliefs = np.log(without / chances[child][at[hidden]])
             coupled = (weighed >= 0) & (reliefs > COUPLED)

@@ -44,8 +44,6 @@ class Found(NamedTuple):
     """In the order of the rows."""
     log_odds: Floats
     """For each row, that it has a wrong cell or is a copy."""
-    surprise: Floats
-    """For each row, about the log of how much better a slip explains its least likely cell, or 0."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +56,8 @@ class Finder:
     fitted: Integers | None = None
     """The table's rows that the model was fitted to."""
     copies: Copies | None = None
-    whole: tuple[pa.Table, Floats] | None = None
-    """The findings and surprises of a table that was short enough to be examined at once."""
+    whole: pa.Table | None = None
+    """The findings of a table that was short enough to be examined at once."""
 
     @classmethod
     def alone(cls, rows: Rows, report: Reporter = silent, rules: Any = None) -> "Finder":
@@ -82,15 +80,19 @@ class Finder:
     def of_block(self, block: Block) -> Found:
         start, stop = block.start, block.start + len(block.values)
         if self.whole is None:
-            findings, surprise = self._found(self._examined(block))
+            findings = self._found(self._examined(block))
         else:
-            first, last = to_numpy(self.whole[0]["row"]).searchsorted([start, stop])
-            findings, surprise = self.whole[0][first:last], self.whole[1][start:stop]
+            first, last = to_numpy(self.whole["row"]).searchsorted([start, stop])
+            findings = self.whole[first:last]
         if self.rules is not None:
             findings = self.rules.applied(findings, block, self.layout)
-        log_odds = np.full(stop - start, _NO_FINDING)
-        np.maximum.at(log_odds, to_numpy(findings["row"]) - start, to_numpy(findings["log_odds"]))
-        return Found(findings, log_odds, surprise)
+        at, log_odds = to_numpy(findings["row"]) - start, np.full(stop - start, _NO_FINDING)
+        # Cells that are rivals share one probability, so the row's is their sum.
+        shared = np.minimum(
+            np.bincount(at, to_numpy(findings["probability"]), len(log_odds))[at], 1 - LEAST_PROBABILITY
+        )
+        np.maximum.at(log_odds, at, np.maximum(to_numpy(findings["log_odds"]), np.log(shared / (1 - shared))))
+        return Found(findings, log_odds)
 
     def _of_table(self, rows: Rows, sample: Sample, examined: Examined) -> "Finder":
         if sample.positions is not None:
@@ -121,19 +123,17 @@ class Finder:
                 True
             )
         rows = self.model.encode(page, own)
-        suspects, surprises = self.model.examiner(page).suspects(rows)
+        suspects = self.model.examiner(page).suspects(rows)
         suspects = excused(suspects, rows, self.model.populations, self.model.rates)
-        return Examined(self.model, page, rows, positions, suspects, surprises)
+        return Examined(self.model, page, rows, positions, suspects)
 
-    def _found(self, examined: Examined) -> tuple[pa.Table, Floats]:
+    def _found(self, examined: Examined) -> pa.Table:
         block = examined.page.block
         lines = with_conflicts(cell_findings(examined), examined)
         if self.copies is not None:
             span = slice(*self.copies.rows.searchsorted([block.start, block.start + len(block.values)]))
             lines += copy_findings(self.model, examined.page, Copies._make(each[span] for each in self.copies))
-        surprise = np.empty(len(examined.order))
-        surprise[examined.order] = examined.surprises
-        return as_table(lines), surprise
+        return as_table(lines)
 
 
 def _prepared(rules: Any, rows: Rows) -> Rules | None:

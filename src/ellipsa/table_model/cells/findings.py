@@ -41,11 +41,12 @@ SCHEMA = pa.schema(
 )
 PUBLIC = tuple(SCHEMA.names[:8])
 _KINDS = list(dict.fromkeys(slip.kind for slip in SLIPS))
+_SPELLING = np.isin(_KINDS, ("misspelling", "case or spacing"))
 _OF_KIND = np.array([[slip.kind == kind for kind in _KINDS] for slip in SLIPS], float)
 
 
 def cell_findings(examined: Examined) -> list[dict[str, Any]]:
-    model, page, rows, order, suspects, _ = examined
+    model, page, rows, order, suspects = examined
     odds, shares, _ = suspects.odds(model.rates, model.misfits)
     spell, names, ratios = model.speller(page), model.names, suspects.ratios
 
@@ -69,7 +70,14 @@ def cell_findings(examined: Examined) -> list[dict[str, Any]]:
         suggestions = np.full(len(mine), None, object)
         suggestions[offered] = spell(column, suggested[offered])
         part = rows.judging(column).subset(at, {column, *own.inputs})
-        grounds = reasons.evidence(own, column, part, ratios.witnesses[mine], suggested, Wording(names, shown))
+        grounds = reasons.evidence(
+            own,
+            column,
+            part,
+            ratios.witnesses[mine],
+            np.where(_SPELLING[kinds[mine]], suggested, np.nan),
+            Wording(names, shown),
+        )
         worded = np.isnan(part.written[column].numbers).tolist()
         for i, (suspect, value) in enumerate(zip(mine.tolist(), page.as_written(column, order[at]), strict=True)):
             suggestion, kind, (evidence, given, clause) = suggestions[i], _KINDS[kinds[suspect]], grounds[i]

@@ -20,7 +20,7 @@ from ellipsa.table_model.cells.populations import excused, fit_populations
 from ellipsa.table_model.cells.predictors import FITS
 from ellipsa.table_model.cells.predictors.base import Search, Target
 from ellipsa.table_model.cells.predictors.series import fit_series
-from ellipsa.table_model.cells.rates import learnt_rates
+from ellipsa.table_model.cells.rates import PRIOR_RATE, learnt_misfits, learnt_rates
 from ellipsa.table_model.cells.reading import Field, Page, Raw, fields_of
 from ellipsa.table_model.cells.sample import take_sample
 from ellipsa.table_model.cells.slips import SLIPS
@@ -35,11 +35,9 @@ from ellipsa.tables.rows import Block, Rows
 # A table is fitted again without its likely errors where they are this share of its cells, and this many; and again
 # while their number grows by this factor.
 _DIRTY, _FEWEST_ASIDE, _GROWING, _MOST_REFITS = 0.004, 10, 1.08, 5
-_ASIDE = 1.0
-_PRIOR_MISFITS = 1.5
+# The odds from which a cell is left out.
+_ASIDE = 0.5
 _RATE_ROUNDS = 6
-# Only about a quarter of the flaws of the predictors stand out enough to be counted.
-_MISFIT_WEIGHT = 4.0
 # A column with fewer cells than this has no habits to judge a cell by.
 _FEWEST_CELLS = 5
 
@@ -53,7 +51,6 @@ class Examined(NamedTuple):
     order: Integers
     """The position in the block of each of `rows`."""
     suspects: Suspects
-    surprises: Floats
 
 
 def fit_cells(rows: Rows, report: Reporter = silent) -> CellModel:
@@ -92,7 +89,7 @@ def fit_block(block: Block, layout: Layout, report: Reporter = silent) -> Examin
         )
         page = Page(block, fields)
         model, chances = _with_predictors(model, page, rows, report)
-        examined = learnt(Examined(model, page, rows, order, *model.examiner(page).suspects(rows, chances)))
+        examined = learnt(Examined(model, page, rows, order, model.examiner(page).suspects(rows, chances)))
         n_aside = _DIRTY * len(rows) * len(raws)
         for _ in range(_MOST_REFITS):
             likely = examined.suspects.odds(examined.model.rates, examined.model.misfits).wrong > _ASIDE
@@ -104,7 +101,7 @@ def fit_block(block: Block, layout: Layout, report: Reporter = silent) -> Examin
 
 def _refitted(examined: Examined, likely: Booleans, raws: list[Raw], report: Reporter) -> Examined:
     """Without the likely errors, from which the predictors have learnt to expect more of them."""
-    model, page, rows, order, suspects, _ = examined
+    model, page, rows, order, suspects = examined
     columns, written, set_aside = list(model.columns), [], {}
     for at, (column, raw) in enumerate(zip(model.columns, raws, strict=True)):
         aside, values = np.zeros(len(rows), bool), rows.judging(at).written[at]
@@ -116,8 +113,10 @@ def _refitted(examined: Examined, likely: Booleans, raws: list[Raw], report: Rep
         set_aside[at] = values, aside
     rows = EncodedRows(tuple(written), rows.own, rows.words, {}, set_aside)
     rows = replace(rows, neighbours=model.series.neighbours(rows))
-    model = _with_predictors(replace(model, columns=tuple(columns), populations=(), misfits=0 * model.misfits), page, rows, report)[0]
-    return learnt(Examined(model, page, rows, order, *model.examiner(page).suspects(rows)))
+    model = _with_predictors(
+        replace(model, columns=tuple(columns), populations=(), misfits=0 * model.misfits), page, rows, report
+    )[0]
+    return learnt(Examined(model, page, rows, order, model.examiner(page).suspects(rows)))
 
 
 def learnt(examined: Examined) -> Examined:
@@ -127,14 +126,15 @@ def learnt(examined: Examined) -> Examined:
     populations = model.populations + fit_populations(examined.suspects, rows, rates)
     suspects = excused(examined.suspects, rows, populations, rates)
     n_cells = np.array([np.count_nonzero(values.codes != BLANK) for values in rows.written], float)
-    misfits = np.maximum(model.misfits, rates.sum(axis=1))
+    misfits = np.maximum(model.misfits, PRIOR_RATE)
     for _ in range(_RATE_ROUNDS):
         odds, shares, misfit = suspects.odds(rates, misfits)
         errors = np.zeros_like(rates)
         np.add.at(errors, suspects.columns, shares * (odds / (1 + odds))[:, None])
         rates = learnt_rates(styles, errors, n_cells)
-        n_misfits = np.maximum(np.bincount(suspects.columns, misfit, len(rates)) - _PRIOR_MISFITS, 0)
-        misfits = np.maximum(_MISFIT_WEIGHT * n_misfits / np.maximum(n_cells, 1), model.misfits)
+        misfits = np.maximum(
+            learnt_misfits(rates, np.bincount(suspects.columns, misfit, len(rates)), n_cells), model.misfits
+        )
     return examined._replace(
         model=replace(model, populations=populations, rates=rates, misfits=misfits), suspects=suspects
     )

@@ -92,7 +92,16 @@ class Numbers(Part):
         return Values(rows, codes, chances, numbers, scores, low, high)
 
     def guessed(self, guesses: Guesses) -> Values:
-        return self.values(*guesses)
+        """A number that came once, far out, is no likelier as another cell's truth than any number beside it."""
+        values = self.values(*guesses)
+        lone = np.flatnonzero(values.codes >= 0)
+        lone = lone[self._lone_outliers[values.codes[lone]]]
+        values.chances[lone], values.codes[lone] = self.as_new[values.codes[lone]], UNSURE
+        return values
+
+    @cached_property
+    def _lone_outliers(self) -> Booleans:
+        return (self.counts == 1) & self.in_tails(self.atoms)
 
     def vocabulary(self, codes: Integers) -> Floats:
         """Codes in the form of `Guesses`."""

@@ -7,7 +7,7 @@ from ellipsa.kernels.cpu.edits import Letters
 from ellipsa.table_model.cells.column import ColumnModel
 from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.cells.numbers import Numbers
-from ellipsa.table_model.cells.predictors.base import Wording
+from ellipsa.table_model.cells.predictors.base import Evidence, Wording
 
 _SLIPS = {
     "misspelling": "misspelt",
@@ -39,50 +39,45 @@ def quoted(text: str) -> str:
 
 
 def evidence(
-    model: ColumnModel, column: int, rows: EncodedRows, witnesses: Integers, suggestions: Floats, wording: Wording
-) -> list[tuple[str, tuple[int, ...], str]]:
-    """For each row: the kind of evidence against its cell, the columns behind it, and a clause."""
-    found = _own_evidence(model, column, rows, suggestions, wording)
+    model: ColumnModel, column: int, rows: EncodedRows, witnesses: Integers, respelt: Floats, wording: Wording
+) -> list[Evidence]:
+    """Against each row's cell. `respelt` is the label that it is taken for a misspelling of, or NaN."""
+    found = _own_evidence(model, column, rows, respelt, wording)
     if (witnesses >= 0).any():
         conditional = model.given(column, rows)
         for at in np.unique(witnesses[witnesses >= 0]).tolist():
             predictor, known = conditional.steps[at]
-            clauses = predictor.explain(known, conditional, wording)
+            said = predictor.explain(known, conditional, wording)
             for row in np.flatnonzero(witnesses == at).tolist():
-                found[row] = *predictor.source, clauses[row]
+                found[row] = said[row]
     return found
 
 
 def _own_evidence(
-    model: ColumnModel, column: int, rows: EncodedRows, suggestions: Floats, wording: Wording
-) -> list[tuple[str, tuple[int, ...], str]]:
+    model: ColumnModel, column: int, rows: EncodedRows, respelt: Floats, wording: Wording
+) -> list[Evidence]:
     marginal, values, words = model.marginal, rows.written[column], rows.words.get(column)
     if isinstance(marginal, Numbers):
         low, high = np.ravel(marginal.between_scores(*_NEARLY_ALL[:, None]))
         first, last = wording.spell(column, np.array([low, high]))
-        usual = f"nearly all others are {first}" + f" to {last}" * (first != last)
+        clauses = (
+            f"it is not {_NOUNS[model.style]}",
+            f"nearly all others are {first}" + f" to {last}" * (first != last),
+            "the column's other values recur, or are rounder",
+        )
+        inside = (low <= values.numbers) & (values.numbers <= high)
         return [
-            (
-                "values",
-                (),
-                f"it is not {_NOUNS[model.style]}"
-                if number != number
-                else usual
-                if not low <= number <= high
-                else f"no other of the {marginal.n:,.0f} values is like it",
-            )
-            for number in values.numbers.tolist()
+            Evidence("values", (), clauses[at]) for at in np.where(np.isnan(values.numbers), 0, 1 + inside).tolist()
         ]
     assert words is not None
-    texts = [words.texts[at] for at in words.positions.tolist()]
-    habits = marginal.shapes.broken_habits(Letters.of(texts))
-    counts = np.append(marginal.counts, 0)[np.nan_to_num(suggestions, nan=-1).astype(np.int64)]
+    habits = marginal.shapes.broken_habits(Letters.of([words.texts[at] for at in words.positions.tolist()]))
+    counts = np.append(marginal.counts, 0)[np.nan_to_num(respelt, nan=-1).astype(np.int64)]
     found = []
     for row, count in enumerate(counts.tolist()):
         if count > 1:
-            found.append(("values", (), f"{count:,.0f} rows spell it so"))
+            found.append(Evidence("values", (), f"{count:,.0f} rows spell it so"))
         elif broken := [habit for habit, texts in habits if texts[row]]:
-            found.append(("shape", (), f"the others {broken[0]}"))
+            found.append(Evidence("shape", (), f"the others {broken[0]}"))
         else:
-            found.append(("values", (), f"it is none of the column's {marginal.n_distinct:,.0f} usual values"))
+            found.append(Evidence("values", (), f"it is none of the column's {marginal.n_distinct:,.0f} usual values"))
     return found

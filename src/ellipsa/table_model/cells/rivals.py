@@ -39,7 +39,7 @@ def settled_odds(rows: Integers, odds: Floats, testimony: Floats, pairs: Pairs, 
     reliefs = pairs.reliefs
     # What one cell says of another counts for the second too, as far as its own predictors have not said it already.
     echoes = np.append(reliefs, 0)[Index(paired(hidden, weighed)).find(paired(weighed, hidden))]
-    surplus = np.maximum(reliefs - echoes - _ONE_SIDED, 0)
+    surplus = np.maximum(np.minimum(reliefs - echoes, log_odds[weighed] - without) - _ONE_SIDED, 0)
     right, wrong = np.ones(len(odds)), np.zeros(len(odds))
     waiting, log_odds, without = np.ones(len(odds), bool), log_odds + testimony, without + testimony[weighed]
     while (live := waiting[hidden] & waiting[weighed]).any():

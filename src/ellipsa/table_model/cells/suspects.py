@@ -9,10 +9,14 @@ from ellipsa.table_model.cells.bayes import LEAST_CHANCE, Ratios
 from ellipsa.table_model.cells.rivals import Pairs, settled_odds
 from ellipsa.table_model.cells.slips import SLIPS
 
-
 # A flaw of the predictors makes a cell look like a vague slip. Beyond this ratio it does so less and less readily.
-_ABSURD = 2500.0
-_VAGUE_SHARES = np.array([slip.share * slip.vague for slip in SLIPS])
+_ABSURD = 1e4
+_NEAR = 20
+_VAGUE_SHARES = np.array([slip.share * (slip.vague and slip.kind != "year") for slip in SLIPS])
+# A true value may lie near the expected one, as a wrong digit does, but it must still be one that the column could hold.
+_PLAUSIBLE = np.array(
+    [slip.share * {"another row's value": _NEAR, "unexplained": 1}.get(slip.kind, 0) for slip in SLIPS]
+)
 
 
 class Suspects(NamedTuple):
@@ -49,5 +53,5 @@ class Odds(NamedTuple):
 
 def _as_misfit(ratios: Floats) -> Floats:
     """No model of a real table is exact. A flaw looks like any value at all, though seldom one that is quite absurd."""
-    vague = ratios @ _VAGUE_SHARES
-    return vague / np.sqrt(1 + vague / _ABSURD)
+    vague = np.minimum(ratios @ _VAGUE_SHARES, ratios @ _PLAUSIBLE)
+    return vague / (1 + vague / _ABSURD) ** 0.75

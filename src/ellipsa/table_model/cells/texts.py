@@ -38,7 +38,8 @@ class Texts(Part):
     """For such a text, the factor by which its recurring makes it likelier than a new one."""
     n: float
     n_lone: float
-    """How many texts came once, which is how many new ones to expect in as many rows again (Good-Turing)."""
+    """How many texts came once, which is how many new ones to expect in as many rows again (Good-Turing).
+    Rare texts add a little, since the count of lone ones is often 0 by chance."""
     n_distinct: float
     discount: float
     resemblance: Floats
@@ -122,7 +123,10 @@ class Texts(Part):
             counts=counts[known],
             support=support[known],
             n=max(float(counts.sum()), 1.0),
-            n_lone=float(np.count_nonzero(counts == 1)),
+            n_lone=float(
+                np.count_nonzero(counts == 1)
+                + min(np.sum(1 / counts[counts > 1]), 1 + np.count_nonzero(counts == 2) / 2)
+            ),
             n_distinct=float(max(np.count_nonzero(counts), 1)),
             discount=discount(counts),
             resemblance=resemblance,

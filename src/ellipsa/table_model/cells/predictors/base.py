@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -35,20 +35,20 @@ class Wording(NamedTuple):
     """Values of a column, in the form of `Guesses`."""
 
 
+class Evidence(NamedTuple):
+    kind: str
+    """Such as "key", "series" or "formula"."""
+    columns: tuple[int, ...]
+    clause: str
+
+
 class Predictor(Part, ABC):
     """One step from the chance of a value in its column to its chance given the rest of its row."""
-
-    EVIDENCE: ClassVar[str]
 
     @property
     @abstractmethod
     def inputs(self) -> tuple[int, ...]:
         """The other columns that it looks at."""
-
-    @property
-    def source(self) -> tuple[str, tuple[int, ...]]:
-        """The kind of evidence that it gives, and the columns that matter most to it."""
-        return self.EVIDENCE, self.inputs[:2]
 
     @abstractmethod
     def prepare(self, earlier: "Conditional") -> Any:
@@ -63,8 +63,8 @@ class Predictor(Part, ABC):
         return []
 
     @abstractmethod
-    def explain(self, known: Any, earlier: "Conditional", wording: Wording) -> list[str]:
-        """For each row, a clause with its evidence against the written cell."""
+    def explain(self, known: Any, earlier: "Conditional", wording: Wording) -> list[Evidence]:
+        """For each row, its evidence against the written cell."""
 
 
 class Conditional:
@@ -194,3 +194,8 @@ def bounded(scores: Floats) -> Floats:
 
 def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def few_of(n: float, size: float, group: str) -> str:
+    """Such as "none of the 12 other rows with this sku has"."""
+    return f"{f'only {n:,.0f}' if n > 0 else 'none'} of the {size:,.0f} other rows with {group} {'have' if n > 1 else 'has'}"

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.table_model.cells.predictors.base import Conditional, Predictor, Target, Wording, listed
+from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, listed
 from ellipsa.table_model.cells.values import Values
 
 # Even a panel with no clash may have a reason for one, such as the hour that repeats each autumn.
@@ -22,7 +22,6 @@ class Clash(Predictor):
     vacant: float
     """The share of places that no row holds. A slip seldom finds one, which speaks for a row without a clash."""
 
-    EVIDENCE = "key"
     SAVED: ClassVar = {"others": tuple[int, ...], "factor": float, "vacant": float}
 
     @property
@@ -35,11 +34,12 @@ class Clash(Predictor):
     def update(self, known: tuple[Booleans, Values], values: Values, chances: Floats) -> Floats:
         clashing, written = known
         factors = np.where(clashing[values.rows], self.factor, 1 / self.vacant)
-        return np.where(values.codes == written.codes[values.rows], np.minimum(chances * factors, 1), chances)
+        return np.where(values.codes == written.codes[values.rows], chances * factors, chances)
 
-    def explain(self, known: tuple[Booleans, Values], earlier: Conditional, wording: Wording) -> list[str]:
+    def explain(self, known: tuple[Booleans, Values], earlier: Conditional, wording: Wording) -> list[Evidence]:
         names = listed([wording.names[at] for at in (earlier.column, *self.others)])
-        return [f"another row has the same {names}"] * len(known[0])
+        clauses = [f"another row has the same {names}"] * len(known[0])
+        return [Evidence("key", self.inputs, clause) for clause in clauses]
 
 
 def fit(target: Target) -> None:

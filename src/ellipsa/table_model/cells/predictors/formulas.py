@@ -12,7 +12,7 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.cells.numbers import Numbers, fit_numbers, snapped, tally
-from ellipsa.table_model.cells.predictors.base import Conditional, Predictor, Search, Target, Wording
+from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Search, Target, Wording
 from ellipsa.table_model.cells.predictors.mixing import mixing_weights
 from ellipsa.table_model.cells.predictors.selection import forward_selection
 from ellipsa.table_model.cells.values import Guesses, Values
@@ -24,6 +24,7 @@ _UNEXPLAINED = 0.25
 _NEAR = 0.25
 # A relation with other slopes, such as a change of unit, must hold to the last digit in this share of the rows.
 _EXACT = 0.8
+_ODD_SCORE = 3.0
 
 
 class Relation(NamedTuple):
@@ -44,7 +45,6 @@ class Formula(Predictor):
     step: float
     weight: float
 
-    EVIDENCE = "formula"
     SAVED: ClassVar = {
         "columns": (Integers, "c"),
         "slopes": (Floats, "c"),
@@ -56,10 +56,6 @@ class Formula(Predictor):
     @property
     def inputs(self) -> tuple[int, ...]:
         return tuple(self.columns.tolist())
-
-    @property
-    def source(self) -> tuple[str, tuple[int, ...]]:
-        return self.EVIDENCE, self.inputs
 
     @property
     def usual_remainder(self) -> tuple[float, float]:
@@ -75,28 +71,28 @@ class Formula(Predictor):
         return self.factor * _value(earlier.rows, self.columns, self.slopes, self.product), own
 
     def update(self, known: tuple[Floats, Floats], values: Values, chances: Floats) -> Floats:
-        by_formula = self.chances(known, values)
+        by_formula = self.chances(known, values, chances)
         return np.where(np.isnan(by_formula), chances, chances + self.weight * (by_formula - chances))
 
-    def chances(self, known: tuple[Floats, Floats], values: Values) -> Floats:
+    def chances(self, known: tuple[Floats, Floats], values: Values, earlier: Floats) -> Floats:
         computed, own = (each[values.rows] for each in known)
-        return self.remainder.values(
-            values.rows, snapped(values.numbers - computed, self.step), own == values.numbers
-        ).chances
+        left = self.remainder.values(values.rows, snapped(values.numbers - computed, self.step), own == values.numbers)
+        # A remainder that is itself odd cannot vouch for a value that is absurd in its own column.
+        odd = (abs(left.scores) > _ODD_SCORE) & (abs(values.scores) > _ODD_SCORE)
+        return np.where(odd, np.minimum(left.chances, earlier), left.chances)
 
     def guesses(self, known: tuple[Floats, Floats], earlier: Conditional) -> list[Guesses]:
         rows = np.flatnonzero(~np.isnan(known[0]))
         return [Guesses(rows, snapped(known[0][rows] + self.usual_remainder[0], self.step))]
 
-    def explain(self, known: tuple[Floats, Floats], earlier: Conditional, wording: Wording) -> list[str]:
+    def explain(self, known: tuple[Floats, Floats], earlier: Conditional, wording: Wording) -> list[Evidence]:
         usual, share = self.usual_remainder
         exact = share > _EXACT
         remainder = usual if exact else self.remainder.centre
         values = wording.spell(earlier.column, snapped(np.nan_to_num(known[0]) + remainder, self.step))
         formula = self.written(wording.names)
-        if exact and usual == 0:
-            return [f"{formula} is {value}" for value in values]
-        return [f"{formula} points to {'' if exact else 'about '}{value}" for value in values]
+        verb = "is" if exact and usual == 0 else "points to" if exact else "points to about"
+        return [Evidence("formula", self.inputs, f"{formula} {verb} {value}") for value in values]
 
     def written(self, names: Sequence[str]) -> str:
         """Such as "price * units" or "total - tip"."""
@@ -134,7 +130,7 @@ def fit(target: Target) -> None:
         remainder = fit_numbers(distinct, counts, False, target.error_rate, like=marginal)
         formula = Formula(columns, slopes, relation.product, factor, remainder, marginal.step, 1.0)
         known = formula.prepare(target)
-        chances = formula.chances(known, target.sample)
+        chances = formula.chances(known, target.sample, target.current)
         usable = ~np.isnan(chances)
         weight = mixing_weights(np.array([chances, target.current])[:, usable], target.floor[usable])[0]
         target.offer(replace(formula, weight=float(weight)), known)

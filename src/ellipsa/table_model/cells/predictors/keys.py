@@ -11,7 +11,7 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import indices
 from ellipsa.kernels.cpu.hashing import Index, factorize
 from ellipsa.table_model.cells.contexts import Grouping, paired
-from ellipsa.table_model.cells.predictors.base import Conditional, Predictor, Target, Wording, listed
+from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, few_of, listed
 from ellipsa.table_model.cells.values import BLANK, UNSEEN, Guesses, Values
 
 # Concentration, discount and weight: from a lookup with no exception to a faint liking for values seen before.
@@ -50,7 +50,6 @@ class Keys(Predictor):
     discount: float
     weight: float
 
-    EVIDENCE = "key"
     SAVED: ClassVar = {
         "grouping": Grouping,
         "pairs": (Integers, "p"),
@@ -111,21 +110,15 @@ class Keys(Predictor):
         rows, places = np.nonzero(commonest >= 0)
         return [Guesses(rows, earlier.marginal.vocabulary(commonest[rows, places]))]
 
-    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[str]:
+    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[Evidence]:
         first, second = self.commonest[known.groups].T
         usual = np.where(first == earlier.written.codes, second, first)
         counts, texts = self.together(known.groups, usual), np.full(len(usual), "", object)
         texts[usual >= 0] = wording.spell(earlier.column, earlier.marginal.vocabulary(usual[usual >= 0]))
         same = self.evidence(known, earlier.written, earlier.written.chances)[0]
         key = listed([wording.names[at] for at in self.inputs])
-        return [
-            f"the other row with this {key} has {text}"
-            if size == count == 1
-            else f"{'all' if count == size else f'{count:,.0f} of the'} {size:,.0f} other rows with this {key} have {text}"
-            if count > size / 2
-            else f"{f'only {n:,.0f}' if n > 0 else 'none'} of the {size:,.0f} other rows with this {key} {'have' if n > 1 else 'has'} it"
-            for count, size, text, n in zip(counts, known.sizes, texts, same, strict=True)
-        ]
+        clauses = (_clause(key, *each) for each in zip(same, known.sizes, counts, texts, strict=True))
+        return [Evidence("key", self.inputs, clause) for clause in clauses]
 
     @cached_property
     def _index(self) -> Index:
@@ -188,3 +181,13 @@ def _backed_off(
 ) -> Floats:
     own = (np.maximum(same - discount, 0) + (concentration + discount * kinds) * as_new) / (sizes + concentration)
     return chances + weight * (own - chances)
+
+
+def _clause(key: str, same: float, size: float, count: float, usual: str) -> str:
+    if size == count == 1:
+        return f"the other row with this {key} has {usual}"
+    if count > size / 2:
+        return (
+            f"{'all' if count == size else f'{count:,.0f} of the'} {size:,.0f} other rows with this {key} have {usual}"
+        )
+    return f"{few_of(same, size, f'this {key}')} it"

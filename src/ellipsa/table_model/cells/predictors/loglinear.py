@@ -13,7 +13,7 @@ from ellipsa.consistency import require
 from ellipsa.kernels.cpu.counting import class_totals, reweighed
 from ellipsa.table_model.cells.contexts import Grouping
 from ellipsa.table_model.cells.parts import Part
-from ellipsa.table_model.cells.predictors.base import Conditional, Predictor, Target, Wording, listed
+from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, few_of, listed
 from ellipsa.table_model.cells.values import BLANK, Guesses, Values
 
 # A value gets a class of its own if it is among the commonest, and the classes must cover half of the cells.
@@ -50,7 +50,6 @@ class LogLinear(Predictor):
     """The value of each class."""
     factors: tuple[Factor, ...]
 
-    EVIDENCE = "key"
     SAVED: ClassVar = {"codes": (Integers, "c"), "factors": tuple[Factor, ...]}
 
     def check(self) -> None:
@@ -82,7 +81,7 @@ class LogLinear(Predictor):
         likeliest = self.codes[known.after[:, :-1].argmax(axis=1)]
         return [Guesses(np.arange(len(likeliest)), earlier.marginal.vocabulary(likeliest))]
 
-    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[str]:
+    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[Evidence]:
         """By the context in which the written value is rarest."""
         own, classes = self.classes(earlier.counted), self.classes(earlier.written.codes)
         groups = [factor.grouping.groups(earlier.rows) for factor in self.factors]
@@ -98,13 +97,13 @@ class LogLinear(Predictor):
             )
             for each in (factor.grouping for factor in self.factors)
         ]
-        counts = [
-            (same[best, row], sizes[best, row], keys[best])
-            for row, best in enumerate(((same + 1) / (sizes + 1)).argmin(axis=0))
-        ]
         return [
-            f"{f'only {n:,.0f}' if n > 0 else 'none'} of the {size:,.0f} other rows with {key} {'have' if n > 1 else 'has'} such a value"
-            for n, size, key in counts
+            Evidence(
+                "key",
+                self.factors[best].grouping.columns,
+                f"{few_of(same[best, row], sizes[best, row], keys[best])} such a value",
+            )
+            for row, best in enumerate(((same + 1) / (sizes + 1)).argmin(axis=0))
         ]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats
 from ellipsa.table_model.cells.numbers import Numbers
-from ellipsa.table_model.cells.predictors.base import Conditional, Predictor, Search, Target, Wording
+from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Search, Target, Wording
 from ellipsa.table_model.cells.values import Guesses, Values
 
 # The columns must rise together this much, and the order be broken by fewer than this share of the rows that press
@@ -27,7 +27,6 @@ class Order(Predictor):
     n_kept: float
     n_rows: float
 
-    EVIDENCE = "order"
     SAVED: ClassVar = {"other": int, **dict.fromkeys(("side", "factor", "n_kept", "n_rows"), float)}
 
     @property
@@ -44,10 +43,11 @@ class Order(Predictor):
         rows = np.flatnonzero(~np.isnan(known))
         return [Guesses(rows, known[rows])]
 
-    def explain(self, known: Floats, earlier: Conditional, wording: Wording) -> list[str]:
+    def explain(self, known: Floats, earlier: Conditional, wording: Wording) -> list[Evidence]:
         clause = f"in {self.n_kept:,.0f} of {self.n_rows:,.0f} rows it is at {'least' if self.side > 0 else 'most'}"
         bounds = wording.spell(self.other, np.nan_to_num(known))
-        return [f"{clause} {wording.names[self.other]}, which is {bound}" for bound in bounds]
+        clauses = [f"{clause} {wording.names[self.other]}, which is {bound}" for bound in bounds]
+        return [Evidence("order", self.inputs, clause) for clause in clauses]
 
 
 def fit(target: Target) -> None:

@@ -15,7 +15,7 @@ from ellipsa.kernels.cpu.counting import grouped_grams, mean_gains
 from ellipsa.kernels.cpu.hashing import factorize
 from ellipsa.table_model.cells.contexts import EncodedRows, Grouping
 from ellipsa.table_model.cells.numbers import Numbers
-from ellipsa.table_model.cells.predictors.base import Conditional, Predictor, Target, Wording, bounded, listed
+from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, bounded, listed
 from ellipsa.table_model.cells.predictors.group_means import GroupMeans, fit_group_means
 from ellipsa.table_model.cells.predictors.mixing import mixing_weights
 from ellipsa.table_model.cells.predictors.selection import forward_selection
@@ -57,7 +57,6 @@ class Regression(Predictor):
     lead: str
     """What that input is: a "column", a "key" or a "series"."""
 
-    EVIDENCE = "regression"
     SAVED: ClassVar = {
         "columns": (Integers, "c"),
         "group_means": tuple[GroupMeans, ...],
@@ -79,10 +78,6 @@ class Regression(Predictor):
     def inputs(self) -> tuple[int, ...]:
         grouped = [at for means in self.group_means for at in (*means.grouping.columns, *means.columns.tolist())]
         return tuple(dict.fromkeys([*self.chief, *self.series, *self.columns.tolist(), *grouped]))
-
-    @property
-    def source(self) -> tuple[str, tuple[int, ...]]:
-        return (self.EVIDENCE if self.lead == "column" else self.lead), self.chief
 
     def prepare(self, earlier: Conditional) -> Known:
         rows, column = earlier.rows, earlier.column
@@ -125,7 +120,7 @@ class Regression(Predictor):
         assert isinstance(earlier.marginal, Numbers)
         return [Guesses(np.arange(len(known.means)), earlier.marginal.at_scores(known.means))]
 
-    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[str]:
+    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[Evidence]:
         assert isinstance(earlier.marginal, Numbers)
         ends = (np.clip(known.means + side * _LIKELY * np.minimum(known.spreads, 1), -3, 9) for side in (-1, 1))
         low, high = (wording.spell(earlier.column, end) for end in earlier.marginal.between_scores(*ends))
@@ -134,7 +129,10 @@ class Regression(Predictor):
             "series": "the rows just before and after it in time point to",
             "key": f"rows with this {listed(names)} have",
         }.get(self.lead, f"rows with a similar {listed(names)} have")
-        return [f"{source} {a}" if a == b else f"{source} {a} to {b}" for a, b in zip(low, high, strict=True)]
+        clauses = [f"{source} {a}" if a == b else f"{source} {a} to {b}" for a, b in zip(low, high, strict=True)]
+        return [
+            Evidence("regression" if self.lead == "column" else self.lead, self.chief, clause) for clause in clauses
+        ]
 
 
 def fit(target: Target) -> None:
@@ -223,7 +221,7 @@ def _finish(target: Target, model: Regression, groups: list[tuple[Floats, Floats
     ratios = copula_ratios(sample.low, sample.high, *known, _SCALES, sample.rows)
     shares = mixing_weights(np.vstack([ratios, np.ones(len(sample.rows))]) * target.current, target.floor)
     # A true tail thins out steadily. Cells that lie beyond an empty stretch of it are left to the slips.
-    shares[-1] = min(shares[-1], shares[-2])
+    shares[-1] = min(shares[-1], shares[-2] * min(shares[-2] / shares[-4], 1))
     target.offer(replace(model, weights=shares, **_chief(model, filled)), known)
 
 

@@ -106,8 +106,13 @@ def fit_series(rows: EncodedRows, marginals: Sequence[Numbers | Texts], clocks: 
             if not others:
                 continue
             order, owners = Series(times, entities, others).order(rows)
+            if not len(order):
+                continue
             scores = np.nan_to_num([rows.written[at].scores[order] for at in others])
-            scores -= scores.mean(axis=1, keepdims=True)
+            starts = np.flatnonzero(np.diff(owners, prepend=-1))
+            sizes = np.diff(starts, append=len(owners))
+            # An entity's level is no sign of an order in time, and its key predicts it anyway.
+            scores -= np.repeat(np.add.reduceat(scores, starts, axis=1) / sizes, sizes, axis=1)
             lagged = (scores[:, 1:] * scores[:, :-1]) @ (owners[1:] == owners[:-1])
             correlations = np.clip(lagged / np.maximum((scores**2).sum(axis=1), 1), 0, 0.999)
             following = correlations > max(_LEAST_CORRELATION, 3 / np.sqrt(len(order) + 1))

@@ -17,6 +17,9 @@ from ellipsa.table_model.cells.words import Words
 if TYPE_CHECKING:
     from ellipsa.table_model.cells.slips.typist import Typist
 
+# A slip of the pen lands near the column's own numbers, where it is up to this many times likelier than any number.
+NEAR_MISS = 8.0
+
 
 @dataclass(frozen=True)
 class Written:
@@ -47,7 +50,7 @@ class Written:
     def arbitrary(self) -> Floats:
         """The chance of each cell as something put in that has little to do with the truth."""
         if isinstance(self.marginal, Numbers):
-            return self.marginal.arbitrary(self.values.numbers)
+            return np.fmax(self.marginal.arbitrary(self.values.numbers), 0)
         assert self.words is not None
         return self.of_words(self.marginal.as_new(self.words))
 

@@ -1,15 +1,18 @@
 """A date in the wrong century or year, or with its day and month exchanged."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
+from ellipsa.tables.columns.times import SECONDS_PER_DAY
 
 # A year is most often one out, as in January. Otherwise one of its last two digits is wrong.
 _YEARS = np.array([*range(-9, 0), *range(1, 10), *range(-90, 0, 10), *range(10, 100, 10)])
 _YEAR_CHANCES = np.where(abs(_YEARS) == 1, 0.15, np.where(abs(_YEARS) == 10, 0.15, 0.02))
-# Two-digit years turn over by a century. The others are a wrong first or second digit, as 2207 or 0019.
-_CENTURIES = {-100: 0.35, 100: 0.35, -200: 0.05, 200: 0.05, -900: 0.05, -1000: 0.05, 1000: 0.05, 2000: 0.05}
+# The first or second digit wrong, as in 2207, or lost, as in 0019.
+_CENTURIES = np.array([-200, 200, -900, 900, -1000, 1000, 2000])
 
 
 def _fields(written: Written) -> tuple[Integers, Integers, Floats]:
@@ -39,20 +42,20 @@ def _exchanged(written: Written) -> Origins:
     return Origins.of_each(np.where(day < 12, _days(months - months % 12 + day, months % 12, time), np.nan), 1.0)
 
 
+def _by(*years: int) -> Callable[[Written], Origins]:
+    return lambda written: _moved(written, np.array(years), np.full(len(years), 1 / len(years)))
+
+
+def _other_half_of_day(written: Written) -> Origins:
+    return Origins.of_each((written.values.numbers[:, None] + SECONDS_PER_DAY / 2) % SECONDS_PER_DAY, 1.0)
+
+
 SLIPS = (
-    Slip(
-        "century",
-        ("date",),
-        0.2,
-        lambda written: _moved(written, np.array(list(_CENTURIES)), np.array(list(_CENTURIES.values()))),
-        repeats=2.5,
-    ),
-    Slip("year", ("date",), 0.3, lambda written: _moved(written, _YEARS, _YEAR_CHANCES)),
-    Slip("day and month", ("date",), 0.15, _exchanged, vague=True),
-    Slip(
-        "a.m. and p.m.",
-        ("time",),
-        0.3,
-        lambda written: Origins.of_each((written.values.numbers[:, None] + 43_200) % 86_400, 1.0),
-    ),
+    # Two-digit years turn over, in one direction for a whole column.
+    Slip("century", ("date",), 0.15, _by(-100), repeats=2.5),
+    Slip("century", ("date",), 0.1, _by(100), repeats=2.5),
+    Slip("century", ("date",), 0.1, _by(*_CENTURIES)),
+    Slip("year", ("date",), 0.3, lambda written: _moved(written, _YEARS, _YEAR_CHANCES), vague=True),
+    Slip("day and month", ("date",), 0.15, _exchanged, repeats=4.0),
+    Slip("a.m. and p.m.", ("time",), 0.3, _other_half_of_day),
 )

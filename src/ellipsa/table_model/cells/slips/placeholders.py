@@ -48,6 +48,7 @@ SLIPS = (
         ("number", "time"),
         0.04,
         regardless=lambda written: 1.0 * (written.values.numbers == 0),
+        repeats=5.0,
         vague=True,
     ),
     Slip("placeholder", ("date",), 0.15, regardless=_dated, repeats=2.0),

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ellipsa.arrays import Floats
 from ellipsa.table_model.cells.numbers import snapped
-from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
+from ellipsa.table_model.cells.slips.base import NEAR_MISS, Origins, Slip, Written
 
 # Written over true, and how often. A thousand is as often another unit, such as grams for kilograms.
 _SHIFTS = {10: 0.33, 0.1: 0.2, 100: 0.17, 0.01: 0.1, 1000: 0.1, 0.001: 0.1}
@@ -30,6 +31,19 @@ def _shifted(written: Written) -> Origins:
     return Origins.of_each(np.hstack([exact, rounded]), chances, hidden)
 
 
+def _rough_shift(written: Written) -> Floats:
+    """Many such slips form a cluster that looks like a tail, so those cells are tried on the column itself."""
+    marginal, values = written.numbers, written.values
+    chances = NEAR_MISS * written.arbitrary
+    if marginal.negative < 1 and marginal.centre > 0:
+        for side, factors in ((1, (10, 100, 1000)), (-1, (0.1, 0.01, 0.001))):
+            far = np.flatnonzero(side * values.scores > 1)
+            far = far[side * (values.numbers[far] - marginal.centre * 3.0**side) > 0]
+            for factor in factors if len(far) else ():
+                chances[far] += _SHIFTS[factor] * marginal.values(far, values.numbers[far] / factor).chances
+    return chances
+
+
 def _negated(written: Written) -> Origins:
     return Origins.of_each(-written.values.numbers[:, None], 1.0)
 
@@ -45,7 +59,7 @@ def _converted(written: Written) -> Origins:
 
 
 SLIPS = (
-    Slip("decimal point", ("number",), 0.2, _shifted, repeats=3.5),
+    Slip("decimal point", ("number",), 0.2, _shifted, rough=_rough_shift, repeats=3.5),
     Slip("sign", ("number",), 0.1, _negated, repeats=3.5, vague=True),
     Slip("unit", ("number",), 0.04, _converted, vague=True),
 )
