@@ -7,7 +7,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats
 from ellipsa.table_model.filling.rounding import Rounding
-from ellipsa.table_model.filling.roundings import closed_set, fences, read_rounding
+from ellipsa.table_model.filling.roundings import fences, read_rounding
 from ellipsa.table_model.mixture.encoding import Encoding, Scales, same_value
 from ellipsa.table_model.mixture.tally import Tally
 from ellipsa.tables.schema import Schema
@@ -26,8 +26,6 @@ _WIDEST_GAP = 0.9
 _FEWEST_VALUES = 12
 # A logarithm must take this share off the misfit, and more than chance would: this much, times the rows.
 _LEAST_GAIN, _SIGNIFICANT_GAIN = 0.6, 2
-# The width of a normal's middle 90%, in sds.
-_NORMAL_RANGE = 3.29
 _LINEAR = (0.0, 0.0)
 
 
@@ -110,10 +108,6 @@ def _scale(tally: Tally, origin: float, width: float) -> tuple[float, ...]:
     tail = float(np.clip(2.5 / tally.counts.sum(), 0.05, 0.26))
     low, centre, high = straight.quantiles(np.array([tail, 0.5, 1 - tail]))
     spread = (high - low) / (-2 * NormalDist().inv_cdf(tail))
-    grades = closed_set(straight)
-    if not np.isnan(grades[0]):
-        # Each of a few much repeated values is ordinary, so none should stand many spreads out.
-        spread = max(spread, (np.nanmax(grades) - grades[0]) / _NORMAL_RANGE)
     if not spread:
         away = np.abs(straight.values - centre)
         spread = np.median(away[away > 0])

@@ -6,7 +6,9 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
+from ellipsa.distributions.stack import single
 from ellipsa.kernels.interface import Components
+from ellipsa.table_model.mixture.ensembles import pooled_covariance
 from ellipsa.table_model.rows.clusters import chi_squared_quantile, far_limit, reachable
 from ellipsa.table_model.rows.mixtures import FoldMixtures
 
@@ -37,7 +39,9 @@ def find_far_groups(mixtures: FoldMixtures, flagged: Floats) -> FarGroups | None
     """Among the flagged rows of a shuffled sample."""
     if len(flagged) < _FEWEST_IN_GROUP:
         return None
-    numbers, pooled = mixtures.encoding.encode(flagged[:_LINKED_ROWS]).numbers, mixtures.pooled.components
+    # The components of the smallest mixture are as wide as whole populations.
+    stack, numbers = mixtures.folds[0], mixtures.encoding.encode(flagged[:_LINKED_ROWS]).numbers
+    pooled = single(pooled_covariance(stack.keeping(stack.owners == 0))).components
     primitives, width = kernels.on(numbers), numbers.shape[1]
     numbers[np.isnan(numbers)] = primitives.missing_cells(numbers, pooled)[0][:, 0]
     white = numbers @ pooled.whiteners[0].T
@@ -49,7 +53,7 @@ def find_far_groups(mixtures: FoldMixtures, flagged: Floats) -> FarGroups | None
         own = labels == label
         centre = numbers[own].mean(axis=0, keepdims=True)
         spread = ((white[own] - white[own].mean(axis=0)) ** 2).sum(axis=1)
-        distance = primitives.squared_distances(centre, mixtures.folds[0].components).min()
+        distance = primitives.squared_distances(centre, stack.components).min()
         if distance > max(far_limit(width), 2 * spread.mean()):
             centres.append(centre[0])
             radii.append(_MARGIN * spread.max() + 1)

@@ -15,6 +15,7 @@ from ellipsa.consistency import covers, require
 from ellipsa.distributions.stack import MixtureStack, single
 from ellipsa.kernels.cpu.mixtures import log_mixtures
 from ellipsa.kernels.cpu.surprises import Ensemble, surprises
+from ellipsa.kernels.interface import Components
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.progress import Reporter
 from ellipsa.table_model.cells.parts import Part
@@ -25,11 +26,11 @@ from ellipsa.table_model.sampling import generic_weights
 
 # The fold changes this often in one spread of a column: finer than any component, far coarser than rounding errors.
 _STRIPES = 64.0
-# Sizes in steps of four rank rows as well as sizes in steps of two, at half the cost.
-_SIZE_RATIOS = 4.0 ** np.arange(3, -1, -1)
+# With fewer, a component is little more than the prior.
 _ROWS_PER_COMPONENT = 4
 # More steps fit the rows better, outliers included, and rank them no better.
 _STEPS = 3
+# Seeds only place the components roughly.
 _SEEDED_ROWS = 1024
 # A lighter component has learnt one row by heart.
 _FEWEST_IN_COMPONENT = 1.5
@@ -42,6 +43,8 @@ class Effort(NamedTuple):
 
     n_folds: int
     most_components: float
+    size_ratio: float
+    """Between the numbers of components of successive mixtures."""
 
 
 class FoldMixtures(Part):
@@ -77,7 +80,7 @@ class FoldMixtures(Part):
         numbers, n_gaps = rows.numbers, np.zeros(len(values))
         if (gaps := np.isnan(numbers)).any():
             numbers, n_gaps = np.where(gaps, 0, numbers), gaps.sum(axis=1)
-            incomplete, pooled = np.flatnonzero(n_gaps), self.pooled.components
+            incomplete, pooled = np.flatnonzero(n_gaps), self._pooled
             # The entropy of the gaps given the other cells, were the rows normal.
             at_mean = log_mixtures(np.where(gaps[incomplete], np.nan, 0.0), pooled)[:, 0]
             joint[incomplete] += at_mean - pooled.log_constants + n_gaps[incomplete] / 2
@@ -113,10 +116,9 @@ class FoldMixtures(Part):
             require(len(stack) == len(self.votes) and stack.covariances.ndim == 3, "its folds do not add up")
 
     @cached_property
-    def pooled(self) -> MixtureStack:
-        """One Gaussian with the covariance within the components of the smallest mixture."""
-        stack = self.folds[0]
-        return single(ensembles.pooled_covariance(stack.keeping(stack.owners == 0)))
+    def _pooled(self) -> Components:
+        """One Gaussian with the covariance within components."""
+        return single(ensembles.pooled_covariance(self.folds[0])).components
 
     @cached_property
     def _ensembles(self) -> list[Ensemble]:
@@ -151,7 +153,9 @@ def fit_mixtures(
     # Many slices of one or two columns would only make the tails too short.
     n_slices = 4.0 ** min(len(encoding.modelled), 4)
     largest = min(effort.most_components, n_slices, len(weights) / 2, n_trained / _ROWS_PER_COMPONENT)
-    sizes = np.unique((largest / _SIZE_RATIOS).round().clip(1).astype(int))
+    # They go down to one or two components, which hold what is true of the table as a whole.
+    ladder = effort.size_ratio ** np.arange(np.log(max(largest, 1) * np.sqrt(2)) / np.log(effort.size_ratio))
+    sizes = np.unique((largest / ladder).round().clip(1).astype(int))
     seeded = slice(_SEEDED_ROWS)
     start = ensembles.start(rows.take(seeded), weights[seeded], sizes, prior, np.random.default_rng(0))
     folds = _folds(encoding, rows, n_folds, _STRIPES)

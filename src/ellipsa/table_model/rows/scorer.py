@@ -19,6 +19,8 @@ class Strangeness(Part):
     centres: Floats
     """(4,): the medians of the three surprises, and of the largest."""
     spreads: Floats
+    gap_shifts: Floats
+    """(3,): how the surprises move with the share of a row's cells that are missing."""
     linear_range: float
     """Past about this many spreads a surprise counts by its logarithm."""
     cell_gain: float
@@ -28,14 +30,14 @@ class Strangeness(Part):
     SAVED: ClassVar = {
         "centres": (Floats, "4"),
         "spreads": (Floats, "4"),
+        "gap_shifts": (Floats, "3"),
         **dict.fromkeys(("linear_range", "cell_gain", "cell_handicap"), float),
     }
 
     def of(self, surprises: Floats, filled: Floats) -> Floats:
         """(n,), from what `FoldMixtures.surprises` gives. A row of fewer cells varies less."""
-        deviates = (surprises - self.centres[:3, None]) / (
-            self.spreads[:3, None] * np.sqrt(np.where(filled, filled, 1))
-        )
+        centred = surprises - self.centres[:3, None] - np.outer(self.gap_shifts, 1 - filled)
+        deviates = centred / np.outer(self.spreads[:3], np.sqrt(np.where(filled, filled, 1)))
         joint, marginal, cell = self.linear_range * np.arcsinh(deviates / self.linear_range)
         # Where the marginal surprise varies less than the joint one it says little that is new.
         largest = np.logaddexp(joint, marginal * min(1, self.spreads[1] / self.spreads[0]))

@@ -1,7 +1,7 @@
 """Fitting what scores rows: the mixtures to a part of a sample, and their calibration to all of it."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,8 @@ from ellipsa.tables.schema import Schema
 # On its own a table is screened once, so its fit is lean: more rows, folds or components rank its rows no better.
 # A reference serves many tables, and holds no outliers that larger mixtures could learn.
 _OWN_ROWS, _REFERENCE_ROWS = 2500, 12_000
-_OWN, _REFERENCE = Effort(n_folds=3, most_components=32), Effort(n_folds=5, most_components=64)
+_OWN = Effort(n_folds=3, most_components=32, size_ratio=4)
+_REFERENCE = Effort(n_folds=5, most_components=64, size_ratio=2)
 # Past this many numbers each component costs so much that there are fewer.
 _OWN_WIDTH, _REFERENCE_WIDTH = 16, 32
 # Each fold holds a dozen matrices as wide as the table, so folds times numbers is kept under this.
@@ -39,6 +40,8 @@ _BY_CHANCE = 1e-3
 _GROSS_SHARE = 0.01
 # In nats. Where rows hardly differ in surprise, a slight difference must not become a large one.
 _LEAST_SPREAD = 0.5
+# The quantiles between which rows are surely ordinary.
+_BULK = (0.02, 0.98)
 # Normal rows stay within this many spreads, so that only heavier tails are drawn in.
 _LINEAR_RANGE = 3.0
 # The worst cell takes the lead at about one row in 200. Sooner, it would crowd out rows that are strange as a whole.
@@ -85,7 +88,7 @@ def fit_scorer(
 
     effort, width = (_REFERENCE, _REFERENCE_WIDTH) if reference else (_OWN, _OWN_WIDTH)
     n_folds = int(np.clip(_FOLDED_WIDTH // len(resolutions), 2, effort.n_folds))
-    effort = Effort(n_folds, effort.most_components * min(1, width / len(resolutions)))
+    effort = Effort(n_folds, effort.most_components * min(1, width / len(resolutions)), effort.size_ratio)
     mixtures = fit_mixtures(encoding, rows.take(kept), evidence[kept], recurring[kept], prior, effort, report)
 
     report("Ranking the rows", 0, None)
@@ -167,13 +170,17 @@ def _populations(shapes: Shapes, rows: Encoded, weights: Floats, prior: ensemble
 
 
 def _fit_strangeness(surprises: Floats, filled: Floats, weights: Floats) -> Strangeness:
-    def quantile(values: Floats, share: float) -> Floats:
+    def quantile(values: Floats, share: Any) -> Floats:
         return np.quantile(values, share, axis=-1, weights=weights, method="inverted_cdf")
 
     filled = np.where(filled, filled, 1)
-    centres = quantile(surprises, 0.5)
-    spreads = quantile((surprises - centres[:, None]) / np.sqrt(filled), UNIT_QUANTILE).clip(_LEAST_SPREAD)
-    rough = Strangeness(np.append(centres, 0), np.append(spreads, 1), _LINEAR_RANGE, _CELL_GAIN, _CELL_HANDICAP)
+    # Least squares on surprises that outliers cannot pull far, with the weight of one row on no shift at all.
+    gaps, bounded = np.average(filled, weights=weights) - filled, surprises.T.clip(*quantile(surprises, _BULK)).T
+    shifts = bounded @ (weights * gaps) / (weights @ gaps**2 + 1)
+    centred = surprises - np.outer(shifts, 1 - filled)
+    centres = quantile(centred, 0.5)
+    spreads = quantile((centred - centres[:, None]) / np.sqrt(filled), UNIT_QUANTILE).clip(_LEAST_SPREAD)
+    rough = Strangeness(np.append(centres, 0), np.append(spreads, 1), shifts, _LINEAR_RANGE, _CELL_GAIN, _CELL_HANDICAP)
     largest = rough.of(surprises, filled)
     centre = quantile(largest, 0.5)
     spread = quantile(largest - centre, UNIT_QUANTILE).clip(_LEAST_SPREAD)
