@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 _LIKELY_ERROR = math.log(101)
 # The log-odds of 95%.
 _SURE = 3.0
-# On real tables, cells with a high Bayes factor are about this many times commoner than their model says.
-_MODEL_ERROR = 3
 # The score of what no ordinary row holds, such as a word among numbers. Its p-value is 0.
 _CERTAIN = 1000.0
 _IN_A_GROUP = "; one of a group of similar rows, far from the rest"
@@ -96,16 +94,11 @@ class Screener:
         return arrow_table({"score": scores, "p_value": p_values, "flagged": flagged, **spread})
 
     def _scores_of_cells(self, block: Block, found: Found) -> Floats:
-        """(n,): minus the log of a p-value, from each row's likeliest finding."""
+        """(n,): minus the log of a p-value, from the odds that each row holds an error."""
         # Doubtful findings are many, so they count for less than their odds. So do the odds of a near-certainty,
         # which say how plain the slip is, and not how far the row.
         odds = np.where(found.log_odds < 0, 2 * found.log_odds, _SURE * np.arcsinh(found.log_odds / _SURE))
         scores = (_LIKELY_ERROR + odds).clip(None, _CERTAIN)
-        # A finding may be doubtful only because the table has few errors. The reciprocal of its Bayes factor is a
-        # p-value whatever their rate, once it is multiplied by the cells that could have been the worst.
-        rows = to_numpy(found.findings["row"]) - block.start
-        rare = found.surprise[rows] - math.log(_MODEL_ERROR * block.values.shape[1])
-        scores[rows] = np.maximum(scores[rows], np.minimum(rare, _LIKELY_ERROR + _SURE))
         if block.strays is not None:
             words = block.strays.rows[self._numeric[block.strays.columns]]
             scores[words[found.log_odds[words] >= 0]] = _CERTAIN
