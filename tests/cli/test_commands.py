@@ -138,8 +138,11 @@ def test_graph_says_when_rows_are_too_few_to_show_much(ellipsa, penguins, pengui
 
 
 def test_sample_names_the_columns_that_it_cannot_draw(ellipsa, penguins, write):
-    named = write("named.csv", [{"name": f"bird {index}", **row} for index, row in enumerate(penguins)])
-    assert "lack the columns that are not modelled: name." in ellipsa("sample", named, "-n", 1).out
+    named = write(
+        "named.csv", [{"tag": f"bird {at}", "email": f"{at}@zoo.org", **row} for at, row in enumerate(penguins)]
+    )
+    said = ellipsa("sample", named, "-n", 1).out
+    assert "lack the columns that are not modelled: tag." in said and "values of email are made up" in said
 
 
 def test_drift_finds_ids_that_went_missing(ellipsa, penguins, write):

@@ -20,6 +20,7 @@ from ellipsa.errors import EllipsaError
 from ellipsa.fit.covariance.incomplete import Observed, merged_observed, observed_in
 from ellipsa.linalg.covariance import require_full_covariance_fits
 from ellipsa.progress import Progress, reporting
+from ellipsa.table_model.filling.samples import sample_values
 from ellipsa.table_model.model import TableModel
 from ellipsa.tables.arrow import arrow_table, to_arrow
 from ellipsa.tables.coding import describe_value
@@ -115,7 +116,7 @@ def _sample_size(schema: Schema) -> int:
 
 
 def _drawn(model: TableModel, ignore: Sequence[ColumnKey], rng: np.random.Generator) -> Rows:
-    values = model.completions(np.tile(model.conditions, (_sample_size(model.schema), 1)), rng)
+    values = sample_values(model.filler, _sample_size(model.schema), rng)
     ignored = {model.schema.position(key) for key in ([ignore] if isinstance(ignore, str | int) else ignore)}
     kept = [position for position in range(values.shape[1]) if position not in ignored]
     if not kept:

@@ -162,12 +162,14 @@ def impute(
     cells: Annotated[
         str | None, option(takes="FILE", help="Write a line per filled cell, with its interval or probability.")
     ] = None,
+    columns: Annotated[list[str] | None, option(takes="NAMES", help="Fill only these columns.")] = None,
+    fill_all: Annotated[bool, option("--fill-all", help="Fill even the cells that do not apply.")] = False,
     output: Annotated[str | None, _output("Write the filled table.")] = None,
 ) -> "Summary":
     """Fill the missing cells, and say how sure each is."""
     from ellipsa.cli.commands.impute import run
 
-    return run(job, table, model, level, cells, output)
+    return run(job, table, model, level, cells, columns, fill_all, output)
 
 
 @command

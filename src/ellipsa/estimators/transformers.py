@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from ellipsa import fit
 from ellipsa.arrays import ColumnKey, Floats
 from ellipsa.estimators.base import FLOATS, Adapter, is_frame, seed_of, weights_of
-from ellipsa.table_model.filling import imputer
+from ellipsa.table_model.filling.imputer import BlockImputer
 from ellipsa.tables.opening import open_rows
 
 
@@ -25,6 +25,8 @@ class _Transformer(OneToOneFeatureMixin, TransformerMixin, Adapter):
 class Imputer(_Transformer):
     """Fills each missing cell with what `fit.table` expects there, given the rest of its row.
 
+    Unlike `impute`, it also fills the cells that do not apply, since the next step may take no gaps.
+
     Args:
         categorical: Number columns to treat as categories.
     """
@@ -33,13 +35,16 @@ class Imputer(_Transformer):
         self.categorical, self.random_state = categorical, random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self.model_ = fit.table(self._training(X), categorical=self.categorical, rng=seed_of(self.random_state))
+        self.model_ = fit.table(
+            self._training(X), categorical=self.categorical, history=False, rng=seed_of(self.random_state)
+        )
         return self
 
     def transform(self, X: Any) -> Any:
         """An array, except that a frame with categories, dates or labels stays a frame, with its types."""
         X, schema = self._new(X), self.model_.schema
-        rows, fill = open_rows(X, like=schema, mixed=True), imputer.Imputer(self.model_, level=0.95).fill_block
+        rows = open_rows(X, like=schema, mixed=True)
+        fill = BlockImputer.of(self.model_.filler, rows, 0.95, None, fill_all=True).fill_block
         if schema.all_numbers and len(schema.columns) == self.n_features_in_:
             return rows.map(fill).astype(np.float64 if is_frame(X) else X.dtype, copy=False)
         return rows.filled(fill)

@@ -102,4 +102,6 @@ def _sampled(source: "Rows | TableModel") -> ArrayRows:
     rng = np.random.default_rng(0)
     if isinstance(source, Rows):
         return ArrayRows(source.sample(_SAMPLED_ROWS, rng).values, source.schema)
-    return ArrayRows(source.completions(np.tile(source.conditions, (_SAMPLED_ROWS, 1)), rng), source.schema)
+    from ellipsa.table_model.filling.samples import sample_values
+
+    return ArrayRows(sample_values(source.filler, _SAMPLED_ROWS, rng), source.schema)

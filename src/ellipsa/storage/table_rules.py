@@ -17,7 +17,7 @@ from ellipsa.consistency import (
     sums_to_one,
     typed,
 )
-from ellipsa.storage.kinds import Kind, Migrations, State, retired
+from ellipsa.storage.kinds import Kind, Migrations, State, adding, retired
 
 
 def scales(it: Any) -> None:
@@ -40,14 +40,16 @@ def density(it: Any) -> None:
     sums_to_one("weights", it.mixture.weights.sum())
     finite(it, floor=(width, width))
     shaped(it, spikes=(p,))
-    positive(it, doubt=())
+    positive(it, doubt=(p,) if np.ndim(it.doubt) else ())
+    shaped(it, members=(k,))
+    non_negative(it, counts=it.encoding.constants.shape)
     non_negative(it, spike_shares=(p, k))
 
 
 def rounding(it: Any) -> None:
     d = it.steps.size
     shapes = dict.fromkeys(it.__getstate__(), (d,))
-    shaped(it, **{**shapes, "atoms": (d, max(1, it.atoms.size // max(1, d))), "reach": (d, 2)})
+    shaped(it, **{**shapes, "atoms": (d, 12), "reach": (d, 2)})
 
 
 def lookups(it: Any) -> None:
@@ -152,6 +154,7 @@ _KEPT_FROM_FORMAT_1 = (
 MIGRATIONS: Migrations = {
     1: {
         "TableModel": _table_model_of_format_1,
+        "TableDensity": adding(members=None, counts=None),
         **dict.fromkeys(("TablePanel", "TableYardstick", "TableTail", "TableRarities", "TableScorer"), retired),
     }
 }

@@ -15,10 +15,12 @@ from ellipsa.progress import Progress, Reporter, reporting, silent
 from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.cells.fitting import fit_cells
 from ellipsa.table_model.cells.model import CellModel
-from ellipsa.table_model.filling.rules import Lookups, Rules, Sums
+from ellipsa.table_model.filling.filler import Filler
+from ellipsa.table_model.filling.fitting import fit_filler
+from ellipsa.table_model.filling.privacy import with_identifiers
+from ellipsa.table_model.filling.rules import Rules
 from ellipsa.table_model.loads.fitting import fit_history
 from ellipsa.table_model.margins import Margins
-from ellipsa.table_model.mixture.blend import with_filling_density
 from ellipsa.table_model.model import TableModel
 from ellipsa.table_model.rows.far_groups import find_far_groups
 from ellipsa.table_model.rows.screener import Screener
@@ -73,11 +75,22 @@ def table(
             table, mixed=True, keep_strays=True, weights=weights, ignore=ignore, categorical=categorical, report=report
         )
         sample = _sample(rows, _MODELLING_ROWS, rng := generator(rng))
-        model = with_filling_density(_reference_model(rows, sample, report), sample.block, rows.n_rows, rng, report)
+        model = _reference_model(rows, sample, report)
+        filler = fit_filler(rows, sample.block, model.cells, rng, report)
         return model._replace(
+            density=filler.density,
+            rounding=filler.rounding,
+            rules=filler.rules,
+            regularities=with_identifiers(filler.regularities, rows),
+            fit_info=_fit_info(rows, sample, filler),
             margins=Margins.of(rows.schema, sample.block.values, sample.block.weights),
             history=fit_history(rows, model.cells, batch, report) if history else None,
         )
+
+
+def own_filler(rows: Rows, rng: np.random.Generator, report: Reporter) -> Filler:
+    """What fills gaps as the model of `table` does, without the parts that only screen."""
+    return fit_filler(rows, _sample(rows, _MODELLING_ROWS, rng).block, fit_cells(rows, report), rng, report)
 
 
 def reference_model(rows: Rows, rng: np.random.Generator, report: Reporter) -> TableModel:
@@ -128,14 +141,13 @@ def _reference_model(rows: Rows, sample: _Sample, report: Reporter) -> TableMode
 
 
 def _model(rows: Rows, sample: _Sample, trained: Trained, cells: CellModel) -> TableModel:
-    width, none = len(rows.schema.columns), np.zeros(0, np.int64)
-    entries = np.zeros((0, np.diff(trained.scorer.mixtures.encoding.level_starts).max(initial=0)))
-    no_rules = Rules(Lookups(none, none, entries), Sums(np.zeros((0, width)), np.zeros(width), np.ones(width), none))
+    width = len(rows.schema.columns)
+    most_levels = np.diff(trained.scorer.mixtures.encoding.level_starts).max(initial=0)
     return TableModel(
         schema=rows.schema,
         density=trained.scorer.mixtures.density(0),
         rounding=trained.rounding,
-        rules=no_rules,
+        rules=Rules.none(width, most_levels),
         scorer=trained.scorer,
         cells=cells,
         n_reference_rows=float(sample.weights.sum()),
@@ -143,6 +155,13 @@ def _model(rows: Rows, sample: _Sample, trained: Trained, cells: CellModel) -> T
         library=rows.library.name,
         fit_info=FitInfo(n_rows=float(sample.weights.sum()), notes=_notes(rows, sample.block.values)),
     )
+
+
+def _fit_info(rows: Rows, sample: _Sample, filler: Filler) -> FitInfo:
+    given = sample.block.weights
+    weights = sample.weights * (1 if given is None else min(1, given.min()))
+    loglik = float(weights @ filler.density.logpdf(sample.values))
+    return FitInfo(loglik, float(weights.sum()), notes=_notes(rows, sample.block.values))
 
 
 def _notes(rows: Rows, values: Floats) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """One joint model of a table's numbers, dates and categories."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,9 +15,12 @@ from ellipsa.errors import EllipsaError, require_count, require_share
 from ellipsa.progress import Progress, reporting
 from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.cells.model import CellModel
-from ellipsa.table_model.filling import completion
-from ellipsa.table_model.filling.forecasts import Forecasts
-from ellipsa.table_model.filling.imputer import Imputation, Imputer
+from ellipsa.table_model.filling import samples
+from ellipsa.table_model.filling.filler import Filler
+from ellipsa.table_model.filling.imputer import BlockImputer, Imputation
+from ellipsa.table_model.filling.nearness import Nearness, nearness
+from ellipsa.table_model.filling.privacy import hashed_schema
+from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.filling.rules import Rules
 from ellipsa.table_model.loads.history import History
@@ -67,6 +70,14 @@ class TableModel(Fitted):
     """How the table's loads vary, for `ellipsa.check`."""
     margins: Margins | None = None
     """Each column's histogram, for `ellipsa.drift`."""
+    regularities: Regularities | None = None
+    """What filled and sampled rows keep to, beyond the density."""
+
+    @cached_property
+    def filler(self) -> Filler:
+        """The parts that fill gaps and draw rows."""
+        parts = self.schema, self.density, self.rounding, self.rules, self.cells, self.regularities
+        return Filler(*parts, self.conditions, self.n_reference_rows)
 
     def screen(self, table: TableLike, alpha: float = 0.01, *, rules: Any = None, progress: Progress = None) -> Any:
         """Screen new rows against the rows that this model was fitted to. See `ellipsa.screen`."""
@@ -76,15 +87,22 @@ class TableModel(Fitted):
             return Screener(self, Finder.against(self.cells, rows, report, rules), alpha).screen(rows)
 
     def impute(
-        self, table: TableLike, level: float = 0.95, draws: int = 0, *, rng: Seed = 0, progress: Progress = None
+        self,
+        table: TableLike,
+        level: float = 0.95,
+        draws: int = 0,
+        *,
+        columns: Sequence[ColumnKey] | None = None,
+        fill_all: bool = False,
+        rng: Seed = 0,
+        progress: Progress = None,
     ) -> Imputation:
         """Fill the missing cells of a table. See `ellipsa.impute`."""
         require_share("level", level)
         require_count("draws", draws, least=0)
         with reporting(progress) as report:
-            return Imputer(self, level).impute(
-                open_rows(table, like=self.schema, mixed=True, report=report), draws, generator(rng)
-            )
+            rows = open_rows(table, like=self.schema, mixed=True, report=report)
+            return BlockImputer.of(self.filler, rows, level, columns, fill_all).impute(rows, draws, generator(rng))
 
     def logpdf(self, table: TableLike) -> Any:
         """Each row's log-density over its observed cells, in the table's units and with dates in days.
@@ -101,6 +119,9 @@ class TableModel(Fitted):
         conditions = self.conditions.copy()
         for key, value in cells.items():
             position = self.schema.position(key)
+            if self.schema.columns[position].personal:
+                name = self.schema.names[position]
+                raise EllipsaError(f"Column {name} identifies people, so it cannot be given. Give their other cells.")
             conditions[position] = encode_value(self.schema.columns[position], value)
         constants, broken = self.density.encoding.broken_constants(conditions[None])
         for position in constants[broken[0]]:
@@ -115,29 +136,27 @@ class TableModel(Fitted):
 
         if isinstance(column, list | tuple):
             raise EllipsaError("marginal takes one column. For several together, use sample.")
-        return marginal(self.density, self.schema, self.implied(self.conditions[None])[0], self.schema.position(column))
+        return marginal(self.filler, self.schema.position(column))
 
     def sample(self, n: int, rng: Seed = None) -> Any:
-        """A frame of `n` new rows, given cells included, with the types, rounding and bounds of the table."""
+        """A frame of `n` new rows, given cells included, with the table's types and regularities and made-up IDs."""
         import pyarrow as pa
 
         return Library(self.library).frame(pa.concat_tables(self.sample_batches(n, rng)))
 
     def sample_batches(self, n: int, rng: Seed = None) -> Iterator[Any]:
         """`sample` as a series of `pyarrow.Table`, for more rows than fit in memory."""
-        return completion.sample_batches(self, n, rng)
+        return samples.sample_batches(self.filler, n, rng)
 
-    def completions(self, values: Floats, rng: np.random.Generator) -> Floats:
-        """Encoded rows (n, d) with their gaps drawn, and dressed like their columns."""
-        return completion.completions(self, values, rng)
+    @property
+    def sample_columns(self) -> list[str]:
+        """The names of a sample's columns: the modelled ones, and those whose identifiers are made up."""
+        return samples.column_names(self.filler)
 
-    def implied(self, values: Floats) -> Floats:
-        """Encoded rows (n, d) with the gaps that the rules settle filled in."""
-        return completion.implied(self, values)
-
-    def forecast(self, values: Floats, level: float | None, median: bool = False) -> Forecasts:
-        """What is expected in each gap of encoded rows: exactly, where a rule settles it."""
-        return completion.expected_cells(self, values, level, median)
+    def nearness(self, table: TableLike, rng: Seed = 0) -> Nearness:
+        """How near this model's samples come to the rows of the table that it was fitted to."""
+        rows = open_rows(table, like=self.schema, mixed=True, keep_strays=True)
+        return nearness(self.filler, rows, generator(rng))
 
     def with_conditions(self, values: Array) -> Array:
         """Encoded rows, with the given cells in place of missing ones."""
@@ -148,15 +167,19 @@ class TableModel(Fitted):
 
     def state(self) -> dict[str, Any]:
         """What a model file holds."""
-        parts = {name: getattr(self, name) for name in SAVED}
-        return {**parts, "scorer": self.scorer.state(), "cells": self.cells.state()}
+        parts = {name: getattr(self, name) for name in SAVED} | {"schema": hashed_schema(self.schema)}
+        regularities = self.regularities and self.regularities.state()
+        return {**parts, "scorer": self.scorer.state(), "cells": self.cells.state(), "regularities": regularities}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        require(state.keys() == {*SAVED, "scorer", "cells"}, "it has the wrong entries")
-        typed(state, **SAVED, scorer=dict, cells=dict)
+        require(state.keys() == {*SAVED, "scorer", "cells", "regularities"}, "it has the wrong entries")
+        typed(state, **SAVED, scorer=dict, cells=dict, regularities=dict | None)
         scorer, cells = Scorer.from_state(state["scorer"]), CellModel.from_state(state["cells"])
-        return cls(**{**state, "scorer": scorer, "cells": cells})
+        regularities = None if state["regularities"] is None else Regularities.from_state(state["regularities"])
+        if regularities is not None:
+            regularities.require_columns_of(state["schema"])
+        return cls(**{**state, "scorer": scorer, "cells": cells, "regularities": regularities})
 
     def _block_logpdf(self, block: Block) -> Array:
         values = self.with_conditions(block.values)
@@ -177,7 +200,10 @@ class TableModel(Fitted):
         lines = [
             ("column", self.schema.names),
             ("type", [column.kind for column in columns]),
-            ("levels", [listing(list(map(str, column.levels)), 5) for column in columns]),
+            (
+                "levels",
+                ["hidden" if column.personal else listing(list(map(str, column.levels)), 5) for column in columns],
+            ),
         ]
         given = [describe_value(c, x) if x == x else "" for c, x in zip(columns, self.conditions, strict=True)]
         return Listing("by column", lines + [("given", given)] * any(given))

@@ -9,6 +9,7 @@ from ellipsa.report import charts
 from ellipsa.report.summary import Summary
 from ellipsa.report.wording import count
 from ellipsa.table_model import fitting
+from ellipsa.table_model.filling.privacy import contents
 from ellipsa.tables.schema import listing
 
 
@@ -24,6 +25,7 @@ def run(job: Job, table: str, output: str, batch: str | None = None) -> Summary:
     moving = [each.name for each in history.profiles if each.role in ("clock", "moving")]
     findings = [f"Fitted a model of {count(n_columns, 'column')} to {count(rows.n_rows)}.", history.notes[0]]
     findings += [f"Expected to move on from load to load: {listing(moving)}."] * bool(moving)
+    findings += contents(model.regularities)
     verb = "screen" if history.is_short else "check"
     return Summary(
         title=f"A model of {PurePath(table).name}",
@@ -33,7 +35,9 @@ def run(job: Job, table: str, output: str, batch: str | None = None) -> Summary:
             (f"{n_columns:,}", "columns modelled"),
             *[(f"{len(history.names):,}", "past loads")] * (len(history.names) > 1),
         ],
-        sections=[charts.model_beside_table(model, rows, model.schema.names)],
+        sections=[
+            charts.model_beside_table(model, rows, [each.name for each in model.schema.columns if not each.personal])
+        ],
         hint=f"Use it as in: ellipsa {verb} NEW.csv --against {shlex.quote(output)}",
         method=(
             "The model has learnt which values go together in the table, and how its loads vary. It can check a new "

@@ -1,65 +1,84 @@
-"""Drawing and forecasting the cells of rows, within the table's rules and rounding."""
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+"""Drawing the missing cells of rows, so that the table could hold them."""
 
 import numpy as np
 
-from ellipsa.arrays import Floats, Seed
-from ellipsa.distributions.parameters import generator
-from ellipsa.errors import require_count
-from ellipsa.table_model.filling.forecasts import Forecasts, forecast
-from ellipsa.tables.coding import decode_rows
+from ellipsa.arrays import Booleans, Floats
+from ellipsa.table_model.cells.contexts import EncodedRows
+from ellipsa.table_model.filling.filler import Filler
+from ellipsa.table_model.mixture.density import Density
 
-if TYPE_CHECKING:
-    from ellipsa.table_model.model import TableModel
-
-_SAMPLED_CELLS = 2**19
+# Cutting a draw off would pile rows up at the cut, so a row that could not be real is drawn again so many times. The
+# cells of a clash get as many more, since one may take the place of another.
 _CHANCES = 6
 
 
-def sample_batches(model: "TableModel", n: int, rng: Seed) -> Iterator[Any]:
-    require_count("n", n, least=0)
-    rng, step = generator(rng), max(1, _SAMPLED_CELLS // len(model.conditions))
-    fractional = (model.rounding.decimals != 0) | (model.conditions % 1 > 0)
-    whole = [model.schema.names[position] for position in np.flatnonzero(~fractional)]
-    for start in range(0, max(n, 1), step):
-        given = np.tile(model.conditions, (min(step, n - start), 1))
-        yield decode_rows(model.schema, completions(model, given, rng), whole)
+def completions(
+    model: Filler,
+    values: Floats,
+    rng: np.random.Generator,
+    *,
+    density: Density | None = None,
+    context: EncodedRows | None = None,
+    everything: bool = False,
+) -> Floats:
+    """Encoded rows (n, d) with their gaps drawn, and dressed like their columns.
 
-
-def completions(model: "TableModel", values: Floats, rng: np.random.Generator) -> Floats:
-    values = implied(model, values)
-    free, rounding = np.isnan(values), model.rounding
-    numbers = free & np.array([column.kind != "category" for column in model.schema.columns])
-    drawn, rows = values.copy(), np.arange(len(values))
-    # Cutting a draw off would pile rows up at the cut, so a row that could not be real gets a few more chances.
-    for _ in range(_CHANCES):
-        raw = model.density.completions(values[rows], rng)
-        kept = model.rules.kept(np.where(numbers[rows], rounding.dressed(raw, to_decimals=True), raw), free[rows])
-        drawn[rows] = np.where(numbers[rows], rounding.to_decimals(rounding.bounded(kept)), kept)
-        unreal = ((rounding.implausible(raw) | rounding.implausible(kept)) & numbers[rows]).any(axis=1)
-        rows = rows[unreal | model.rules.broken(drawn[rows]).any(axis=1)]
+    Args:
+        density: One to draw from in place of the model's own.
+        context: The rows as the predictors of cells see them, with their neighbours in time.
+        everything: Whether to draw the cells that do not apply too.
+    """
+    known, rounding = model.regularities, model.rounding
+    values = model.implied(values)
+    free, (low, high) = np.isnan(values), model.limits(values)
+    if context is None and model.advised:
+        context = model.adviser.showing(model.adviser.blank_rows(len(values)), values, ~free)
+    drawn, rows, again = values.copy(), np.arange(len(values)), free
+    for chance in range(1, 2 * _CHANCES + 1):
+        raw = (density or model.density).completions(np.where(again, np.nan, drawn[rows]), rng)
+        if context is not None and model.advised:
+            raw = _advised(model, raw, free[rows], again, model.adviser.subset(context, rows), rng)
+        numbers, ends = free[rows] & model.numbers, (low[rows], high[rows])
+        dressed = np.where(numbers & again, rounding.dressed(raw.clip(*ends), to_decimals=True), raw)
+        kept = model.kept(dressed, free[rows])
+        drawn[rows] = np.where(numbers, rounding.to_decimals(rounding.bounded(kept)), kept)
+        unreal = rounding.implausible(raw) | rounding.implausible(kept)
+        for each in (raw, kept):
+            unreal |= (each < ends[0] - rounding.steps / 2) | (each > ends[1] + rounding.steps / 2)
+        whole = (unreal & numbers).any(axis=1) | model.rules.broken(drawn[rows]).any(axis=1)
+        again = free[rows] & (whole & (chance < _CHANCES))[:, None]
+        if known is not None:
+            shown = drawn[rows] if everything else known.blanks.emptied(drawn[rows], free[rows])
+            faults = (known.faults(shown) | (unreal & numbers)) & free[rows]
+            again |= (faults | (faults @ model.rules.members.T @ model.rules.members)) & free[rows]
+        rows, again = rows[again.any(axis=1)], again[again.any(axis=1)]
         if not len(rows):
             break
-    return drawn
+    if known is None:
+        return drawn
+    drawn[rows] = model.mended(drawn[rows], free[rows])
+    return drawn if everything else known.blanks.emptied(drawn, free)
 
 
-def implied(model: "TableModel", values: Floats) -> Floats:
-    settled = model.rules.implied(values)
-    return values if settled is values else np.where(np.isnan(values), model.rounding.to_decimals(settled), values)
+def _advised(
+    model: Filler, values: Floats, free: Booleans, fresh: Booleans, context: EncodedRows, rng: np.random.Generator
+) -> Floats:
+    """One sweep of Gibbs sampling over the `fresh` cells, keys first.
 
-
-def expected_cells(model: "TableModel", values: Floats, level: float | None, median: bool = False) -> Forecasts:
-    settled = implied(model, values)
-    cells = forecast(model.density, settled, level, median)
-    if settled is values:
-        return cells
-    rows, columns = np.nonzero(np.isnan(values) & ~np.isnan(settled))
-    category = np.isin(columns, model.density.encoding.category_columns)
-    ends = np.where(category, np.nan, settled[rows, columns])
-    # The rule of succession, for a rule that the rows have kept.
-    chance = np.where(category, 1 - 1 / (model.n_reference_rows + 2), np.nan)
-    exact = (rows, columns, settled[rows, columns], ends, ends, chance)
-    cells = Forecasts._make(map(np.concatenate, zip(cells, exact, strict=True)))
-    return cells.take(np.lexsort((cells.columns, cells.rows)))
+    The numbers that wait their turn are hidden, since the mixture drew them without knowing the keys.
+    """
+    adviser, known, rounding = model.adviser, model.regularities, model.rounding
+    assert known is not None
+    values, columns = values.copy(), np.arange(values.shape[1])
+    waiting = fresh & model.numbers & np.isin(columns, model.advised) & any(map(adviser.is_key, model.advised))
+    shown = np.where(model.numbers, rounding.dressed(values, to_decimals=True), values)
+    context = adviser.showing(context, np.where(waiting, np.nan, shown), free)
+    for column in model.advised:
+        rows = np.flatnonzero(fresh[:, column])
+        if len(rows) and not model.schema.columns[column].personal:
+            given = adviser.given(column, context, rows)
+            cells = values[rows, column] = adviser.drawn(column, given, known.trust[column], values[rows, column], rng)
+            own = rounding.take(np.array([column]))
+            shown[rows, column] = own.dressed(cells[:, None], True)[:, 0] if model.numbers[column] else cells
+            context = adviser.showing(context, shown, fresh & (columns == column))
+    return values

@@ -1,11 +1,14 @@
 """What the model expects in each missing cell, given the rest of its row."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.kernels.cpu import normal
+from ellipsa.kernels.cpu.lanes import elementwise
 from ellipsa.kernels.cpu.mixture_quantiles import mixture_quantiles
 from ellipsa.table_model.mixture.density import Density
 
@@ -49,6 +52,47 @@ def forecast(density: Density, values: Floats, level: float | None, median: bool
     return found
 
 
+def label_chances(density: Density, values: Floats, column: int) -> Floats:
+    """(n, levels): of a category that these rows lack."""
+    assert density.mixture.level_shares is not None
+    shares = density.mixture.level_shares[dict(density.encoding.level_blocks())[column]].T
+    parts = np.array_split(values, 1 + len(values) * len(shares) // _CHUNK)
+    return np.vstack([density.responsibilities(density.encoding.encode(part)) @ shares for part in parts])
+
+
+def number_quantiles(density: Density, values: Floats, column: int, levels: Floats) -> Floats:
+    """(n, levels): of a number that these rows lack, on its standardised scale."""
+    doubt = density.doubts[density.encoding.number_columns.searchsorted(column)]
+    return np.vstack(
+        [
+            mixture_quantiles(shares, np.arange(len(shares)), means, variances * doubt, levels)
+            for _, shares, means, variances in _conditionals(density, values, np.full(len(values), column))
+        ]
+    )
+
+
+def number_scores(density: Density, values: Floats, columns: Integers) -> Floats:
+    """(n,): the normal score of one number in each row, under what the rest of the row predicts."""
+    below = [
+        np.einsum("mk,mk->m", shares, elementwise(normal.cdf, cells[:, None], means, np.sqrt(variances)))
+        for cells, shares, means, variances in _conditionals(density, values, columns)
+    ]
+    # Beyond seven sds the upper tail has no digits left.
+    return elementwise(normal.ppf, np.concatenate(below).clip(1e-12, 1 - 1e-12), 0.0, 1.0)
+
+
+def _conditionals(density: Density, values: Floats, columns: Integers) -> Iterator[tuple[Floats, ...]]:
+    """For some rows at a time, one standardised number of each, and its shares, means and variances by component."""
+    size = (len(values) + np.isnan(values).sum()) * len(density.mixture.weights)
+    for rows in np.array_split(np.arange(len(values)), min(1 + size // _CHUNK, max(len(values), 1))):
+        encoded = density.encoding.encode(values[rows])
+        at = np.arange(len(rows)), density.encoding.number_columns.searchsorted(columns[rows])
+        cells, encoded.numbers[at] = encoded.numbers[at], np.nan
+        means, variances = kernels.on(cells).missing_cells(encoded.numbers, density.mixture.components)
+        own = np.isnan(encoded.numbers).cumsum().reshape(encoded.numbers.shape)[at] - 1
+        yield cells, density.responsibilities(encoded), means[own], variances[own]
+
+
 def _fill(
     out: Forecasts, owners: Integers, density: Density, values: Floats, level: float | None, median: bool
 ) -> None:
@@ -64,11 +108,12 @@ def _fill(
     cells = np.flatnonzero(np.isin(out.columns, encoding.number_columns))
     if not len(cells):
         return
-    scales, owners = encoding.scales.take(encoding.number_columns.searchsorted(out.columns[cells])), owners[cells]
+    coordinates = encoding.number_columns.searchsorted(out.columns[cells])
+    scales, owners, doubts = encoding.scales.take(coordinates), owners[cells], density.doubts[coordinates]
     means, variances = kernels.on(values).missing_cells(encoded.numbers, mixture.components)
     if level is not None:
         tails = np.array([(1 - level) / 2, (1 + level) / 2, 0.5][: 2 + median])
-        quantiles = scales.restore(mixture_quantiles(shares, owners, means, variances * density.doubt, tails).T)
+        quantiles = scales.restore(mixture_quantiles(shares, owners, means, variances * doubts[:, None], tails).T)
         out.lower[cells], out.upper[cells] = quantiles[:2]
         if median:
             out.values[cells] = quantiles[2]

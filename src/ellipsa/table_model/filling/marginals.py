@@ -12,13 +12,13 @@ from ellipsa.distributions.dirac import Dirac
 from ellipsa.distributions.normal import Normal
 from ellipsa.distributions.univariate import Continuous
 from ellipsa.errors import EllipsaError
-from ellipsa.table_model.mixture.density import Density
+from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.mixture.encoding import Scales
-from ellipsa.tables.schema import Schema
 
 
-def marginal(density: Density, schema: Schema, conditions: Floats, position: int) -> Any:
-    column, encoding = schema.columns[position], density.encoding
+def marginal(model: Filler, position: int) -> Any:
+    density, conditions = model.density, model.implied(model.conditions[None])[0]
+    column, encoding = model.schema.columns[position], density.encoding
     known = np.where(np.isnan(conditions), encoding.constants, conditions)[position]
     if not np.isnan(known):
         return (
@@ -26,6 +26,13 @@ def marginal(density: Density, schema: Schema, conditions: Floats, position: int
             if column.levels
             else Dirac(known)
         )
+    adviser = model.adviser
+    if column.personal:
+        raise EllipsaError(f"Column {column.name} identifies people, so the model gives no distribution of it.")
+    if position in model.advised and adviser.is_key(position):
+        context = adviser.showing(adviser.blank_rows(1), conditions[None], ~np.isnan(conditions[None]))
+        chances = adviser.label_chances(position, adviser.given(position, context, np.arange(1)))
+        return Categorical(chances[0], column.levels)
     if position not in encoding.modelled:
         raise EllipsaError(f"Column {column.name} was empty in the fitted table, so it has no distribution.")
     given = encoding.encode(conditions[None])

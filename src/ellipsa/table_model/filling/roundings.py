@@ -7,16 +7,37 @@ import numpy as np
 from ellipsa.arrays import Floats
 from ellipsa.table_model.filling.rounding import UNROUNDED, Rounding
 from ellipsa.table_model.mixture.tally import Tally
+from ellipsa.tables.schema import Schema
 
 _MOST_DECIMALS = 9
 _MOST_ATOMS = 12
 _ROWS_PER_ATOM = 10
 _PILED_SHARE = 0.03
+# An end is abrupt if its last so many values span under this share of what the four times as many before them do. That
+# share is a quarter for even values, and above 1 for a normal's tail.
+_EDGE_ROWS, _ABRUPT = 15, 0.45
 _FENCED_SHARE = 0.1
 
 
 def read_rounding(tallies: list[Tally]) -> Rounding:
     return Rounding(*map(np.array, zip(*map(_entries, tallies), strict=True)))
+
+
+def limits_of(schema: Schema, values: Floats) -> Floats:
+    """(d, 2): the ends that each column's values run up against, or the largest floats."""
+    limits = np.tile(np.finfo(np.float64).max * np.array([-1, 1]), (values.shape[1], 1))
+    for position, (column, cells) in enumerate(zip(schema.columns, values.T, strict=True)):
+        for end, side in enumerate((-1, 1)) if column.kind != "category" else ():
+            inward = np.sort(side * cells[~np.isnan(cells)])[::-1]
+            if len(inward) > 5 * _EDGE_ROWS:
+                last, edge, inner = inward[[0, _EDGE_ROWS, 5 * _EDGE_ROWS]]
+                # Zero, one and a hundred end shares and percentages, even where the values thin out before them.
+                rounded = 0.0 if last <= 0 else 10.0 ** np.ceil(np.log10(last))
+                if last - edge <= _ABRUPT * (edge - inner):
+                    limits[position, end] = side * last
+                elif rounded - last <= (last - edge) / 2 and (side > 0 or last <= 0) and inward[-1] * last >= 0:
+                    limits[position, end] = side * rounded
+    return limits
 
 
 def _entries(tally: Tally) -> tuple[Any, ...]:

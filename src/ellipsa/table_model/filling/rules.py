@@ -73,6 +73,12 @@ class Rules(Frozen):
     lookups: Lookups
     sums: Sums
 
+    @classmethod
+    def none(cls, width: int, most_levels: int) -> "Rules":
+        empty = np.zeros(0, np.int64)
+        sums = Sums(np.zeros((0, width)), np.zeros(width), np.ones(width), empty)
+        return cls(Lookups(empty, empty, np.zeros((0, most_levels))), sums)
+
     @cached_property
     def members(self) -> Booleans:
         """(rules, d): the columns in each lookup, then in each sum."""
@@ -86,19 +92,6 @@ class Rules(Frozen):
             return np.zeros((len(values), 0), bool)
         values = kernels.to_host(values)
         return np.hstack([self.lookups.broken(values), self.sums.broken(values)])
-
-    def echoes(self, values: Floats) -> Booleans:
-        """(n, d): cells that only repeat what the row's other cells say, by a rule that the row keeps."""
-        echoes, intact = np.zeros(values.shape, bool), ~self.broken(values)
-        sound = ~(~intact @ self.members)
-        for rule, target in enumerate([*self.lookups.targets, *self.sums.totals]):
-            cells = self.members[rule]
-            echoes[:, target] |= intact[:, rule] & sound[:, target] & ~(np.isnan(values) | echoes)[:, cells].any(axis=1)
-        return echoes
-
-    def implied(self, values: Floats) -> Floats:
-        """With the missing cells that the rules settle filled in."""
-        return self.kept(values, np.isnan(values))
 
     def kept(self, values: Floats, free: Booleans) -> Floats:
         """With cells that are `free` (n, d) changed so that the rules hold, where the other cells allow."""

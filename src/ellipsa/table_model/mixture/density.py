@@ -1,6 +1,7 @@
 """The table's joint distribution, and drawing from it."""
 
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from ellipsa.values import Frozen
 
 # In spreads of the column.
 _WIDEST = 4.0
+# With fewer degrees of freedom, a drawn variance would have no spread of its own.
+_PRIOR_ROWS = 4
 
 
 class Density(Frozen):
@@ -28,8 +31,17 @@ class Density(Frozen):
     """(p,): a value that many rows hold exactly, such as zero, or NaN."""
     spike_shares: Floats
     """(p, K): the share of each component's rows that are at the spike."""
-    doubt: float
-    """What a missing number's variance is multiplied by, since its regression on the others is only estimated."""
+    doubt: float | Floats
+    """What a missing number's variance is multiplied by, for all or for each of the p, as held-out cells ask."""
+    members: Integers | None = None
+    """(K,): the fitted mixture that each component came from, or -1 for a small group's, which all of them share."""
+    counts: Floats | None = None
+    """(d,): how many cells of each column the fit saw."""
+
+    @cached_property
+    def doubts(self) -> Floats:
+        """(p,)"""
+        return np.broadcast_to(self.doubt, self.spikes.shape)
 
     def log_densities(self, encoded: Encoded) -> Array:
         """(n,): on the standardised scale."""
@@ -59,8 +71,44 @@ class Density(Frozen):
             chosen = rng.choice(len(self.mixture.weights), len(values), p=self.responsibilities(given.take([0]))[0])
         else:
             parts = np.array_split(np.arange(len(values)), 1 + len(values) // 1024)
-            chosen = np.concatenate([_pick(self.responsibilities(given.take(rows)), rng) for rows in parts])
+            chosen = np.concatenate([pick(self.responsibilities(given.take(rows)), rng) for rows in parts])
         return np.where(np.isnan(values), self._decoded(self._numbers(chosen, given.numbers, rng), chosen, rng), values)
+
+    def posterior_draw(self, rng: np.random.Generator) -> Self:
+        """Another density that the fitted rows could have come from: one member, with its parameters drawn.
+
+        A component's numbers are a chain of regressions, the fullest column first. Each regression is drawn from its
+        posterior given the rows that held its column, which is exact where the gaps are nested.
+        """
+        if self.members is None or self.counts is None:
+            return self
+        encoding, weights = self.encoding, self.mixture.weights
+        shared = self.members < 0
+        own = self.members == self.members[rng.choice(len(weights), p=weights * ~shared / weights[~shared].sum())]
+        weights, own = np.where(own, weights * weights[~shared].sum() / weights[own].sum(), weights), own | shared
+        mixture, n_rows = self.mixture._replace(weights=weights).keeping(own), self.counts.max()
+        changes = {"weights": rng.dirichlet(1 + n_rows * mixture.weights)}
+        if len(columns := encoding.number_columns):
+            order = np.lexsort((encoding.ranks[columns], -self.counts[columns]))
+            # The prior is worth a row to each input of a regression, and keeps a few rows from drawing a wild one.
+            seen = np.outer(mixture.weights, self.counts[columns][order]) + np.arange(len(order)) + _PRIOR_ROWS
+            noise = np.tril(rng.standard_normal((*seen.shape, len(order))), -1)
+            noise += np.sqrt(rng.chisquare(seen))[..., None] * np.eye(len(order))
+            roots = np.linalg.cholesky(mixture.covariances[:, order][:, :, order])
+            roots = (roots @ np.linalg.inv(noise / np.sqrt(seen)[..., None]))[:, np.argsort(order)]
+            shifts = roots @ (rng.standard_normal(seen.shape) / np.sqrt(seen))[..., None]
+            changes |= {"means": mixture.means + shifts[..., 0], "covariances": roots @ roots.mT}
+        if mixture.level_shares is not None:
+            changes["level_shares"] = shares = mixture.level_shares.copy()
+            for column, levels in self._level_blocks:
+                drawn = rng.gamma(shares[levels] * (1 + self.counts[column] * mixture.weights)) + 1e-3 * shares[levels]
+                shares[levels] = drawn / drawn.sum(axis=0)
+        mixture = mixture._replace(**changes)
+        return self._replace(mixture=mixture, spike_shares=self.spike_shares[:, own], members=None)
+
+    @cached_property
+    def _level_blocks(self) -> list[tuple[int, slice]]:
+        return sorted(self.encoding.level_blocks(), key=lambda block: self.encoding.ranks[block[0]])
 
     @cached_property
     def _covariances(self) -> Floats:
@@ -97,9 +145,9 @@ class Density(Frozen):
     def _decoded(self, numbers: Floats, chosen: Integers, rng: np.random.Generator) -> Floats:
         encoding = self.encoding
         values = np.tile(encoding.constants, (len(chosen), 1))
-        for column, levels in sorted(encoding.level_blocks(), key=lambda block: encoding.ranks[block[0]]):
+        for column, levels in self._level_blocks:
             assert self.mixture.level_shares is not None
-            values[:, column] = _pick(self.mixture.level_shares[levels].T[chosen], rng)
+            values[:, column] = pick(self.mixture.level_shares[levels].T[chosen], rng)
         for coordinate in np.flatnonzero(~np.isnan(self.spikes)).tolist():
             numbers[:, coordinate] = self._off_spike(numbers[:, coordinate], chosen, coordinate)
         if len(encoding.number_columns):
@@ -124,7 +172,7 @@ class Density(Frozen):
         return np.where((ranks >= below) & (ranks < below + shares[chosen]), np.nan, moved)
 
 
-def _pick(shares: Floats, rng: np.random.Generator) -> Integers:
+def pick(shares: Floats, rng: np.random.Generator) -> Integers:
     """One position from each row of probabilities."""
     return (shares.cumsum(axis=1)[:, :-1] < rng.random((len(shares), 1))).sum(axis=1)
 

@@ -1,5 +1,6 @@
 """Text that names a category, and text that means a missing cell."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
@@ -22,6 +23,7 @@ _SPREADSHEET_ERRORS = (
 MISSING_LABELS = frozenset(("", "na", "n/a", "n.a.", "<na>", "nan", "null", "\\n", "?", "-", *_SPREADSHEET_ERRORS))
 # "None" is often a real category, but never a number or a date.
 MISSING_NUMBERS = MISSING_LABELS | {"none", "nat", "-nan", ".", "--", "\u2013", "\u2014"}
+_HASHED = "blake2b:"
 TRUTHS = {"false": 0.0, "true": 1.0}
 MISSING, UNSEEN = -1, -2
 
@@ -109,11 +111,30 @@ def _case_matters(spellings: dict[str, int], alone: bool) -> bool:
     return len(first) <= 2 or irregular > 1 or (alone and len(first) <= 4)
 
 
+def hashed_levels(levels: Sequence[Any]) -> tuple[str, ...]:
+    """Levels that do not show their labels, and among which `LevelIndex` still finds them."""
+    if _are_hashed(levels):
+        return tuple(levels)
+    hashes = _hashes(label_keys(text_array(list(map(str, levels)))))
+    first = {each: at for at, each in reversed(list(enumerate(hashes)))}
+    # Of levels that differ only in case, the first answers for all.
+    return tuple(each if first[each] == at else f"{each}-{at}" for at, each in enumerate(hashes))
+
+
+def _are_hashed(levels: Sequence[Any]) -> bool:
+    return all(isinstance(level, str) and level.startswith(_HASHED) for level in levels) and bool(levels)
+
+
+def _hashes(keys: pa.Array) -> list[str]:
+    texts = _without_zero_decimals(keys).to_pylist()
+    return [_HASHED + hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest() for text in texts]
+
+
 class LevelIndex:
     """Finds cells among a category's levels, whichever of the two are text and whichever numbers."""
 
     def __init__(self, levels: Sequence[Any], na: Collection[str] = ()) -> None:
-        self._na = na
+        self._na, self._hashed = na, _are_hashed(levels)
         textual = not levels or any(isinstance(level, str) for level in levels)
         self.levels = text_array(list(map(str, levels))) if textual else to_arrow(np.array(levels))
 
@@ -129,7 +150,7 @@ class LevelIndex:
         rest = (found == UNSEEN) | bool(self._na)
         if rest.any():
             keys = label_keys(text.filter(to_arrow(rest)))
-            loose = self._by_key(keys, self._keys)
+            loose = self._by_key(text_array(_hashes(keys)) if self._hashed else keys, self._keys)
             if (loose == UNSEEN).any():
                 # A frame may hold the code 01234 as 1234 or as 1234.0.
                 level_keys = self._keys if is_text(labels.type) else _without_padding(self._keys)

@@ -1,0 +1,91 @@
+"""The parts of a table model that fill gaps and draw rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ellipsa.arrays import Booleans, Floats
+from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.filling.advice import Adviser
+from ellipsa.table_model.filling.regularities import Regularities
+from ellipsa.table_model.filling.rounding import Rounding
+from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.mixture.density import Density
+from ellipsa.tables.schema import Schema
+
+
+@dataclass(frozen=True)
+class Filler:
+    schema: Schema
+    density: Density
+    rounding: Rounding
+    rules: Rules
+    cells: CellModel
+    regularities: Regularities | None
+    """None for a model that knows only its density, as one from a file of format 1 does."""
+    conditions: Floats
+    n_rows: float
+
+    @cached_property
+    def adviser(self) -> Adviser:
+        return Adviser(self.cells, self.schema)
+
+    @cached_property
+    def advised(self) -> list[int]:
+        """The columns that have a predictor which is trusted."""
+        known = self.regularities
+        return [] if known is None else [column for column in self.adviser.advised if known.trust[column].any()]
+
+    @cached_property
+    def numbers(self) -> Booleans:
+        return np.array([column.kind != "category" for column in self.schema.columns])
+
+    def implied(self, values: Floats) -> Floats:
+        """Encoded rows with the gaps that exact relations settle filled in."""
+        gaps = np.isnan(values)
+        settled = self.kept(values, gaps)
+        return values if settled is values else np.where(gaps, self.rounding.to_decimals(settled), values)
+
+    def kept(self, values: Floats, free: Booleans) -> Floats:
+        """With `free` cells changed so that the lookups, sums and products hold, where the other cells allow."""
+        values = self.rules.kept(values, free)
+        for product in self.regularities.products if self.regularities else ():
+            values = self.rules.kept(product.kept(values, free, self.rounding), free)
+        return values
+
+    def limits(self, values: Floats) -> tuple[Floats, Floats]:
+        """Two (n, d): the least and the most that each cell can be, given the cells of its row that are known."""
+        low, high = np.full(values.shape, -np.inf), np.full(values.shape, np.inf)
+        if self.regularities is not None:
+            # A row that lies outside the table leads the model along straight lines, past any end.
+            inside = ~((values < self.rounding.reach[:, 0]) | (values > self.rounding.reach[:, 1]))[:, self.numbers]
+            low[inside.all(axis=1)], high[inside.all(axis=1)] = self.regularities.limits.T
+            for order in self.regularities.orderings:
+                low[:, order.high] = np.fmax(low[:, order.high], values[:, order.low] + order.gap)
+                high[:, order.low] = np.fmin(high[:, order.low], values[:, order.high] - order.gap)
+        return np.minimum(low, high), high
+
+    def mended(self, values: Floats, free: Booleans) -> Floats:
+        """With `free` cells moved as little as will make each row possible."""
+        known, values = self.regularities, values.copy()
+        if known is None:
+            return values
+        combinations, encoding = known.combinations, self.density.encoding
+        spreads = np.ptp(self.rounding.reach, axis=1).clip(np.finfo(np.float64).tiny)
+        rows = np.flatnonzero((combinations.clashes(values) & free).any(axis=1))
+        for _ in combinations.blocks if len(rows) else ():
+            moved = values[rows]
+            for column in np.flatnonzero((combinations.clashes(moved) & free[rows]).any(axis=0)).tolist():
+                moved[:, column] = combinations.nearest(values[rows], column, values[rows, column])
+            moves = np.where(self.numbers, abs(moved - values[rows]) / spreads, 1 + encoding.ranks / len(spreads))
+            moves[~free[rows] | (moved == values[rows]) | np.isnan(moved)] = np.inf
+            movable, columns = np.isfinite(moves).any(axis=1), moves.argmin(axis=1)
+            rows, columns = rows[movable], columns[movable]
+            values[rows, columns] = moved[movable, columns]
+            if not len(rows):
+                break
+        for order in known.orderings * 2:
+            values = order.kept(values, free)
+        kept = self.kept(values, free)
+        return np.where(free & (kept != values), self.rounding.bounded(self.rounding.to_decimals(kept)), values)

@@ -1,0 +1,57 @@
+"""What filling and sampling know of a table beyond its density."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from ellipsa.arrays import Booleans, Floats
+from ellipsa.consistency import require
+from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.filling.blanks import Blanks
+from ellipsa.table_model.filling.combinations import Combinations
+from ellipsa.table_model.filling.identifiers import Identifiers
+from ellipsa.table_model.filling.relations import Ordering, Product
+from ellipsa.tables.schema import Schema
+
+
+class Regularities(Part):
+    blanks: Blanks
+    combinations: Combinations
+    products: tuple[Product, ...]
+    orderings: tuple[Ordering, ...]
+    limits: Floats
+    """(d, 2): the ends that a number does not pass, or the largest floats."""
+    thin: Booleans
+    """Whether a column has too few known cells to be filled."""
+    state_shares: Floats
+    """(d, states): the share of each of `Column.states` in the cells that `blanks` do not settle."""
+    trust: Floats
+    """(d, opinions): how far each predictor's opinion of a column is followed."""
+    identifiers: tuple[Identifiers, ...]
+
+    SAVED: ClassVar = {
+        "blanks": Blanks,
+        "combinations": Combinations,
+        "products": tuple[Product, ...],
+        "orderings": tuple[Ordering, ...],
+        "limits": (Floats, "d2"),
+        "thin": (Booleans, "d"),
+        "state_shares": (Floats, "ds"),
+        "trust": (Floats, "do"),
+        "identifiers": tuple[Identifiers, ...],
+    }
+
+    def require_columns_of(self, schema: Schema) -> None:
+        used = [self.blanks.targets, self.blanks.sources, self.combinations.columns]
+        used += [each.columns for each in self.products] + [np.array([each.low, each.high]) for each in self.orderings]
+        width = len(schema.columns)
+        require(len(self.thin) == width and np.isin(np.concatenate(used), range(width)).all(), "it names a lost column")
+
+    def faults(self, values: Floats) -> Booleans:
+        """(n, d): the cells that take part in a combination, product or order that the table never holds."""
+        found = self.combinations.clashes(values) | self.blanks.contradicted(values)
+        for product in self.products:
+            found[:, product.columns] |= product.broken(values)[:, None]
+        for order in self.orderings:
+            found[:, [order.low, order.high]] |= order.broken(values)[:, None]
+        return found
