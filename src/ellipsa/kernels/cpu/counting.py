@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.jit import In1, In2, Index1, Index2, Out1, Out2, Out3, OutIndex1, kernel
 
 
@@ -42,6 +42,27 @@ def reweighed(
     result = np.empty_like(chances)
     _reweigh(chances, groups, own, observed, expected, float(strength), result)
     return result
+
+
+def means_of_others(members: Floats, groups: Integers, own: Booleans, summaries: Floats, shrinkage: float) -> Floats:
+    """(3, n): for each row's group, without the row where it is `own`: the shrunk mean or NaN, the sum of deviations
+    and the size. `summaries` are those of `winsorised`, and a row with no group takes the last."""
+    result = np.empty((3, len(members)))
+    _means_of_others(members, groups, own.astype(float), summaries, float(shrinkage), result)
+    return result
+
+
+def winsorised(
+    members: Floats, groups: Integers, n_groups: int, reach: float, least: float
+) -> tuple[Floats, float, float]:
+    """(groups + 1, 5): each group's centre, how far from it a member counts, the sums of such distances with and
+    without their signs, and its size. Also the pooled mean deviation, at least `least`, and the pooled variance.
+
+    A member counts up to `reach` mean deviations. NaN and negative groups are passed over.
+    """
+    summaries, pooled = np.zeros((n_groups + 1, 5)), np.zeros(2)
+    _winsorise(members, groups, reach, least, summaries, pooled)
+    return summaries, float(pooled[0]), float(pooled[1])
 
 
 def grouped_grams(rows: Floats, weights: Floats, groups: Integers, n_groups: int) -> Floats:
@@ -129,6 +150,48 @@ def _reweigh(
             total += chance
         for k in range(chances.shape[1]):
             result[row, k] /= total
+
+
+@kernel
+def _means_of_others(members: In1, groups: Index1, own: In1, summaries: In2, shrinkage: float, result: Out2) -> None:
+    for row in range(len(members)):
+        group = groups[row]
+        centre, reach, size = summaries[group, 0], summaries[group, 1], summaries[group, 4]
+        offset = 0.0
+        if own[row] > 0 and group >= 0 and members[row] == members[row]:
+            offset, size = min(max(members[row] - centre, -reach), reach), max(size - 1, 0.0)
+        result[0, row] = (centre * size + summaries[group, 2] - offset) / (size + shrinkage) if size > 0 else np.nan
+        result[1, row] = max(summaries[group, 3] - abs(offset), 0.0) if size > 1 else 0.0
+        result[2, row] = size
+
+
+@kernel
+def _winsorise(members: In1, groups: Index1, reach: float, least: float, summaries: Out2, pooled: Out1) -> None:
+    for group in range(len(summaries)):
+        summaries[group, 1] = np.inf
+    for step in range(5):
+        squares, deviations, freedom = 0.0, 0.0, 0.0
+        for group in range(len(summaries)):
+            summaries[group, 2] = summaries[group, 3] = summaries[group, 4] = 0.0
+        for row in range(len(members)):
+            group = groups[row]
+            if group >= 0 and members[row] == members[row]:
+                offset = min(max(members[row] - summaries[group, 0], -summaries[group, 1]), summaries[group, 1])
+                summaries[group, 2] += offset
+                summaries[group, 3] += abs(offset)
+                summaries[group, 4] += 1
+                squares += offset * offset
+        for group in range(len(summaries)):
+            deviations += summaries[group, 3]
+            freedom += max(summaries[group, 4] - 1, 0.0)
+        pooled[0], pooled[1] = max(deviations / max(freedom, 1.0), least), squares / max(freedom, 1.0)
+        for group in range(len(summaries) if step < 4 else 0):
+            deviation, size = summaries[group, 3], summaries[group, 4]
+            summaries[group, 0] += summaries[group, 2] / max(size, 1.0)
+            if step > 0:
+                # Of three members or fewer, none can be told for the odd one.
+                wide = reach * (deviation + pooled[0]) / (size + 1) if size > 3 else max(deviation, pooled[0])
+                summaries[group, 1] = wide
 
 
 @kernel

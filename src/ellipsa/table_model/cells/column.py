@@ -19,6 +19,8 @@ class ColumnModel(Part):
     """"number", "date", "time" (of day) or "text"."""
     marginal: Numbers | Texts
     predictors: tuple[Predictor, ...] = ()
+    moved: bool = False
+    """Whether `marginal` is that of newer rows, so that the codes and scores mean nothing to the other columns."""
 
     @property
     def inputs(self) -> set[int]:

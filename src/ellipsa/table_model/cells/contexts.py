@@ -1,8 +1,9 @@
 """Encoded rows, and the groups that they fall into by one or two of their cells."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 # Bins of normal scores from -3 to 3: fine enough to follow a curve, and still full in a few hundred rows.
 N_BINS, _BIN_WIDTH = 15, 0.4
+# No genuine row of a sample has a score much beyond this.
+_FARTHEST = 4.5
 
 
 @dataclass(frozen=True)
@@ -61,13 +64,34 @@ class EncodedRows:
         neighbours = {at: np.where(lost, np.nan, around) for at, around in self.neighbours.items()}
         return replace(self, written=tuple(written), neighbours=neighbours)
 
+    def bounded(self, column: int) -> Floats:
+        """A column's scores as an input, with no outlier far enough out to pull a line."""
+        return self._kept("bounded", column, lambda: np.clip(self.written[column].scores, -_FARTHEST, _FARTHEST))
+
+    def filled(self, column: int) -> Floats:
+        """The same, with 0 for a gap."""
+        return self._kept("filled", column, lambda: without_gaps(self.bounded(column)))
+
+    def _kept(self, what: str, column: int, make: Callable[[], Any]) -> Any:
+        kept = vars(self).setdefault("_derived", {})
+        if (what, column) not in kept:
+            kept[what, column] = make()
+        return kept[what, column]
+
     def levels(self, column: int, binned: bool) -> Integers:
         """Each row's value, or bin of values, counted from 1. A blank is level 0, and what is not known is negative."""
         values = self.written[column]
-        if not binned:
-            return values.codes + 1
-        bins = np.clip(values.scores / _BIN_WIDTH + (N_BINS / 2 + 1), 1, N_BINS)
-        return np.where(np.isnan(bins), (values.codes == BLANK) - 1, bins).astype(np.int64)
+        return self._kept("bins", column, lambda: _bins(values)) if binned else values.codes + 1
+
+
+def without_gaps(values: Floats) -> Floats:
+    gaps = np.isnan(values)
+    return np.where(gaps, 0, values) if gaps.any() else values
+
+
+def _bins(values: Values) -> Integers:
+    bins = np.clip(values.scores / _BIN_WIDTH + (N_BINS / 2 + 1), 1, N_BINS)
+    return np.where(np.isnan(bins), (values.codes == BLANK) - 1, bins).astype(np.int64)
 
 
 class Grouping(Part):
@@ -84,6 +108,8 @@ class Grouping(Part):
         """The grouping by these columns, each binned or not, and the group of each row."""
         columns, binned = zip(*contexts, strict=True)
         keys = _keys(rows, columns, binned)
+        if len(columns) == 1:  # its levels are few and dense, so each is its own group
+            return cls(columns, binned, np.arange(keys.max(initial=-1) + 1)), keys
         distinct, groups = factorize(np.append(-1, keys))
         return cls(columns, binned, distinct[1:]), groups[1:] - 1
 

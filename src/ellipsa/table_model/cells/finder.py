@@ -22,6 +22,7 @@ from ellipsa.table_model.cells.findings import (
 )
 from ellipsa.table_model.cells.fitting import Examined, fit_block, learnt
 from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.cells.moving import following
 from ellipsa.table_model.cells.populations import excused
 from ellipsa.table_model.cells.rates import starting_rates
 from ellipsa.table_model.cells.sample import Sample, take_sample
@@ -71,6 +72,7 @@ class Finder:
         """How often cells are wrong is learnt from the new table, since the reference may be much cleaner."""
         prepared = _prepared(rules, rows)
         sample = take_sample(rows, report)
+        model = following(model, model.page(sample.block, rows.layout))
         rates = starting_rates([column.style for column in model.columns], sample.block.values.size)
         with one_blas_thread():
             examined = cls(replace(model, rates=np.maximum(rates, model.rates)), rows.layout)._examined(sample.block)

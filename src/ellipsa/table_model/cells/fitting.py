@@ -113,17 +113,16 @@ def _refitted(examined: Examined, likely: Booleans, raws: list[Raw], report: Rep
         set_aside[at] = values, aside
     rows = EncodedRows(tuple(written), rows.own, rows.words, {}, set_aside)
     rows = replace(rows, neighbours=model.series.neighbours(rows))
-    model = _with_predictors(
-        replace(model, columns=tuple(columns), populations=(), misfits=0 * model.misfits), page, rows, report
-    )[0]
+    model = _with_predictors(replace(model, columns=tuple(columns), misfits=0 * model.misfits), page, rows, report)[0]
     return learnt(Examined(model, page, rows, order, model.examiner(page).suspects(rows)))
 
 
 def learnt(examined: Examined) -> Examined:
     """With the populations and the rates of slips that these rows show."""
     model, rows = examined.model, examined.rows
+    new = not rows.own.any()
     styles, rates = [column.style for column in model.columns], model.rates
-    populations = model.populations + fit_populations(examined.suspects, rows, rates)
+    populations = model.populations if new else fit_populations(examined.suspects, rows, rates)
     suspects = excused(examined.suspects, rows, populations, rates)
     n_cells = np.array([np.count_nonzero(values.codes != BLANK) for values in rows.written], float)
     misfits = np.maximum(model.misfits, PRIOR_RATE)
@@ -131,7 +130,7 @@ def learnt(examined: Examined) -> Examined:
         odds, shares, misfit = suspects.odds(rates, misfits)
         errors = np.zeros_like(rates)
         np.add.at(errors, suspects.columns, shares * (odds / (1 + odds))[:, None])
-        rates = learnt_rates(styles, errors, n_cells)
+        rates = learnt_rates(styles, errors, n_cells, new)
         misfits = np.maximum(
             learnt_misfits(rates, np.bincount(suspects.columns, misfit, len(rates)), n_cells), model.misfits
         )

@@ -22,6 +22,7 @@ from ellipsa.table_model.cells.slips import SLIPS
 from ellipsa.table_model.cells.slips.typist import Typist
 from ellipsa.table_model.cells.sources import Sources
 from ellipsa.table_model.cells.texts import Texts
+from ellipsa.table_model.cells.values import UNSEEN
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.rows import Block
 
@@ -74,6 +75,12 @@ class CellModel(Part):
         own = np.zeros(len(page.block.values), bool) if own is None else own
         raws = [page.raw(at) for at in range(len(self.columns))]
         rows = encode([column.marginal for column in self.columns], raws, own)
+        written = list(rows.written)
+        for at in (at for at, column in enumerate(self.columns) if column.moved):
+            written[at] = written[at]._replace(
+                codes=np.minimum(written[at].codes, UNSEEN), scores=np.full(len(rows), np.nan)
+            )
+        rows = replace(rows, written=tuple(written))
         return replace(rows, neighbours=self.series.neighbours(rows))
 
     def speller(self, page: Page) -> Callable[[int, Floats], list[str]]:

@@ -77,10 +77,11 @@ class Numbers(Part):
         codes = self._index.find(number_keys(numbers)) if len(self.atoms) else np.full(len(numbers), -1)
         known = codes >= 0
         if known.all():
-            chances, scores = self._atom_chances[codes, np.asarray(own, np.int64)], self.spans[codes]
-            return Values(rows, self._trusted[codes], chances, numbers, scores[:, 1], scores[:, 0], scores[:, 2])
+            chances, scores = self._atom_chances.take(2 * codes + own), self.spans.T.take(codes, axis=1)
+            return Values(rows, self._trusted[codes], chances, numbers, scores[1], scores[0], scores[2])
         scores, chances, pieces = self._smooth(numbers)
-        chances *= np.where(own, self.others[pieces], 1)
+        if np.any(own):
+            chances *= np.where(own, self.others[pieces], 1)
         low = high = scores
         if known.any():
             at = codes[known]
@@ -88,7 +89,7 @@ class Numbers(Part):
             low[known], scores[known], high[known] = self.spans[at].T
             chances[known] = self._atom_chances[at, np.broadcast_to(own, len(codes))[known].astype(np.int64)]
             codes[known] = self._trusted[at]
-        codes[~known] = np.where(np.isnan(numbers[~known]), BLANK, UNSEEN)
+        codes = np.where(known, codes, np.where(np.isnan(numbers), BLANK, UNSEEN))
         return Values(rows, codes, chances, numbers, scores, low, high)
 
     def guessed(self, guesses: Guesses) -> Values:
@@ -217,9 +218,12 @@ def fit_numbers(
     widths, roundness, step = _widths(distinct, weights, grids, bool(dated or like))
     spread = max(spread, float(np.spacing(abs(centre))) * 2**12)
 
+    # A far group sets the spread, but not the scale on which the rest lie.
+    stretches = np.diff(quantiles(np.linspace(tail, 1 - tail, 5)))
+    fine = min(spread, 3 * stretches[stretches > 0].min(initial=np.inf))
     # Amounts that come near to zero thin out by orders of magnitude, and not by distance.
     thinning = not dated and not like and 0 < first < centre / 4
-    knots, masses = _bulk(distinct, counts, quantiles, first, last, (min(spread, first) if thinning else spread) / 64)
+    knots, masses = _bulk(distinct, counts, quantiles, first, last, (min(fine, first) if thinning else fine) / 64)
     others = 1 - np.minimum(1 / masses, 1 - UNSEEN_COUNT / len(masses) / masses)
     for side, inner, by_ratio in [(-1, inner_first, True)] * thinning + [
         (-1, inner_first, False),
@@ -231,7 +235,7 @@ def fit_numbers(
             scale = max(math.log(inner / edge) / 1.4, 0.1)
             distances, far = np.log(edge / distinct[beyond]), edge * np.exp(-scale * tails.STEPS[1:])
         else:
-            scale = max(abs(edge - inner) / 1.4, spread / 8)
+            scale = max(abs(edge - inner) / 1.4, fine / 8)
             distances, far = abs(distinct[beyond] - edge), edge + side * scale * tails.STEPS[1:]
         shares, weight = tails.fit_tail(distances / scale, weights[beyond], 1 + error_rate * n / 4)
         reached = far > edge * _SMALLEST_RATIO if by_ratio else slice(None)
@@ -297,7 +301,8 @@ def _bulk(
     n_pieces = min(_MOST_PIECES, int(math.sqrt(len(distinct)) / 1.5) + 1)
     gaps = np.diff(distinct)
     wide = np.flatnonzero(gaps > max(_GAP, 8 / len(distinct)) * (last - first))
-    rims = np.concatenate([distinct[wide] + gaps[wide] / 10, distinct[wide + 1] - gaps[wide] / 10])
+    edges = np.minimum(gaps[wide] / 10, 16 * margin)
+    rims = np.concatenate([distinct[wide] + edges, distinct[wide + 1] - edges])
     cuts = quantiles(np.linspace(_TAIL, 1 - _TAIL, n_pieces + 1)[1:-1])
     knots = np.unique(np.concatenate([[first - margin, last + margin], cuts[(cuts > first) & (cuts < last)], rims]))
     masses = np.bincount(knots.searchsorted(distinct, "right") - 1, 2.0 ** (1 - np.minimum(counts, 60)), len(knots) - 1)

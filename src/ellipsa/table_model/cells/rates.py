@@ -24,6 +24,7 @@ _MOST_RATE = 0.3
 _SHORT_TABLE = 100_000
 
 _VAGUE = np.array([slip.vague for slip in SLIPS])
+_MISPLACED = np.array([slip.kind == "another row's value" for slip in SLIPS])
 # These have no cause that would favour one column.
 _SCATTERED = np.array([slip.vague and slip.repeats is None for slip in SLIPS])
 
@@ -40,8 +41,11 @@ def starting_rates(styles: Sequence[str], n_cells: float) -> Floats:
     return prior_rates(styles) * min(1, np.sqrt(_SHORT_TABLE / max(n_cells, 1)))
 
 
-def learnt_rates(styles: Sequence[str], errors: Floats, n_cells: Floats) -> Floats:
-    """From the expected number of errors found (columns, slips), and the number of filled cells in each column."""
+def learnt_rates(styles: Sequence[str], errors: Floats, n_cells: Floats, new: bool = False) -> Floats:
+    """From the expected number of errors found (columns, slips), and the number of filled cells in each column.
+
+    Rows that are `new` to the model may break any number of the relations that its own rows kept.
+    """
     prior = prior_rates(styles)
     expected = prior * n_cells[:, None]
     found, due = errors.sum(axis=0), expected.sum(axis=0)
@@ -56,7 +60,7 @@ def learnt_rates(styles: Sequence[str], errors: Floats, n_cells: Floats) -> Floa
     levels = np.where(_VAGUE, np.clip(levels, usual / _VAGUE_EXCESS, level * _VAGUE_EXCESS), levels)
     weight = np.where(_SCATTERED, _VAGUE_COLUMN_ERRORS, _COLUMN_ERRORS)
     factors = (errors + weight) / (expected + weight / levels)
-    factors = np.where(_VAGUE, np.minimum(factors, levels * _VAGUE_EXCESS), factors)
+    factors = np.where(_VAGUE & ~(new & _MISPLACED), np.minimum(factors, levels * _VAGUE_EXCESS), factors)
     return np.minimum(prior * factors, _MOST_RATE)
 
 

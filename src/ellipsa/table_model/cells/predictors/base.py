@@ -131,14 +131,14 @@ class Search:
 
     @cached_property
     def orders(self) -> Integers:
-        return np.argsort(self.levels, axis=1)
+        return np.argsort(
+            self.levels.astype(np.int16 if self.levels.max(initial=0) < 2**15 else np.int64), axis=1, kind="stable"
+        )
 
     @cached_property
     def scores(self) -> Floats:
-        """(number columns, n): normal scores, with 0 for a gap and no outlier far enough out to pull a line."""
-        return np.nan_to_num(
-            bounded(np.array([self.head.written[at].scores for at in self.numbers]).reshape(-1, self.n))
-        )
+        """(number columns, n): as inputs, with 0 for a gap."""
+        return np.array([self.head.filled(at) for at in self.numbers]).reshape(-1, self.n)
 
     @cached_property
     def products(self) -> Floats:
@@ -185,11 +185,6 @@ class Target(Conditional):
             for at in np.argsort(-gains, kind="stable")
             if gains[at] > _LEAST_GAIN / 2
         ]
-
-
-def bounded(scores: Floats) -> Floats:
-    """Scores as inputs. No genuine row of a sample lies much beyond these."""
-    return np.clip(scores, -4.5, 4.5)
 
 
 def listed(words: Sequence[str]) -> str:

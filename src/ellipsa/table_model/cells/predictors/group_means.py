@@ -6,14 +6,16 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import same_count
+from ellipsa.kernels.cpu.counting import means_of_others, winsorised
 from ellipsa.table_model.cells.contexts import EncodedRows, Grouping
 from ellipsa.table_model.cells.parts import Part
-from ellipsa.table_model.cells.predictors.base import bounded
 
 # A member counts up to this many mean deviations from its group's centre, so that one error hardly moves the rest.
 _REACH = 3.0
 # A group's spread is drawn towards the pooled one as if by this many rows.
 _POOLED_ROWS = 2.0
+# In normal scores, which have no units.
+_LEAST_DEVIATION = 1e-3
 
 
 class GroupMeans(Part):
@@ -22,12 +24,8 @@ class GroupMeans(Part):
     grouping: Grouping
     columns: Integers
     slopes: Floats
-    centres: Floats
-    reaches: Floats
-    sums: Floats
-    """Of the members' distances from the centre, cut off at the reach."""
-    deviations: Floats
-    sizes: Floats
+    summaries: Floats
+    """Of each group, as `winsorised` gives them."""
     shrinkage: float
     pooled: float
 
@@ -35,59 +33,33 @@ class GroupMeans(Part):
         "grouping": Grouping,
         "columns": (Integers, "c"),
         "slopes": (Floats, "c"),
-        **dict.fromkeys(("centres", "reaches", "sums", "deviations", "sizes"), (Floats, "g")),
+        "summaries": (Floats, "g5"),
         **dict.fromkeys(("shrinkage", "pooled"), float),
     }
 
     def check(self) -> None:
-        same_count("groups", len(self.grouping.keys) + 1, len(self.sizes))
+        same_count("groups", len(self.grouping.keys) + 1, len(self.summaries))
 
     def of(self, rows: EncodedRows, column: int, groups: Integers | None = None) -> tuple[Floats, Floats, Floats]:
         """Without each row itself: its group's mean or NaN, its spread over the pooled one, and its size."""
         groups = self.grouping.groups(rows) if groups is None else groups
-        centres, reaches = self.centres[groups], self.reaches[groups]
-        own = np.clip(_members(rows, column, self.columns, self.slopes) - centres, -reaches, reaches)
-        counted = rows.own & ~np.isnan(own) & (groups >= 0)
-        own, sizes = np.where(counted, own, 0), self.sizes[groups] - counted
-        means = (centres * sizes + self.sums[groups] - own) / np.where(sizes > 0, sizes + self.shrinkage, np.nan)
-        spreads = (np.maximum(self.deviations[groups] - abs(own), 0) * (sizes > 1) / self.pooled + _POOLED_ROWS) / (
-            np.maximum(sizes - 1, 0) + _POOLED_ROWS
-        )
-        return means, spreads, sizes
+        members = _members(rows, column, self.columns, self.slopes)
+        means, deviations, sizes = means_of_others(members, groups, rows.own, self.summaries, self.shrinkage)
+        return means, (deviations / self.pooled + _POOLED_ROWS) / (np.maximum(sizes - 1, 0) + _POOLED_ROWS), sizes
 
 
 def fit_group_means(
     rows: EncodedRows, column: int, grouping: Grouping, groups: Integers, columns: Integers, slopes: Floats
 ) -> GroupMeans:
     members = _members(rows, column, columns, slopes)
-    present = ~np.isnan(members) & (groups >= 0)
-    members, groups = members[present], groups[present]
-
-    def total(values: Floats | None) -> Floats:
-        return np.bincount(groups, values, len(grouping.keys) + 1).astype(float)
-
-    sizes = total(None)
-    counts, freedom = np.maximum(sizes, 1), max(np.maximum(sizes - 1, 0).sum(), 1)
-    centres = total(members) / counts
-    offsets = members - centres[groups]
-    for last in (False, False, True):
-        deviations = total(abs(offsets))
-        # Scores are on the scale of 1, so this floor is free of units.
-        pooled = max(float(deviations.sum() / freedom), 1e-3)
-        # Of three members or fewer, none can be told for the odd one.
-        reaches = np.where(sizes > 3, _REACH * (deviations + pooled) / (sizes + 1), np.maximum(deviations, pooled))
-        offsets = np.clip(members - centres[groups], -reaches[groups], reaches[groups])
-        if not last:
-            centres = centres + total(offsets) / counts
-    between = np.square(centres[groups]).sum() / max(len(groups), 1)
-    shrinkage = float(min(offsets @ offsets / freedom / max(between, pooled**2 / 10), 10))
+    summaries, pooled, within = winsorised(members, groups, len(grouping.keys), _REACH, _LEAST_DEVIATION)
+    centres, sizes = summaries[:, 0], summaries[:, 4]
+    between = centres**2 @ sizes / max(sizes.sum(), 1)
     return GroupMeans(
-        grouping, columns, slopes, centres, reaches, total(offsets), total(abs(offsets)), sizes, shrinkage, pooled
+        grouping, columns, slopes, summaries, float(min(within / max(between, pooled**2 / 10), 10)), pooled
     )
 
 
 def _members(rows: EncodedRows, column: int, columns: Integers, slopes: Floats) -> Floats:
-    members = rows.written[column].scores.copy()
-    for at, slope in zip(columns.tolist(), slopes.tolist(), strict=True):
-        members -= slope * np.nan_to_num(bounded(rows.written[at].scores))
-    return members
+    scores = np.ascontiguousarray(rows.written[column].scores)
+    return scores - slopes @ np.array([rows.filled(at) for at in columns.tolist()]) if len(columns) else scores

@@ -10,7 +10,7 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import indices
 from ellipsa.kernels.cpu.hashing import Index, factorize
-from ellipsa.table_model.cells.contexts import Grouping, paired
+from ellipsa.table_model.cells.contexts import N_BINS, Grouping, paired
 from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, few_of, listed
 from ellipsa.table_model.cells.values import BLANK, UNSEEN, Guesses, Values
 
@@ -128,12 +128,14 @@ class Keys(Predictor):
 def fit(target: Target) -> None:
     """The weakest key comes first, so that a stronger one has the last word where it has rows to go by."""
     contexts = [context for context, gain in target.telling_contexts if not context[1] and gain > 0.01][:_MOST_KEYS]
+    # Where the shares of a few values are all there is to know, they have been fitted already.
+    contexts = contexts[: 1 if len(target.marginal.counts) <= N_BINS else None]
     choices = [(context,) for context in reversed(contexts)] + [tuple(contexts[:2])] * (len(contexts) > 1)
     for choice in choices:
         grouping, groups = Grouping.of(target.rows, *choice)
         keys = count_keys(grouping, groups, target.counted)
         known = keys.known(groups, target.counted)
-        same, sizes = keys.evidence(known, target.sample, target.current)[:2]
+        same, sizes, *rest = keys.evidence(known, target.sample, target.current)
         # A lookup is kept even if others already say the same, since it still speaks when one of those is wrong.
         lookup = (
             len(choice) == 1
@@ -141,7 +143,8 @@ def fit(target: Target) -> None:
         )
         lookup = lookup and target.sample.chances.mean() < _LOOKUP - 0.1
         before = target.sample.chances if lookup else target.current
-        chances = _backed_off(*keys.evidence(known, target.sample, before), before, *_SETTINGS.T[:, :, None])
+        evidence = keys.evidence(known, target.sample, before) if lookup else (same, sizes, *rest)
+        chances = _backed_off(*evidence, before, *_SETTINGS.T[:, :, None])
         # Jeffreys' prior keeps a few groups without exception from proving that there can be none.
         best = np.argmax(target.gains(chances) + 0.5 * np.log(np.minimum(_SETTINGS[:, 0], 1)))
         concentration, discount, weight = _SETTINGS[best].tolist()

@@ -4,6 +4,7 @@ Factors multiply, so a value that any one context rules out stays ruled out.
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ from ellipsa.table_model.cells.values import BLANK, Guesses, Values
 
 # A value gets a class of its own if it is among the commonest, and the classes must cover half of the cells.
 _MOST_CLASSES, _FEWEST_ROWS, _LEAST_SHARE = 15, 5, 0.004
-_MOST_CONTEXTS, _MOST_PAIRED = 10, 3
+_MOST_CONTEXTS, _MOST_PAIRED, _CHOOSING_ROWS = 8, 3, 5000
+# A context that tells less than this by itself is not tried.
+_LEAST_GAIN_A_ROW = 0.002
 # The count that is added to what a group holds and to what was expected of it.
 _STRENGTHS = (0.1, 0.5, 3.0)
 
@@ -62,19 +65,13 @@ class LogLinear(Predictor):
 
     def prepare(self, earlier: Conditional) -> Known:
         before = after = _class_chances(earlier, self.codes)
-        own = self.classes(earlier.counted)
+        own = _classes(self.codes, earlier.counted)
         for factor in self.factors:
             after = factor.applied(after, factor.grouping.groups(earlier.rows), own)
         return Known(before, after)
 
-    def classes(self, codes: Integers) -> Integers:
-        """-1 for a blank."""
-        table = np.full(self.codes.max() + 2, len(self.codes))
-        table[self.codes] = np.arange(len(self.codes))
-        return np.where(codes < 0, np.where(codes == BLANK, -1, len(self.codes)), table.take(codes, mode="clip"))
-
     def update(self, known: Known, values: Values, chances: Floats) -> Floats:
-        at = values.rows * known.after.shape[1] + self.classes(values.codes)
+        at = values.rows * known.after.shape[1] + _classes(self.codes, values.codes)
         return np.minimum(chances * known.after.take(at) / known.before.take(at), 1)
 
     def guesses(self, known: Known, earlier: Conditional) -> list[Guesses]:
@@ -83,7 +80,7 @@ class LogLinear(Predictor):
 
     def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[Evidence]:
         """By the context in which the written value is rarest."""
-        own, classes = self.classes(earlier.counted), self.classes(earlier.written.codes)
+        own, classes = _classes(self.codes, earlier.counted), _classes(self.codes, earlier.written.codes)
         groups = [factor.grouping.groups(earlier.rows) for factor in self.factors]
         pairs = list(zip(self.factors, groups, strict=True))
         same = np.array([factor.observed[at, classes] - (own >= 0) for factor, at in pairs])
@@ -113,27 +110,59 @@ def fit(target: Target) -> None:
     codes = codes[counts[codes] >= max(_FEWEST_ROWS, _LEAST_SHARE * n)]
     if not n / 2 < counts[codes].sum() or counts.max() == n or not target.telling_contexts:
         return
-    unfitted = LogLinear(codes, ())
-    before = after = _class_chances(target, codes)
-    own, picks = unfitted.classes(target.counted), target.picks
-    at = np.arange(len(picks)), unfitted.classes(target.sample.codes)
-    within, gain = target.current / before[picks][at], 0.0
+    # Contexts are chosen on the first rows, and only those that are kept are counted in all of them.
+    rows, column, n = target.rows, target.column, max(target.picks[-1] + 1, _CHOOSING_ROWS)
+    choices = [context for context, gain in target.telling_contexts[:_MOST_CONTEXTS] if gain > _LEAST_GAIN_A_ROW]
+    head: Conditional = target
+    if n < len(rows) and choices:
+        earlier = [predictor for predictor, _ in target.steps]
+        needed = {column, *(at for at, _ in choices), *(at for predictor in earlier for at in predictor.inputs)}
+        head = Conditional(column, target.marginal, rows.subset(slice(n), needed), earlier)
+    factors, known = _chosen(target, head, codes, choices) if choices else ([], None)
+    if factors and head is not target:
+        before = after = _class_chances(target, codes)
+        own = _classes(codes, target.counted)
+        for at, chosen in enumerate(factors):
+            grouping, groups = Grouping.of(rows, *zip(chosen.grouping.columns, chosen.grouping.binned, strict=True))
+            factors[at] = Factor(grouping, *class_totals(after, groups, own, len(grouping.keys)), chosen.strength)
+            after = factors[at].applied(after, groups, own)
+        known = Known(before, after)
+    if factors:
+        target.offer(LogLinear(codes, tuple(factors)), known)
 
+
+def _chosen(
+    target: Target, head: Conditional, codes: Integers, choices: list[tuple[int, bool]]
+) -> tuple[list[Factor], Known]:
+    """Each context in turn, and then pairs of the first that were kept."""
+    before = after = _class_chances(head, codes)
+    own, picks = _classes(codes, head.counted), target.picks
+    at = np.arange(len(picks)) * (len(codes) + 1) + _classes(codes, target.sample.codes)
+    within, gain, sample = target.current / before[picks].take(at), 0.0, before[picks]
     factors: list[Factor] = []
-    kept: list[tuple[int, bool]] = []
-    singles = ((context,) for context, _ in target.telling_contexts[:_MOST_CONTEXTS])
-    pairs = (pair for _ in [0] for pair in itertools.combinations(kept[:_MOST_PAIRED], 2))
-    for choice in itertools.chain(singles, pairs):
-        grouping, groups = Grouping.of(target.rows, *choice)
-        totals = class_totals(after, groups, own, len(grouping.keys))
-        sample = after[picks], groups[picks], own[picks]
-        gains = target.gains(np.array([within * reweighed(*sample, *totals, each)[at] for each in _STRENGTHS]))
+
+    def pairs() -> Iterator[tuple[tuple[int, bool], ...]]:
+        kept = [(factor.grouping.columns[0], factor.grouping.binned[0]) for factor in factors[:_MOST_PAIRED]]
+        yield from itertools.combinations(kept, 2)
+
+    for choice in itertools.chain(zip(choices), pairs()):
+        grouping, groups = Grouping.of(head.rows, *choice)
+        totals, picked = class_totals(after, groups, own, len(grouping.keys)), (groups[picks], own[picks])
+        gains = target.gains(
+            within * np.array([reweighed(sample, *picked, *totals, each).take(at) for each in _STRENGTHS])
+        )
         if gains.max() > gain + target.least_gain / 2:
             factors.append(Factor(grouping, *totals, _STRENGTHS[gains.argmax()]))
             after, gain = factors[-1].applied(after, groups, own), gains.max()
-            kept += choice[: len(choice) == 1]
-    if factors:
-        target.offer(LogLinear(codes, tuple(factors)), Known(before, after))
+            sample = after[picks]
+    return (factors if gain > target.least_gain else []), Known(before, after)
+
+
+def _classes(held: Integers, codes: Integers) -> Integers:
+    """The class of each code, where `held` have their own. -1 for a blank."""
+    table = np.full(held.max() + 5, len(held))
+    table[held + 3], table[BLANK + 3] = np.arange(len(held)), -1
+    return table.take(codes + 3, mode="clip")
 
 
 def _class_chances(earlier: Conditional, codes: Integers) -> Floats:

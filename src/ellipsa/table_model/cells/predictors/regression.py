@@ -13,20 +13,22 @@ from ellipsa.consistency import require
 from ellipsa.kernels.cpu.copulas import copula_ratios
 from ellipsa.kernels.cpu.counting import grouped_grams, mean_gains
 from ellipsa.kernels.cpu.hashing import factorize
-from ellipsa.table_model.cells.contexts import EncodedRows, Grouping
+from ellipsa.table_model.cells.contexts import EncodedRows, Grouping, without_gaps
 from ellipsa.table_model.cells.numbers import Numbers
-from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, bounded, listed
+from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, listed
 from ellipsa.table_model.cells.predictors.group_means import GroupMeans, fit_group_means
 from ellipsa.table_model.cells.predictors.mixing import mixing_weights
 from ellipsa.table_model.cells.predictors.selection import forward_selection
 from ellipsa.table_model.cells.predictors.series import AROUND, BESIDE, SWING
 from ellipsa.table_model.cells.values import Guesses, Values
 
-_MOST_COLUMNS, _MOST_GROUPINGS = 8, 4
+_MOST_COLUMNS, _MOST_GROUPINGS = 16, 3
 # The widths of the residual's normals, over its root mean square.
 _SCALES = np.array([0.1, 0.35, 0.7, 1.1, 2.0, 4.5])
 # An input must take this share of what is left unexplained, and as much as the best of many would by chance.
 _LEAST_SHARE, _CHANCE_GAIN = 0.01, 14.0
+# A grouping costs more to work out than a column does.
+_LEAST_GROUP_SHARE = 0.025
 # The narrowest that a residual may be, in normal scores. Exact relations are left to keys and formulas.
 _NARROWEST = 0.004
 # Scores within this many residuals of the prediction are called likely, which is about 95% of them.
@@ -87,7 +89,7 @@ class Regression(Predictor):
 
     def predicted(self, design: Floats) -> Known:
         """A row with gaps gets the regression on the inputs that it has, from all fitted rows that had those."""
-        patterns, which = factorize(_patterns(design))
+        patterns, which = _patterns(design)
         size = design.shape[1]
         grams = ((patterns[:, None] & ~self.patterns == 0) @ self.grams.reshape(len(self.grams), -1)).reshape(
             -1, size + 1, size + 1
@@ -105,8 +107,10 @@ class Regression(Predictor):
         left = np.maximum(grams[:, -1, -1] - (slopes * crossed).sum(axis=1), 0)
         freedom = np.maximum(n - n_inputs, 1)
         spreads = np.where(enough, np.sqrt(left / freedom * (1 + 2 * n_inputs / freedom)), 1)
-        filled = np.where(np.isnan(design), 0, design)
-        means = filled @ slopes[0] if len(patterns) == 1 else np.einsum("ij,ij->i", filled, slopes[which])
+        if len(patterns) == 1 and has.all():
+            means = design @ slopes[0]
+        else:
+            means = np.einsum("ij,ij->j", without_gaps(design).T, slopes.T.take(which, axis=1))
         return Known(means, np.maximum(spreads, _NARROWEST)[which])
 
     def widened(self, means: Floats, spreads: Floats, inputs: Floats) -> Known:
@@ -158,7 +162,7 @@ def fit(target: Target) -> None:
 
     def solved() -> tuple[Floats, Floats]:
         head = [tuple(each[: search.n] for each in group) for group in groups]
-        design = np.nan_to_num(_design(search.head, column, columns, head, series)[present], copy=False)
+        design = without_gaps(_design(search.head, column, columns, head, series).T.take(present, axis=1).T)
         gram = design.T @ design
         slopes = np.linalg.solve(gram + np.eye(len(gram)) / 100, scores[present] @ design)
         return slopes, scores[present] - design @ slopes
@@ -179,6 +183,7 @@ def fit(target: Target) -> None:
         return gained
 
     slopes, residuals = solved()
+    least = max(least, _LEAST_GROUP_SHARE)
     for _ in range(_MOST_GROUPINGS):
         left, reach = np.full(search.n, np.nan), 3 * np.sqrt(np.mean(residuals**2))
         left[present] = np.clip(residuals, -reach, reach)
@@ -203,8 +208,8 @@ def _finish(target: Target, model: Regression, groups: list[tuple[Floats, Floats
     design = _design(rows, column, model.columns, groups, series)
     present = np.flatnonzero(~np.isnan(scores))[: 4 * len(target.picks)]
     inputs, observed = design[present], scores[present]
-    patterns, which = factorize(_patterns(inputs))
-    filled, weights = np.column_stack([np.nan_to_num(inputs), observed]), np.ones(len(present))
+    patterns, which = _patterns(inputs)
+    filled, weights = np.column_stack([without_gaps(inputs), observed]), np.ones(len(present))
     for _ in range(2):
         model = replace(model, patterns=patterns, grams=grouped_grams(filled, weights, which, len(patterns)))
         means, spreads = model.predicted(inputs)
@@ -242,13 +247,18 @@ def _size(residuals: Floats) -> float:
 
 
 def _design(rows: EncodedRows, column: int, columns: Integers, groups: list, series: bool) -> Floats:
-    inputs = [np.ones(len(rows)), *(bounded(rows.written[at].scores) for at in columns.tolist())]
+    inputs = [np.ones(len(rows)), *(rows.bounded(at) for at in columns.tolist())]
     inputs += [means for means, _, _ in groups]
     return np.array([*inputs, *(rows.neighbours[column][[AROUND, BESIDE]] if series else ())]).T
 
 
-def _patterns(design: Floats) -> Integers:
-    return (~np.isnan(design) @ 2.0 ** np.arange(design.shape[1])).astype(np.int64)
+def _patterns(design: Floats) -> tuple[Integers, Integers]:
+    """The sets of inputs that rows have, a bit for each input, and the set of each row."""
+    gaps, every = np.isnan(design), 2 ** design.shape[1] - 1
+    with_gaps = np.flatnonzero(gaps.any(axis=0)).tolist()
+    if not with_gaps:
+        return np.array([every]), np.zeros(len(design), np.int64)
+    return factorize(every - sum(gaps[:, at].astype(np.int64) << at for at in with_gaps))
 
 
 def _spread_inputs(rows: EncodedRows, column: int, groups: list, series: bool, means: Floats) -> Floats:
@@ -260,5 +270,5 @@ def _spread_inputs(rows: EncodedRows, column: int, groups: list, series: bool, m
         inputs[4] = 1 / np.sqrt(np.min([sizes for _, _, sizes in groups], axis=0) + 1)
     if series:
         # A twentieth of the column's spread is about the step of its readings.
-        inputs[5] = np.nan_to_num(np.log(rows.neighbours[column][SWING] + 0.05) + 1.5)
+        inputs[5] = without_gaps(np.log(rows.neighbours[column][SWING] + 0.05) + 1.5)
     return inputs
