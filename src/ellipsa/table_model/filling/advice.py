@@ -39,6 +39,8 @@ class Opinion(NamedTuple):
     """(n,): 0 where it has nothing to go by."""
     quantiles: Callable[[Floats], Floats]
     """From normal scores (n, q) to values."""
+    keyed: tuple[int, ...] | None = None
+    """For a regression, its inputs in the model of cells."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class Adviser:
             codes[guesses.rows[at]], best[guesses.rows[at]] = guesses.values[at], chances[at]
         return self._levels[column][codes], best
 
-    def drawn(self, column: int, given: Conditional, trust: Floats, cells: Floats, rng: np.random.Generator) -> Floats:
+    def drawn(self, column: int, given: Conditional, trust: Floats, cells: Floats, new: bool, rng: np.random.Generator) -> Floats:
         """The mixture's draws for one column, with some of them made again by its predictors."""
         n, key = len(cells), self.is_key(column)
         if self.schema.columns[column].levels and not key:
@@ -131,12 +133,20 @@ class Adviser:
             counts = given.marginal.counts
             cells = rng.choice(len(counts), n, p=counts / counts.sum()) if counts.any() else np.full(n, -1)
         for opinion, share in zip(self.opinions(given), trust, strict=False):
+            # In a new row, a regression would only blur the mixture's draw, unless it knows a key that the mixture lacks.
+            if new and opinion.keyed is not None and not self._key_places.intersection(opinion.keyed):
+                continue
             offered = opinion.quantiles(rng.standard_normal((n, 1)))[:, 0]
             cells = np.where(rng.random(n) < share * opinion.confidence, offered, cells)
         return self._levels[column][cells.astype(int)] if key else cells
 
     def _marginal(self, place: int) -> Numbers | Texts:
         return self.cells.columns[place].marginal
+
+    @cached_property
+    def _key_places(self) -> set[int]:
+        columns = self.schema.columns
+        return {place for at, place in self.places.items() if self.is_key(at) and not columns[at].personal}
 
     @cached_property
     def _levels(self) -> dict[int, Floats]:
@@ -189,7 +199,7 @@ def _opinions(given: Conditional) -> Iterator[Opinion]:
         elif isinstance(predictor, Formula):
             yield Opinion(predictor.weight * ~np.isnan(known[0]), partial(_of_formula, predictor, known[0]))
         elif isinstance(predictor, Regression) and _adds(predictor) and isinstance(marginal, Numbers):
-            yield Opinion(1.0 * (known.spreads < 1), partial(_of_regression, predictor, known, marginal))
+            yield Opinion(1.0 * (known.spreads < 1), partial(_of_regression, predictor, known, marginal), predictor.inputs)
 
 
 def _of_regression(predictor: Regression, known: Any, marginal: Numbers, scores: Floats) -> Floats:

@@ -31,13 +31,14 @@ def completions(
     known, rounding = model.regularities, model.rounding
     values = model.implied(values)
     free, (low, high) = np.isnan(values), model.limits(values)
-    if context is None and model.advised:
+    new = context is None
+    if new and model.advised:
         context = model.adviser.showing(model.adviser.blank_rows(len(values)), values, ~free)
     drawn, rows, again = values.copy(), np.arange(len(values)), free
     for chance in range(1, 2 * _CHANCES + 1):
         raw = (density or model.density).completions(np.where(again, np.nan, drawn[rows]), rng)
         if context is not None and model.advised:
-            raw = _advised(model, raw, free[rows], again, model.adviser.subset(context, rows), rng)
+            raw = _advised(model, raw, free[rows], again, model.adviser.subset(context, rows), new, rng)
         numbers, ends = free[rows] & model.numbers, (low[rows], high[rows])
         dressed = np.where(numbers & again, rounding.dressed(raw.clip(*ends), to_decimals=True), raw)
         kept = model.kept(dressed, free[rows])
@@ -61,7 +62,7 @@ def completions(
 
 
 def _advised(
-    model: Filler, values: Floats, free: Booleans, fresh: Booleans, context: EncodedRows, rng: np.random.Generator
+    model: Filler, values: Floats, free: Booleans, fresh: Booleans, context: EncodedRows, new: bool, rng: np.random.Generator
 ) -> Floats:
     """One sweep of Gibbs sampling over the `fresh` cells, keys first.
 
@@ -77,7 +78,7 @@ def _advised(
         rows = np.flatnonzero(fresh[:, column])
         if len(rows) and not model.schema.columns[column].personal:
             given = adviser.given(column, context, rows)
-            cells = values[rows, column] = adviser.drawn(column, given, known.trust[column], values[rows, column], rng)
+            cells = values[rows, column] = adviser.drawn(column, given, known.trust[column], values[rows, column], new, rng)
             own = rounding.take(np.array([column]))
             shown[rows, column] = own.dressed(cells[:, None], True)[:, 0] if model.numbers[column] else cells
             context = adviser.showing(context, shown, fresh & (columns == column))
