@@ -153,3 +153,28 @@ def test_doubt_grows_beyond_the_numbers_that_were_seen(rng):
     result = el.predict(X, np.sin(6 * X[:, 0]) + 0.1 * rng.normal(size=2500), [[0.5, 0.5], [2, 0.5]]).to_pandas()
     assert result.sd_noise[0] == pytest.approx(0.1, rel=0.1)
     assert result.sd_model[0] < 0.04 and result.sd_model[1] > 0.7
+
+
+def test_a_new_label_is_not_taken_for_a_gap_that_meant_something(rng):
+    item = rng.integers(1200, size=3000)
+    table = pd.DataFrame({"item": [f"item {k}" for k in item], "y": rng.normal(size=1200)[item]})
+    table.loc[:99] = None, -8.0
+    result = el.predict(table, "y", {"item": ["brand new", None]})["prediction"].to_pylist()
+    assert result == pytest.approx([0, -8], abs=0.5)
+
+
+def test_a_gap_is_filled_from_its_label(rng):
+    town = rng.integers(30, size=2500)
+    size = 10 * town + rng.normal(size=2500)
+    table = pd.DataFrame({"town": [f"town {k}" for k in town], "size": size})
+    table.loc[np.flatnonzero(town < 2)[:5], "size"] = np.nan
+    result = el.predict(table, size + 0.1 * rng.normal(size=2500), {"town": ["town 28"], "size": [np.nan]})
+    assert result["prediction"][0].as_py() == pytest.approx(280, abs=10)
+
+
+def test_a_stray_word_among_numbers_is_a_gap_and_is_named(rng):
+    x = rng.normal(size=300)
+    table = {"x": ["oops", *map(str, x[1:].round(3))], "y": x + 0.1 * rng.normal(size=300)}
+    chosen = el.predictor(table, "y")
+    assert "x (1)" in str(chosen)
+    assert chosen.predict({"x": ["oops", "1"]}) == chosen.predict({"x": [None, "1"]})

@@ -52,7 +52,7 @@ class Predictor(Fitted):
 
     def predict(self, new: TableLike) -> Any:
         """A frame with a line per row: prediction, then lower, upper, sd_noise and sd_model, or p_<class> per class."""
-        return open_rows(new, like=self.schema, mixed=True).frame(self.predict_block)
+        return self._open(new).frame(self.predict_block)
 
     def predictive(self, new: TableLike) -> Any:
         """The distribution of the target in each row of `new`: `predictive(new).ppf(0.9)` is every 90th centile.
@@ -60,9 +60,9 @@ class Predictor(Fitted):
         It is skewed where the target is. A date counts in days since 1970, and classes give a `Categorical`.
         """
         if not isinstance(self.model, Regression):
-            logs = np.asarray(kernels.to_host(self.model.predict_log_proba(new)))
+            logs = np.asarray(kernels.to_host(self.model.predict_log_proba(self._open(new))))
             return Categorical.from_logits(logs.reshape(-1, len(self.model.priors)), self.model.target.levels)
-        found = self.model.predictive(new)
+        found = self.model.predictive(self._open(new))
         if self.knee is None:
             return found
         if not isinstance(found, Warped):
@@ -83,6 +83,9 @@ class Predictor(Fitted):
         places = {"prediction": mean, "lower": lower, "upper": upper}
         columns = {name: self._as_target(name, kept_positive(place, self.knee)) for name, place in places.items()}
         return arrow_table({**columns, "sd_noise": sd_noise, "sd_model": sd_model})
+
+    def _open(self, new: TableLike) -> Rows:
+        return open_rows(new, like=self.schema, mixed=True, keep_strays=True)
 
     def _as_target(self, name: str, encoded: Any, levels: tuple[Any, ...] = ()) -> Any:
         column = self.target._replace(name=name, levels=levels)
@@ -154,11 +157,12 @@ def predictor(
     require_share("level", level)
     with reporting(progress) as report, one_blas_thread():
         sides = {"target": target, "weights": weights, "ignore": ignore, "categorical": categorical}
-        rows = open_rows(train, mixed=True, target_kind="auto", report=report, **sides)
+        rows = open_rows(train, mixed=True, target_kind="auto", keep_strays=True, report=report, **sides)
         if rows.target is None:
             raise EllipsaError("There is no target. Name the column to predict.")
         if not rows.schema.columns:
             raise EllipsaError("The table has no column of numbers, dates or categories to predict from. Give one.")
+        stray_notes = rows.layout.stray_notes
         *counts, least = rows.reduce(_count_targets, lambda a, b: np.append(a[:-1] + b[:-1], min(a[-1], b[-1])))
         n_targets, n_without_target, n_zeros, n_ones = map(int, counts)
         if rows.target.kind == "number" and 0 < n_zeros == n_targets - n_ones < n_targets:
@@ -176,7 +180,7 @@ def predictor(
         model, name, results = choose(rows, folded(sample, generator), level, generator, report)
 
     info = model.fit_info or FitInfo()
-    notes = list(info.notes)
+    notes = [*info.notes, *stray_notes]
     if n_without_target and (classes or name == ENSEMBLE):
         notes.append(f"Left out {counted(n_without_target)} with no {target.name}.")
     if len(sample.values) < n_targets:

@@ -167,6 +167,13 @@ def basis(it: Any) -> None:
     indices(it, "marked", len(it.numbers))
     finite(it, ramp_ends=(len(it.ramp_inputs), 2))
     require(0 <= it.n_crossed <= len(it.numbers), "n_crossed is out of range")
+    if (filling := it.by_key) is not None:
+        indices(filling, "keyed", len(it.numbers))
+        indices(filling, "keys", len(it.categories))
+        same_count("keys", len(filling.keyed), len(filling.keys))
+        same_count("numbers", len(it.numbers), len(filling.differences.means))
+        shapes = [(size,) for size in np.diff(it.slot_starts)[filling.keys]]
+        require([each.shape for each in filling.means] == shapes, "a key's means do not match its labels")
 
 
 def correlation(it: Any) -> None:
@@ -193,7 +200,7 @@ def ensemble(it: Any) -> None:
     _forests(it.trees + it.warped_trees, it.bins, 1, width)
     _forests(it.spread.forests, it.spread.bins, 1, width + 3)
     finite(it.spread, log_scale=(), label_counts=(n_slots,))
-    finite(it, ranges=(2, len(it.basis.numbers)), seldom_missing=(width,))
+    finite(it, ranges=(2, len(it.basis.numbers)), seldom_missing=(width,), often_new=(width,))
     non_negative(it, importances=(width,))
 
 
@@ -237,6 +244,7 @@ KINDS = {
     "MaternCorrelation": Kind("models.regression.gaussian_process.Correlation", correlation),
     "GaussianProcess": Kind("models.regression.gaussian_process.GaussianProcess", gaussian_process),
     "AdditiveBasis": Kind("models.regression.additive.Basis", basis),
+    "KeyedFilling": Kind("models.regression.additive.KeyedFilling"),
     "Additive": Kind("models.regression.additive.Additive"),
     "Stack": Kind("models.regression.ensemble.Stack", stack),
     "Spread": Kind("models.regression.ensemble.Spread"),

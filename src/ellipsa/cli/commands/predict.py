@@ -20,8 +20,8 @@ from ellipsa.tables.rows import Block
 def run(job: Job, train: str, new: str, target: str, level: float, output: str | None) -> Summary:
     require_share("--level", level)
     job.begin([train, new], [output])
-    training = job.open(train, target=target, target_kind="auto")
-    rows = job.open(new, like=training.schema, ignore=(), categorical=())
+    training = job.open(train, target=target, target_kind="auto", keep_strays=True)
+    rows = job.open(new, like=training.schema, ignore=(), categorical=(), keep_strays=True)
     job.outputs.expect(output, rows.n_rows)
     chosen = predictor(training, target, level=level, rng=job.options.rng, progress=job.report)
 
@@ -71,7 +71,7 @@ def run(job: Job, train: str, new: str, target: str, level: float, output: str |
             f"Several models learn {target} from the other columns of {train}. Each is scored on held-out rows, which "
             "it has not seen, and the best makes the predictions."
         ),
-        notes=chosen.fit_info.notes if chosen.fit_info else (),
+        notes=(*(chosen.fit_info.notes if chosen.fit_info else ()), *rows.layout.stray_notes),
         facts={
             "n_rows": rows.n_rows,
             "target": target,

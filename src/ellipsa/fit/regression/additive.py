@@ -7,7 +7,7 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.fit.regression.filling import rough_inputs
 from ellipsa.kernels.threads import ordered_map
-from ellipsa.models.regression.additive import Additive, Basis, FilledColumns
+from ellipsa.models.regression.additive import Additive, Basis, FilledColumns, KeyedFilling
 from ellipsa.tables.schema import Schema
 
 # Ramps for one number and for all together, and the most numbers whose pairs are all multiplied: about 100 of each.
@@ -15,6 +15,8 @@ _MOST_RAMPS = (20, 96)
 _MOST_CROSSED = 14
 # A wider table is fitted in its leading principal components, since a solve costs the cube of the width.
 _WIDEST = 400
+# A category helps to fill a number if it leaves under this share of its variance.
+_MOST_UNEXPLAINED = 0.8
 _SWEEPS = 6
 # Penalties are in rows. A label's effect starts shrunk as by ten, and one row alone is never wholly believed.
 _FIRST_PENALTIES = (3.0, 10.0)
@@ -47,7 +49,31 @@ def basis_for(values: Floats, schema: Schema, order: Integers) -> Basis:
         (np.array(owners, np.int64), np.reshape(ends, (-1, 2))),
         len(numbers) * (len(numbers) <= _MOST_CROSSED),
     )
-    return Basis(schema, numbers, columns.categories, columns.inputs, *ramps, marked, n_crossed)
+    return Basis(
+        schema, numbers, columns.categories, columns.inputs, *ramps, marked, n_crossed, _by_key(values, columns, marked)
+    )
+
+
+def _by_key(values: Floats, columns: FilledColumns, gappy: Integers) -> KeyedFilling | None:
+    """For each number with gaps, the category whose labels' means best predict it from other rows, if one does well."""
+    if columns.inputs is None:
+        return None
+    numbers, codes, found = values[:, columns.numbers], columns.codes(values), []
+    for number in gappy.tolist():
+        present = ~np.isnan(numbers[:, number])
+        standard = (numbers[present, number] - columns.inputs.means[number]) / columns.inputs.sds[number]
+        least, best = _MOST_UNEXPLAINED, None
+        for key, (own, size) in enumerate(zip(codes[:, present], np.diff(columns.slot_starts), strict=True)):
+            sums, counts = np.bincount(own, standard, size), np.bincount(own, minlength=size)
+            if (left := np.square(standard - (sums[own] - standard) / counts[own]).mean()) < least:
+                least, best = left * (1 - 1e-9), (key, sums / (counts + 1) * columns.inputs.sds[number])
+        if best:
+            found.append((number, *best))
+            numbers[:, number] -= best[1][codes[best[0]]]
+    if not found:
+        return None
+    keyed, keys, means = zip(*found, strict=True)
+    return KeyedFilling(np.array(keyed), np.array(keys), means, rough_inputs(numbers, columns.inputs.encoding.schema))
 
 
 class Backfitting:

@@ -80,11 +80,12 @@ def ensemble(rows: Folded, schema: Schema, target: Column, seed: int, report: Re
     scale = np.exp(scales.held_out[0])
     spread = Spread(bins, scales.forests, math.log(typical), shape_of(errors / scale, weights), label_counts)
 
-    unknown = np.isnan(values)
-    unknown[:, basis.categories] |= (label_counts[slots] == 1).T
+    new = np.zeros(len(is_label))
+    new[basis.categories] = (label_counts[slots] == 1).mean(axis=1)
+    habits = (np.isnan(values).mean(axis=0) + new < _SELDOM, new >= _SELDOM)
     ranges = np.array([standard.min(axis=0), standard.max(axis=0)])
     parts = (booster.bins, trees.forests, additive, warped_additive, rest.forests, refitted, stack, spread, ranges)
-    model = Ensemble(target, scaling, basis, *parts, np.zeros(len(is_label)), unknown.mean(axis=0) < _SELDOM)
+    model = Ensemble(target, scaling, basis, *parts, np.zeros(len(is_label)), *habits)
 
     distributions = []
     for fold in range(folds.max() + 1):

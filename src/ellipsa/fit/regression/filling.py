@@ -18,6 +18,8 @@ from ellipsa.tables.schema import Schema
 
 _SMALLEST_RIDGE = 1e-8
 _ROUGH_ROWS, _ROUGH_STEPS = 2000, 8
+# Indicators are collinear, so exact EM crawls. Past this many inputs, that would take seconds.
+_MOST_EXACT_INDICATORS = 20
 
 
 def inputs_of(encoding: DummyCoding, means: Floats, covariance: Floats, count: float) -> Inputs:
@@ -28,22 +30,23 @@ def inputs_of(encoding: DummyCoding, means: Floats, covariance: Floats, count: f
     return Inputs(encoding, means, np.sqrt(covariance.diagonal()), correlation)
 
 
-def rough_inputs(values: Floats, schema: Schema) -> Inputs:
-    """The Gaussian of (n, d) numbers that vary, from a few EM steps on evenly spaced rows. It is only for filling."""
+def rough_inputs(values: Floats, schema: Schema, weights: Floats | None = None) -> Inputs:
+    """The Gaussian of (n, d) numbers that vary, from a few cheap EM steps on evenly spaced rows. It only fills gaps."""
     require_full_covariance_fits(values.shape[1])
-    whole = observed_cells(ArrayRows(values, schema))
-    sds = np.sqrt(whole.squares / whole.counts)
-    spaced = ((values - whole.means) / sds)[:: math.ceil(len(values) / _ROUGH_ROWS)]
-    gaps = np.isnan(spaced)
-    filled, doubt = np.where(gaps, 0.0, spaced), gaps.sum(axis=0)
+    whole = observed_cells(ArrayRows(values, schema, weights))
+    sds, rows = np.sqrt(whole.squares / whole.counts), slice(None, None, math.ceil(len(values) / _ROUGH_ROWS))
+    spaced, weights = (values[rows] - whole.means) / sds, (np.ones(len(values)) if weights is None else weights)[rows]
+    gaps, count = np.isnan(spaced), float(weights.sum())
+    filled, doubt = np.where(gaps, 0.0, spaced), weights @ gaps
     for step in range(_ROUGH_STEPS + 1):
-        covariance = (filled.T @ filled + np.diag(doubt + 1e-3)) / len(filled)
-        standard = inputs_of(DummyCoding.of(schema), np.zeros(len(sds)), covariance, len(filled))
+        covariance = ((filled.T * weights) @ filled + np.diag(doubt)) / count
+        covariance[np.diag_indices(len(sds))] += covariance.diagonal() == 0  # the spaced rows missed its variation
+        standard = inputs_of(DummyCoding.of(schema), np.zeros(len(sds)), covariance, count)
         if step == _ROUGH_STEPS or not gaps.any():
             break
         filled, found = standard.filled(spaced, complete=False)
         assert found is not None
-        doubt = np.square(found.sds * standard.sds).sum(axis=0)
+        doubt = weights[found.rows] @ np.square(found.sds * standard.sds)
     return standard._replace(means=whole.means, sds=sds)
 
 
@@ -51,7 +54,14 @@ def moments_with_gaps(sample: Block, rows: Rows, encoding: DummyCoding, count: f
     """The inputs' means and covariance, by EM on an encoded sample. A constant or empty input has no variance."""
     least, most = _extremes(sample.values)
     means, covariance = np.nan_to_num(least), np.zeros((len(least), len(least)))
-    if len(varying := np.flatnonzero(most > least)):
+    varying = np.flatnonzero(most > least)
+    if len(varying) > _MOST_EXACT_INDICATORS and encoding.categories:
+        rough = rough_inputs(sample.values[:, varying], Schema.of_numbers(len(varying)), sample.weights)
+        means[varying], covariance[np.ix_(varying, varying)] = (
+            rough.means,
+            rough.correlation * np.outer(rough.sds, rough.sds),
+        )
+    elif len(varying):
         fitted = gaussian(sample.values[:, varying], weights=sample.weights)
         means[varying], covariance[np.ix_(varying, varying)] = fitted.mean(), fitted.cov()
 

@@ -31,10 +31,9 @@ def best_warp(target: Floats, predicted: Floats, weights: Floats) -> Polyline:
         (variance, covariance), (_, other) = np.cov(own, others, aweights=weights, ddof=0)
         return math.log(max(variance - (covariance**2 / other if other > 0 else 0.0), 1e-12 * variance)) / 2
 
-    median, distinct = float(np.median(target)), np.unique(target)
+    median = float(np.median(target))
     deviation = np.average(np.abs(target - median), weights=weights)
-    # Tied targets would have an ever higher density as the origin nears them, so it stays one step away.
-    steps = np.minimum(np.diff(distinct)[[0, -1, min(np.searchsorted(distinct, median), len(distinct) - 2)]], deviation)
+    steps = [_tie_width(target, value) for value in (target[0], target[-1], median)]
     least, best = cost(target, fitted) - _LEAST_GAIN_PER_ROW - _LEAST_GAIN / len(target), IDENTITY
     for distance in deviation * np.array(_DISTANCES):
         choices = (target[0] - distance, distance / 4), (target[-1] + distance, distance / 4), (median, distance)
@@ -45,8 +44,25 @@ def best_warp(target: Floats, predicted: Floats, weights: Floats) -> Polyline:
             log_stretch = np.average(np.log(np.square(target - origin) + width**2), weights=weights) / 2
             if (own := cost(warped, np.arcsinh((fitted - origin) / width)) + log_stretch) < least:
                 knots = np.linspace(warped[0], warped[-1], _KNOTS)
-                least, best = own, Polyline((knots - warped.mean()) / warped.std(), origin + width * np.sinh(knots))
+                least, best = own, _tamed((knots - warped.mean()) / warped.std(), origin + width * np.sinh(knots))
     return best
+
+
+def _tie_width(target: Floats, value: float) -> float:
+    """How near an origin may come to tied targets, whose density would grow without bound as it neared them.
+
+    It is the distance that holds as many other targets as are tied, or half of the others.
+    """
+    distances = np.sort(np.abs(target - value))
+    n_tied = np.count_nonzero(distances == 0)
+    return float(distances[n_tied + min(n_tied, (len(target) - n_tied) // 2)]) if n_tied > 1 else 0.0
+
+
+def _tamed(xs: Floats, ys: Floats) -> Polyline:
+    """Beyond the targets, a steep end goes on at the geometric mean of its slope and the whole line's."""
+    slopes, step = np.diff(ys)[[0, -1]] / np.diff(xs)[[0, -1]], (xs[1] - xs[0]) / 16
+    low, high = step * np.minimum(slopes, np.sqrt(slopes * np.ptp(ys) / np.ptp(xs)))
+    return Polyline(np.r_[xs[0] - step, xs, xs[-1] + step], np.r_[ys[0] - low, ys, ys[-1] + high])
 
 
 def shape_of(errors: Floats, weights: Floats) -> Polyline:

@@ -25,21 +25,30 @@ class FilledColumns(Frozen):
 
     @cached_property
     def slot_starts(self) -> Integers:
-        """(c + 1,): where each category begins in a table of effects. It has a slot per label, and one for gaps."""
-        return np.cumsum([0, *(len(self.schema.columns[position].levels) + 1 for position in self.categories)])
+        """(c + 1,): where each category begins in a table of effects. Its slots are gaps, each label, and new ones."""
+        return np.cumsum([0, *(len(self.schema.columns[position].levels) + 2 for position in self.categories)])
+
+    def codes(self, values: Floats) -> Integers:
+        """(c, n): the slot of each label of (n, d) cells, counted within its category."""
+        return np.nan_to_num(values.T[self.categories], nan=-1).astype(np.int64) + 1
 
     def slots(self, values: Floats) -> Integers:
-        """(c, n): the slot of each label of (n, d) cells."""
-        codes = np.nan_to_num(values.T[self.categories], nan=-1).astype(np.int64)
-        return codes + 1 + self.slot_starts[:-1, None]
-
-    def filled(self, values: Floats) -> Floats:
-        """(n, m): the numbers, with each gap at its mean given the rest of its row."""
-        numbers = values[:, self.numbers]
-        return numbers if self.inputs is None else self.inputs.filled(numbers, complete=False)[0]
+        return self.codes(values) + self.slot_starts[:-1, None]
 
     def standardised(self, filled: Floats) -> Floats:
         return filled if self.inputs is None else (filled - self.inputs.means) / self.inputs.sds
+
+
+class KeyedFilling(Frozen):
+    """Fills a number from the usual one for its row's label, plus what the other numbers say of the difference."""
+
+    keyed: Integers
+    """(k,): which of the numbers have such a category."""
+    keys: Integers
+    """(k,): which of the categories."""
+    means: tuple[Floats, ...]
+    """For each, by the slots of its category."""
+    differences: Inputs
 
 
 class Basis(FilledColumns):
@@ -53,12 +62,24 @@ class Basis(FilledColumns):
     """The numbers whose gaps have an effect of their own."""
     n_crossed: int
     """The first numbers, whose pairs are multiplied."""
+    by_key: KeyedFilling | None
 
     @cached_property
     def groups(self) -> Integers:
         """(p,): the group of each feature."""
         sizes = len(self.numbers), len(self.ramp_inputs) + len(self.marked), self.n_crossed * (self.n_crossed - 1) // 2
         return np.repeat(np.arange(3), sizes)
+
+    def filled(self, values: Floats) -> Floats:
+        """(n, m): the numbers, with each gap at its mean given the rest of its row."""
+        numbers = values[:, self.numbers]
+        if self.by_key is None:
+            return numbers if self.inputs is None else self.inputs.filled(numbers, complete=False)[0]
+        offsets, codes = np.zeros(numbers.shape), self.codes(values)
+        for number, key, means in zip(self.by_key.keyed, self.by_key.keys, self.by_key.means, strict=True):
+            offsets[:, number] = means[codes[key]]
+        filled = offsets + self.by_key.differences.filled(numbers - offsets, complete=False)[0]
+        return np.where(np.isnan(numbers), filled, numbers)
 
     def features(self, values: Floats, standard: Floats) -> Floats:
         """(n, p), from the cells and their `standardised` numbers."""

@@ -113,9 +113,12 @@ class Regression(Fitted, ABC):
         """`logpdf` for a block of rows opened with `schema` and a target."""
         return self._by_piece(block, self._log_densities)[0]
 
+    def _on_host(self, block: Block) -> Block:
+        return on_host(block)
+
     def _by_piece(self, block: Block, compute: Callable[[Block], tuple[Floats, ...]]) -> tuple[Array, ...]:
         """`compute` on the host, a few rows at a time, with its results joined on the block's device."""
-        host = on_host(block)
+        host = self._on_host(block)
         spans = pieces(len(host.values), self._cells_per_row(not host.complete))
         with np.errstate(over="ignore", invalid="ignore"):  # rows absurdly far from the data get infinite intervals
             results = [

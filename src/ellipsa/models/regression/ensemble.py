@@ -1,5 +1,6 @@
 """Boosted trees and an additive model, averaged, with a skewed spread that depends on the row."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from ellipsa.values import Frozen
 
 # Folds that differ by more than this share of the usual squared error are lost, and their average is no surer.
 _MOST_AVERAGED_OUT = 0.25
+_FARTHEST = 1e20  # in sds, which keeps an interval within floating point
 
 
 class Members(NamedTuple):
@@ -108,6 +110,8 @@ class Ensemble(Regression):
     """(d,): the mean square by which the centre moves when a column is hidden."""
     seldom_missing: Booleans
     """(d,): columns with too few gaps for the trees and the spread to have learnt from them."""
+    often_new: Booleans
+    """(d,): categories in which held-out rows often had a new label. In the others, one counts as a gap."""
 
     @property
     def schema(self) -> Schema:
@@ -125,6 +129,15 @@ class Ensemble(Regression):
         both = self.refitted.values(features, slots) + rest
         return Members(trees, self.additive.values(features, slots), warped, both), standard
 
+    def _on_host(self, block: Block) -> Block:
+        """A label that the fit never saw arrives as a gap, which may have meant something else in the fit."""
+        host = super()._on_host(block)
+        if block.strays is None or not (new := self.often_new[block.strays.columns]).any():
+            return host
+        values, columns = host.values.copy(), block.strays.columns[new]
+        values[block.strays.rows[new], columns] = np.array([len(each.levels) for each in self.schema.columns])[columns]
+        return replace(host, values=values)
+
     def _cells_per_row(self, incomplete: bool) -> float:
         return len(self.basis.groups) + len(self.schema.columns)
 
@@ -140,7 +153,8 @@ class Ensemble(Regression):
         scale = scale / np.sqrt(1 + np.minimum(among / (np.pi / 2 * scale**2), _MOST_AVERAGED_OUT))
 
         # Held-out rows could not show the cost of a gap that they never had, nor of a number beyond all of theirs.
-        beyond = np.square(standard - np.clip(standard, *self.ranges)) @ self.importances[self.basis.numbers]
+        past = np.minimum(np.abs(standard - np.clip(standard, *self.ranges)), _FARTHEST)
+        beyond = np.square(past) @ self.importances[self.basis.numbers]
         unmeasured = beyond + np.isnan(values) @ (self.importances * self.seldom_missing)
         measured, jackknife = np.square(scale * self._shape_sd), (len(centres) - 1) * among
         widening = 1 + unmeasured / measured
