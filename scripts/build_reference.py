@@ -16,6 +16,8 @@ RETURNED = {
     "ellipsa.fit.one_variable.likelihood": ("LikelihoodFit",),
     "ellipsa.models.regression.base": ("Prediction",),
     "ellipsa.models.regression.bayesian": ("BayesianRegression",),
+    "ellipsa.distributions.warped": ("Warped",),
+    "ellipsa.models.regression.gaussian_process": ("GaussianProcess",),
     "ellipsa.models.regression.heteroscedastic": ("HeteroscedasticRegression",),
     "ellipsa.models.regression.linear": ("LinearRegression",),
     "ellipsa.table_model.filling.imputer": ("Imputation",),

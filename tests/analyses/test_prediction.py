@@ -176,5 +176,5 @@ def test_a_stray_word_among_numbers_is_a_gap_and_is_named(rng):
     x = rng.normal(size=300)
     table = {"x": ["oops", *map(str, x[1:].round(3))], "y": x + 0.1 * rng.normal(size=300)}
     chosen = el.predictor(table, "y")
-    assert "x (1)" in str(chosen)
+    assert "1 in x" in str(chosen)
     assert chosen.predict({"x": ["oops", "1"]}) == chosen.predict({"x": [None, "1"]})

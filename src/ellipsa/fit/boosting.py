@@ -71,7 +71,7 @@ class Booster:
 
     def __init__(self, bins: Bins, values: Floats, weights: Floats, folds: Integers, seed: int, report: Reporter):
         groups = np.append(np.flatnonzero(np.diff(bins.sources, prepend=-1)), len(bins.sources))
-        self.bins, self._table = bins, (bins.of(values), bins.sizes, groups)
+        self.bins, self._binned, self._groups = bins, bins.of(values), groups
         self._weights, self._folds, self._seed, self._report = weights * (folds >= 0), folds, seed, report
         self._training = [weights * (folds != fold) for fold in range(folds.max() + 1)]
 
@@ -89,7 +89,7 @@ class Booster:
             nodes, values = np.empty((room, 3), np.int64), np.empty(room)
             seed = int(np.random.SeedSequence([self._seed, len(steps), fold]).generate_state(1)[0])
             task = (loss, target, self._training[fold], settings, seed)
-            used = boost(*self._table, *task, scores[fold], nodes, values, trees)
+            used = boost(self._binned, self.bins.sizes, self._groups, *task, scores[fold], nodes, values, trees)
             return Forest(nodes[:used].copy(), values[:used].copy(), trees, n_outputs)
 
         best, n_kept = scores.copy(), 0

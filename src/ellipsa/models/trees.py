@@ -55,7 +55,8 @@ class Forest(Frozen):
     def sums(self, bins: Any) -> Floats:
         """(outputs, n)"""
         sums = np.zeros((self.n_outputs, bins.shape[1]))
-        add_trees(np.ascontiguousarray(bins), *map(np.ascontiguousarray, (self.nodes, self.values, self.trees)), sums)
+        nodes, trees = np.ascontiguousarray(self.nodes), np.ascontiguousarray(self.trees)
+        add_trees(np.ascontiguousarray(bins), nodes, np.ascontiguousarray(self.values), trees, sums)
         return sums
 
 

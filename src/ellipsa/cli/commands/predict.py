@@ -42,7 +42,9 @@ def run(job: Job, train: str, new: str, target: str, level: float, output: str |
         trial = f"its typical error (root mean square) was {score[0]}"
     holders = f"{percent(level)} {'sets of classes' if classes else 'intervals'}"
     tails = (
-        "" if held.below is None else f" It lay below for {percent(held.below)} and above for {percent(held.above)}."
+        ""
+        if held.below is None or held.above is None
+        else f" It lay below for {percent(held.below)} and above for {percent(held.above)}."
     )
     return Summary(
         title=f"What is {target} likely to be in {new}?",

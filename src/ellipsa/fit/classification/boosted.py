@@ -50,7 +50,7 @@ def classifiers_for(
 
     logs = np.array([softened(trial.logs, log_priors), normalised(trees.held_out.T[spaced[held]]) - log_priors])
     pool = Evidence(logs.copy(), trial.classes, trial.weights, bayes.priors, may_bend=False).average(np.zeros(2, bool))
-    powers = np.bincount(pool.chosen, pool.powers, 2)
+    powers = np.bincount(pool.chosen, pool.powers, 2).astype(np.float64)
     pooled = trial._replace(logs=normalised(np.tensordot(powers, logs, 1) + log_priors))
     model = BoostedClassifier(**bayes.__getstate__(), bins=bins, forests=trees.forests, powers=powers)
     log_loss, accuracy = pooled.scores()

@@ -38,7 +38,8 @@ def basis_for(values: Floats, schema: Schema, order: Integers) -> Basis:
     numbers = columns.numbers
     shares = np.linspace(0, 1, 1 + min(_MOST_RAMPS[0], _MOST_RAMPS[1] // max(1, len(numbers))))
     shares = (shares + np.sin(shares * np.pi / 2) ** 2) / 2  # closer at the ends, where quantiles lie far apart
-    owners, ends = [], []
+    owners: list[int] = []
+    ends: list[tuple[float, float]] = []
     for number, cells in enumerate(columns.standardised(values[:, numbers]).T):
         knots = np.unique(np.quantile(cells[~np.isnan(cells)], shares, method="nearest"))
         if len(knots) > 2:

@@ -199,7 +199,7 @@ def _survey(block: Block, encoding: DummyCoding, names: Schema, target: Schema) 
             seen = seen | (values == 1).any(axis=0)
         if not used.complete:
             whole = ~np.isnan(values).any(axis=1)
-            n_incomplete += len(whole) - int(whole.sum())
+            n_incomplete += len(values) - int(whole.sum())
             values, weights = values[whole], None if weights is None else weights[whole]
         inputs.append(moments_of_values(values, weights, names))
     n_without_target = len(block.values) - len(used.values)

@@ -71,7 +71,7 @@ def shape_of(errors: Floats, weights: Floats) -> Polyline:
     weights = weights[order] * (count / weights.sum())
     places = (np.cumsum(weights) + (1 - weights) / 2) / (count + 1)
     n_steps = max(3, int(Normal(0, 1).isf(3 / (count + 6)) / _SCORE_STEP))
-    scores = _SCORE_STEP * np.arange(-n_steps, n_steps + 1)
+    scores: Floats = _SCORE_STEP * np.arange(-n_steps, n_steps + 1, dtype=np.float64)
     # A scale is a mean absolute error, so a Gaussian's sd is sqrt(pi / 2) of it.
     usual = scores * math.sqrt(math.pi / 2)
     trust = count / (count + _PRIOR_ROWS)

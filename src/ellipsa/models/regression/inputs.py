@@ -32,8 +32,7 @@ class DummyCoding(Frozen):
         for source, column in enumerate(schema.columns):
             levels = range(len(column.levels)) if column.kind == "category" else [NUMBER]
             pairs += [(source, level) for level in ([*kept[source], OTHER] if kept and source in kept else levels)]
-        sources, levels = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
-        return cls(schema, sources, levels)
+        return cls(schema, *np.array(pairs, dtype=np.int64).reshape(-1, 2).T)
 
     @cached_property
     def categories(self) -> list[int]:
