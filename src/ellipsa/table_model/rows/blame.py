@@ -22,24 +22,29 @@ class Blamed(NamedTuple):
 
 
 def blame(scorer: Scorer, values: Floats, threshold: float) -> Blamed:
-    """Set aside the cell that is least likely given the others, until the rest of the row scores under `threshold`."""
-    ranks, rest, rows = np.zeros(values.shape, np.int64), values.copy(), np.arange(len(values))
-    judged = np.isin(np.arange(values.shape[1]), scorer.mixtures.encoding.modelled)
+    """Mend the cell that is least likely given the others, until the row scores under `threshold`."""
+    ranks, mended, rows = np.zeros(values.shape, np.int64), values.copy(), np.arange(len(values))
+    judged = np.isin(np.arange(values.shape[1]), scorer.mixtures.encoding.modelled) & ~np.isnan(values)
+    settled = []
     for rank in range(MOST_BLAMED, 0, -1):
-        surprises = np.where(judged & ~np.isnan(rest[rows]), scorer.mixtures.cell_surprises(rest[rows]), -np.inf)
-        worst = surprises.argmax(axis=1)
-        ranks[rows, worst], rest[rows, worst] = rank, np.nan
-        if rank == 1 or not len(rows := rows[scorer.scores(rest[rows]) >= threshold]):
+        surprises = np.where(judged[rows] & (ranks[rows] == 0), scorer.mixtures.cell_surprises(mended[rows]), -np.inf)
+        ranks[rows, surprises.argmax(axis=1)] = rank
+        found = expected_in(scorer.mixtures, values[rows], ranks[rows] > 0)
+        found = found._replace(rows=rows[found.rows])
+        mended[found.rows, found.columns] = found.values
+        rows = rows[scorer.scores(mended[rows]) >= threshold] if rank > 1 else rows[:0]
+        settled.append(found.take(~np.isin(found.rows, rows)))
+        if not len(rows):
             break
-    cells = expected_in(scorer.mixtures, values, ranks > 0)
+    cells, known = _joined(settled), ~np.isnan(values) & (ranks == 0)
     cells = cells.take(~cells.hold(values[cells.rows, cells.columns]))
     # Every cell of such a row agrees with the others, so the one that is farthest from its column's centre is named.
     as_a_whole = np.setdiff1d(np.arange(len(values)), cells.rows)
     if len(as_a_whole):
         usual = forecast(scorer.mixtures.density(0), np.full_like(values[:1], np.nan), _LEVEL, median=True)
         farthest = _farthest(usual, values[as_a_whole], ranks[as_a_whole].argmax(axis=1))
-        cells, rest[as_a_whole] = _joined([cells, usual.take(farthest)._replace(rows=as_a_whole)]), np.nan
-    return Blamed(cells.take(np.lexsort((-ranks[cells.rows, cells.columns], cells.rows))), ~np.isnan(rest))
+        cells, known[as_a_whole] = _joined([cells, usual.take(farthest)._replace(rows=as_a_whole)]), False
+    return Blamed(cells.take(np.lexsort((-ranks[cells.rows, cells.columns], cells.rows))), known)
 
 
 def expected_in(mixtures: FoldMixtures, values: Floats, hidden: Booleans) -> Forecasts:

@@ -19,8 +19,12 @@ from ellipsa.table_model.mixture.encoding import Encoded
 # Enough for twenty populations and a few far groups. Past this many columns each costs more, so there are fewer.
 _COMPONENTS = 32
 _AFFORDABLE_WIDTH = 20
-_ROWS_PER_COMPONENT = 8
-_STEPS = 3
+# Among more columns a far group shows in the leading principal components, which are searched in their place.
+_WIDEST, _LEADING = 64, 16
+# On the standardised scale, so that no few rows are flat.
+_FLOOR = 1e-4
+# Clusters need only a rough fit.
+_ROWS_PER_COMPONENT, _STEPS = 8, 3
 # Groups are far when their rows lie beyond this normal deviate of each other's: one in 100,000.
 _FAR = 4.26
 # Far groups are outliers while together they hold under a tenth of the rows. A handful is never a population.
@@ -66,10 +70,14 @@ def find_populations(numbers: Floats, weights: Floats, prior: ensembles.Prior) -
     """Each row's population, or -1 for a row that lies far from all of them: alone, scattered or in a small group."""
     n_rows, width = weights.sum(), numbers.shape[1]
     gross = ensembles.gross_rows(numbers, weights, _MOST_SCATTERED * n_rows)
-    rows, kept = Encoded(numbers, np.empty((len(numbers), 0), np.int64)), weights * ~gross
+    kept = weights * ~gross
+    if width > _WIDEST:
+        numbers = _principal_components(numbers, kept)
+        width, prior = numbers.shape[1], prior._replace(floor=_FLOOR * np.eye(numbers.shape[1]), shrinkage=0.0)
+    rows = Encoded(numbers, np.empty((len(numbers), 0), np.int64))
     # A firm prior keeps chance from parting a population.
     prior = prior.for_numbers()._replace(rows_per_column=1.0)
-    affordable = np.clip(_COMPONENTS * _AFFORDABLE_WIDTH // width, 2, _COMPONENTS)
+    affordable = min(_COMPONENTS * _AFFORDABLE_WIDTH // width, _COMPONENTS)
     size = np.clip(np.count_nonzero(kept) // _ROWS_PER_COMPONENT, 1, affordable)
     mixture = ensembles.start(rows, kept, np.array([size]), prior, np.random.default_rng(0))
     mixture = ensembles.refined(mixture, rows, kept, prior, _STEPS)
@@ -106,6 +114,16 @@ def reachable(steps: Booleans) -> Booleans:
         if (longer == reach).all():
             return reach
         reach = longer
+
+
+def _principal_components(numbers: Floats, weights: Floats) -> Floats:
+    """(n, at most _LEADING), by a few steps of subspace iteration from some of the rows."""
+    centred = np.nan_to_num(numbers) * (weights > 0)[:, None]
+    centred -= weights @ centred / weights.sum()
+    axes = centred[:_LEADING].T
+    for _ in range(_STEPS + 1):
+        axes = np.linalg.qr(centred.T @ (weights[:, None] * (centred @ axes)))[0]
+    return centred @ axes
 
 
 def _joined(mixture: MixtureStack, masses: Floats) -> Integers:

@@ -43,8 +43,6 @@ class Effort(NamedTuple):
 
     n_folds: int
     most_components: float
-    size_ratio: float
-    """Between the numbers of components of successive mixtures."""
 
 
 class FoldMixtures(Part):
@@ -153,9 +151,7 @@ def fit_mixtures(
     # Many slices of one or two columns would only make the tails too short.
     n_slices = 4.0 ** min(len(encoding.modelled), 4)
     largest = min(effort.most_components, n_slices, len(weights) / 2, n_trained / _ROWS_PER_COMPONENT)
-    # They go down to one or two components, which hold what is true of the table as a whole.
-    ladder = effort.size_ratio ** np.arange(np.log(max(largest, 1) * np.sqrt(2)) / np.log(effort.size_ratio))
-    sizes = np.unique((largest / ladder).round().clip(1).astype(int))
+    sizes = np.unique((largest / 2 ** np.arange(np.log2(max(largest, 1)) + 0.5)).round().clip(1).astype(int))
     seeded = slice(_SEEDED_ROWS)
     start = ensembles.start(rows.take(seeded), weights[seeded], sizes, prior, np.random.default_rng(0))
     folds = _folds(encoding, rows, n_folds, _STRIPES)

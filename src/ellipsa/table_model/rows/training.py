@@ -24,10 +24,10 @@ from ellipsa.tables.schema import Schema
 # On its own a table is screened once, so its fit is lean: more rows, folds or components rank its rows no better.
 # A reference serves many tables, and holds no outliers that larger mixtures could learn.
 _OWN_ROWS, _REFERENCE_ROWS = 2500, 12_000
-_OWN = Effort(n_folds=3, most_components=32, size_ratio=4)
-_REFERENCE = Effort(n_folds=5, most_components=64, size_ratio=2)
+_OWN = Effort(n_folds=3, most_components=16)
+_REFERENCE = Effort(n_folds=5, most_components=64)
 # Past this many numbers each component costs so much that there are fewer.
-_OWN_WIDTH, _REFERENCE_WIDTH = 16, 32
+_OWN_WIDTH, _REFERENCE_WIDTH = 24, 32
 # Each fold holds a dozen matrices as wide as the table, so folds times numbers is kept under this.
 _FOLDED_WIDTH = 1500
 # A few dozen components can learn little of a category with more levels. The model of cells checks such keys.
@@ -88,7 +88,7 @@ def fit_scorer(
 
     effort, width = (_REFERENCE, _REFERENCE_WIDTH) if reference else (_OWN, _OWN_WIDTH)
     n_folds = int(np.clip(_FOLDED_WIDTH // len(resolutions), 2, effort.n_folds))
-    effort = Effort(n_folds, effort.most_components * min(1, width / len(resolutions)), effort.size_ratio)
+    effort = Effort(n_folds, effort.most_components * min(1, width / len(resolutions)))
     mixtures = fit_mixtures(encoding, rows.take(kept), evidence[kept], recurring[kept], prior, effort, report)
 
     report("Ranking the rows", 0, None)
