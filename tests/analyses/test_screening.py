@@ -1,6 +1,7 @@
 """el.screen on tables whose outliers are known."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -284,6 +285,15 @@ def test_a_model_screens_as_its_table_does_and_frames_keep_their_library(penguin
 def test_bad_input_names_its_cause(table, choices, message):
     with pytest.raises(el.EllipsaError, match=message):
         el.screen(table, **choices)
+
+
+@pytest.mark.parametrize("name", ["table", "table-rules"])
+def test_a_model_of_format_1_still_tells_wrong_rows_from_right(penguins, name):
+    model = el.load(Path(__file__).parents[1] / "fixtures" / "format-1" / f"{name}.ellipsa")
+    table = penguins.assign(twice=2 * penguins.bill_length_mm, initial=penguins.species.str[0])
+    table.loc[0, "body_mass_g"] = 37500
+    result = model.screen(table)
+    assert result.column[0] == "body_mass_g" and result.flagged.mean() < 0.03
 
 
 def test_real_tables_have_few_rows_flagged(data):

@@ -30,6 +30,7 @@ class OutlierDetector(OutlierMixin, Adapter):
             distances, and is above `screen`'s: scikit-learn expects a few hundred clean rows to yield some outlier.
         novelty: False fits robustly to rows that may hold outliers, and gives those rows the answers of `screen(X)`.
             True takes the rows as a clean reference, like `screen(new, against=X)`.
+        ignore: Columns to leave out.
         categorical: Number columns to treat as categories.
 
     Attributes:
@@ -41,15 +42,19 @@ class OutlierDetector(OutlierMixin, Adapter):
         alpha: float = 0.025,
         *,
         novelty: bool = False,
+        ignore: Sequence[ColumnKey] = (),
         categorical: Sequence[ColumnKey] = (),
         random_state: Any = 0,
     ) -> None:
-        self.alpha, self.novelty, self.categorical, self.random_state = alpha, novelty, categorical, random_state
+        self.alpha, self.novelty, self.random_state = alpha, novelty, random_state
+        self.ignore, self.categorical = ignore, categorical
 
     def fit(self, X: Any, y: Any = None) -> Self:
         require_share("alpha", self.alpha)
         rng = generator(seed_of(self.random_state))
-        rows = open_rows(self._training(X), mixed=True, categorical=self.categorical, keep_strays=True)
+        rows = open_rows(
+            self._training(X), mixed=True, ignore=self.ignore, categorical=self.categorical, keep_strays=True
+        )
         self._keys, self._groups = np.empty(0, np.int64), None
         if self.novelty:
             self.model_ = fitting.reference_model(rows, rng, silent)

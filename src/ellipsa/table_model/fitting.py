@@ -37,6 +37,8 @@ _SCREENING_ROWS = 10_000
 _MODELLING_ROWS = 20_000
 # A model that is redrawn from its own density gets at least this many rows, so that chance adds little.
 _FEWEST_REDRAWN = 1000
+# Real rows have heavier tails than a fitted mixture. With its variances doubled, about alpha of them are flagged.
+_WIDENING = 2
 
 
 class _Sample(NamedTuple):
@@ -111,7 +113,9 @@ def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Rep
 def with_screening_redrawn(model: TableModel) -> TableModel:
     """With its row scores and its model of cells fitted to rows that are drawn from its density."""
     n_rows, rng = int(np.clip(model.n_reference_rows, _FEWEST_REDRAWN, _MODELLING_ROWS)), np.random.default_rng(0)
-    unconditioned = model._replace(conditions=np.full_like(model.conditions, np.nan))
+    mixture = model.density.mixture
+    widened = model.density._replace(mixture=mixture._replace(covariances=_WIDENING * mixture.covariances))
+    unconditioned = model._replace(density=widened, conditions=np.full_like(model.conditions, np.nan))
     drawn = pa.concat_tables(unconditioned.sample_batches(n_rows, rng))
     refitted = reference_model(open_rows(drawn, like=model.schema, mixed=True, keep_strays=True), rng, silent)
     return model._replace(scorer=refitted.scorer, cells=refitted.cells)
