@@ -184,7 +184,7 @@ def predictor(
     if n_without_target and (classes or name == ENSEMBLE):
         notes.append(f"Left out {counted(n_without_target)} with no {target.name}.")
     if len(sample.values) < n_targets:
-        notes.append(f"Grew any trees, and scored the models, on a sample of {counted(len(sample.values))}.")
+        notes.append(f"Grew any trees on a sample of {counted(len(sample.values))}.")
     scores = {each: result.log_loss for each, result in results.items()}
     knee = float(least) / 2 if least >= 0 and target.kind == "number" else None
     state = (rows.schema, target, float(level), results[name], scores, knee)

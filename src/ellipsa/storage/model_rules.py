@@ -247,8 +247,8 @@ KINDS = {
     "KeyedFilling": Kind("models.regression.additive.KeyedFilling"),
     "Additive": Kind("models.regression.additive.Additive"),
     "EnsembleStack": Kind("models.regression.ensemble.Stack", stack),
-    "EnsembleSpread": Kind("models.regression.ensemble.Spread"),
-    "Ensemble": Kind("models.regression.ensemble.Ensemble", ensemble),
+    "EnsembleSpread": Kind("models.regression.ensemble.ErrorSpread"),
+    "StackedRegression": Kind("models.regression.ensemble.StackedRegression", ensemble),
     "Predictor": Kind("analyses.prediction.Predictor", predictor),
     "HeldOut": Kind("analyses.held_out.HeldOut"),
 }

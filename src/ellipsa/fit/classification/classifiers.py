@@ -17,7 +17,7 @@ from ellipsa.fit.classification.folds import Family, Folds, by_class_in_turn
 from ellipsa.fit.classification.gaussians import Gaussians, cautious, plain
 from ellipsa.fit.classification.mixtures import Mixtures
 from ellipsa.fit.classification.passes import numbers_view
-from ellipsa.fit.classification.pooling import ChosenPowers, ClassTrial, Evidence
+from ellipsa.fit.classification.pooling import ChosenPowers, ClassTrial, HeldOutDensities
 from ellipsa.fit.classification.refitted import Refitted
 from ellipsa.fit.classification.summary import ClassSummary, expected, loglik, summarise
 from ellipsa.fit.classification.windows import Windows
@@ -144,7 +144,7 @@ def fitted(
     sample = observed[0] if observed else rows.sample(size, choices.rng)
     if not len(sample.values):
         raise EllipsaError("The table has no rows of positive weight. Give some.")
-    sampled = len(sample.values) == size < rows.n_rows
+    sampled = not observed and len(sample.values) == size < rows.n_rows
     sample, worth = observed or observations(sample)
     values, labels, weights = sample.values, np.asarray(sample.target, np.int64), np.asarray(sample.weights)
 
@@ -219,7 +219,7 @@ def _chosen(
         choices.report("Comparing densities", done, len(families))
         logs.append(family.held_out(folds).compress(held, axis=1))
     weights, shares = folds.weights[held] * summary.worth, summary.counts / summary.counts.sum()
-    evidence = Evidence(np.concatenate(logs), folds.classes[held], weights, shares, may_bend=choices.calibrate)
+    evidence = HeldOutDensities(np.concatenate(logs), folds.classes[held], weights, shares, may_bend=choices.calibrate)
     if choices.density in ("auto", "mixture"):
         pool = evidence.average(np.array([family.shares_covariance(index) for family, index in candidates]))
     else:

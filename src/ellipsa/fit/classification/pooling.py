@@ -47,7 +47,7 @@ class ClassTrial(NamedTuple):
         return float(np.average(losses, weights=self.weights)), float(np.average(right, weights=self.weights))
 
 
-class Evidence:
+class HeldOutDensities:
     """Held-out log-densities (M, n, K) of rows with these classes and weights, under priors (K,).
 
     Args:

@@ -13,7 +13,7 @@ from ellipsa.fit.regression.additive import Backfitting, basis_for
 from ellipsa.fit.regression.warping import best_warp, shape_of
 from ellipsa.kernels.cpu.trees import GAMMA, SQUARED
 from ellipsa.models.regression.curves import Scaling
-from ellipsa.models.regression.ensemble import Ensemble, Members, Spread, Stack, with_clues
+from ellipsa.models.regression.ensemble import ErrorSpread, Members, Stack, StackedRegression, with_clues
 from ellipsa.progress import Reporter
 from ellipsa.tables.schema import Column, Schema
 
@@ -37,7 +37,9 @@ class Trial(NamedTuple):
     """For the rows of each fold."""
 
 
-def ensemble(rows: Folded, schema: Schema, target: Column, seed: int, report: Reporter) -> tuple[Ensemble, Trial]:
+def ensemble(
+    rows: Folded, schema: Schema, target: Column, seed: int, report: Reporter
+) -> tuple[StackedRegression, Trial]:
     """The target must vary."""
     values, weights, folds = rows.values, rows.weights, rows.folds
     scaling = _scaling(rows.target, weights)
@@ -78,14 +80,14 @@ def ensemble(rows: Folded, schema: Schema, target: Column, seed: int, report: Re
         GAMMA, sizes, math.log(typical), _SPREAD_GROWTH, _MOST_SPREAD_ROUNDS
     )
     scale = np.exp(scales.held_out[0])
-    spread = Spread(bins, scales.forests, math.log(typical), shape_of(errors / scale, weights), label_counts)
+    spread = ErrorSpread(bins, scales.forests, math.log(typical), shape_of(errors / scale, weights), label_counts)
 
     new = np.zeros(len(is_label))
     new[basis.categories] = (label_counts[slots] == 1).mean(axis=1)
     habits = (np.isnan(values).mean(axis=0) + new < _SELDOM, new >= _SELDOM)
     ranges = np.array([standard.min(axis=0), standard.max(axis=0)])
     parts = (booster.bins, trees.forests, additive, warped_additive, rest.forests, refitted, stack, spread, ranges)
-    model = Ensemble(target, scaling, basis, *parts, np.zeros(len(is_label)), *habits)
+    model = StackedRegression(target, scaling, basis, *parts, np.zeros(len(is_label)), *habits)
 
     distributions = []
     for fold in range(folds.max() + 1):
@@ -126,7 +128,7 @@ def _stacked(terms: list[Floats], target: Floats, weights: Floats) -> Floats:
     return np.array([centres[-1] - found @ centres[:-1], *found])
 
 
-def _importances(model: Ensemble, values: Floats) -> Floats:
+def _importances(model: StackedRegression, values: Floats) -> Floats:
     width = values.shape[1]
     count = min(len(values), max(_FEWEST_PROBES, _PROBES // width))
     probes = values[((np.arange(count) + 0.5) * len(values) / count).astype(np.intp)]

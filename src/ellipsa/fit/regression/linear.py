@@ -15,7 +15,7 @@ from ellipsa.models.regression.curves import Curve, Scaling
 from ellipsa.models.regression.design import Design, pieces
 from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE, LeastSquares
 from ellipsa.models.regression.linear import LinearRegression
-from ellipsa.models.regression.passes import Batch, Gathered, usable
+from ellipsa.models.regression.passes import FeatureBatch, Gathered, usable
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.rows import Block
 from ellipsa.values import FitInfo
@@ -86,7 +86,7 @@ def _solved(gathered: Gathered, training: Training, design: Design, scaling: Sca
     return LinearRegression(training.target, scaling, curve, noise, df, r_squared, fit_info=info)
 
 
-def _influences(batch: Batch, model: LinearRegression) -> LeastSquares:
+def _influences(batch: FeatureBatch, model: LinearRegression) -> LeastSquares:
     """How far leaving out each row moves the coefficients. The sum of these moves' squares is HC3."""
     features, curve, noise = batch.features[0], model.curve, model.noise_variance
     precisions = 1 / (noise + curve.variance_from_gaps(features))

@@ -13,7 +13,7 @@ from ellipsa.fit.regression.smoothing import Smoothing
 from ellipsa.models.regression.curves import Curve
 from ellipsa.models.regression.heteroscedastic import Link, noise_sd
 from ellipsa.models.regression.least_squares import LeastSquares
-from ellipsa.models.regression.passes import Batch, Passes
+from ellipsa.models.regression.passes import FeatureBatch, Passes
 from ellipsa.progress import Reporter
 
 _MOST_PASSES = 200
@@ -100,7 +100,7 @@ def _tolerance(state: State, count: float) -> float:
     return _TOLERANCE_PER_GROUP * math.sqrt(max(n_groups, 1))
 
 
-def _score(batch: Batch, state: State, final: bool = False) -> Scores:
+def _score(batch: FeatureBatch, state: State, final: bool = False) -> Scores:
     for_mean, for_noise = batch.features
     linear = state.noise.value(for_noise)
     sd, slope = noise_sd(state.link, linear, state.unit)
@@ -127,7 +127,7 @@ def _score(batch: Batch, state: State, final: bool = False) -> Scores:
     return Scores(mean, noise, int(watched and sd.min(initial=np.inf) < _VANISHING_SHARE * state.typical_sd))
 
 
-def _count_collapsed(batch: Batch, state: State, sd: Floats, precision: Floats) -> int:
+def _count_collapsed(batch: FeatureBatch, state: State, sd: Floats, precision: Floats) -> int:
     narrow = sd < _COLLAPSE_SHARE * state.typical_sd
     if not narrow.any():
         return 0

@@ -62,7 +62,7 @@ class Stack(Frozen):
         return np.clip(warped, self.warp.xs[0], self.warp.xs[-1]) if self.bends else warped
 
 
-class Spread(Frozen):
+class ErrorSpread(Frozen):
     """The errors of the warped target, as held-out rows showed them: a scale for each row, times one shape."""
 
     bins: Bins
@@ -86,7 +86,7 @@ def with_clues(values: Floats, centre: Floats, label_counts: Floats) -> Floats:
     return np.column_stack([values, centre.round(6), np.isnan(values).sum(axis=1), rarest])
 
 
-class Ensemble(Regression):
+class StackedRegression(Regression):
     """The average of five fits, each made without a fold of the rows. `predictor` makes one.
 
     The mean is fitted for the least squared error, and the distribution for its quantiles, so the mean of
@@ -103,7 +103,7 @@ class Ensemble(Regression):
     refitted: Additive
     """To what `warped_trees` leave."""
     stack: Stack
-    spread: Spread
+    spread: ErrorSpread
     ranges: Floats
     """(2, m): the least and the greatest of each standardised number."""
     importances: Floats

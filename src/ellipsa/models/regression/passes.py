@@ -50,7 +50,7 @@ def usable_sample(rows: Rows, size: int, n_usable: int, n_without_target: int, r
     return usable(rows.sample(math.ceil(size * min(10, 1 + n_without_target / max(1, n_usable))), rng))
 
 
-class Batch(NamedTuple):
+class FeatureBatch(NamedTuple):
     """Usable rows, with the target standardised."""
 
     features: tuple[Features, ...]
@@ -68,14 +68,14 @@ class Passes:
     def __init__(self, rows: Rows, scaling: Scaling, *designs: Design) -> None:
         self._rows, self._designs = rows, designs
         self._split = functools.partial(_summaries, scaling=scaling, designs=designs)
-        self._kept: list[Batch] | None = None
+        self._kept: list[FeatureBatch] | None = None
 
     def keep_if_small(self, n_rows: int, n_incomplete: int) -> None:
         if n_rows * _cells_per_row(self._designs, n_incomplete / n_rows) <= _MOST_CELLS_KEPT:
             by_block = self._rows.stream(functools.partial(self._split, summarise=lambda batch: batch))
             self._kept = [batch for batches in by_block for batch in batches]
 
-    def reduce(self, summarise: Callable[[Batch], Summary]) -> Summary:
+    def reduce(self, summarise: Callable[[FeatureBatch], Summary]) -> Summary:
         """The sum of `summarise` over every batch."""
         if self._kept is not None:
             return functools.reduce(operator.add, ordered_map(summarise, self._kept))
@@ -88,7 +88,7 @@ def _cells_per_row(designs: tuple[Design, ...], incomplete: float) -> float:
 
 
 def _summaries(
-    block: Block, summarise: Callable[[Batch], Summary], scaling: Scaling, designs: tuple[Design, ...]
+    block: Block, summarise: Callable[[FeatureBatch], Summary], scaling: Scaling, designs: tuple[Design, ...]
 ) -> list[Summary]:
     block = usable(block)
     assert block.target is not None
@@ -97,7 +97,7 @@ def _summaries(
         features = {design: design.features(block.values[span], block.complete) for design in set(designs)}
         weights = None if block.weights is None else block.weights[span]
         target = scaling.standardise(block.target[span])
-        summaries.append(summarise(Batch(tuple(features[design] for design in designs), target, weights)))
+        summaries.append(summarise(FeatureBatch(tuple(features[design] for design in designs), target, weights)))
     return summaries
 
 
@@ -129,7 +129,7 @@ class Gathered(NamedTuple):
         return self.squares.less_residual(self.surplus) if self.surplus else self.squares
 
 
-def gather(batch: Batch, mean: Curve | None = None, noise: float = 1.0) -> Gathered:
+def gather(batch: FeatureBatch, mean: Curve | None = None, noise: float = 1.0) -> Gathered:
     """One batch under the first design. An earlier fit's `mean` and `noise` variance set the shares."""
     features = batch.features[0]
     if mean is None or features.gaps is None:
