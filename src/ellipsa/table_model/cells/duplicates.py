@@ -99,4 +99,4 @@ def find_copies(hashes: Integers, identifiers: Integers, start: int = 0) -> Copi
 
 
 def _unusual(n_repeats: int, n: int, habit: float) -> float:
-    return 1 / (1 + (max(n_repeats - 1, 0) / max(n, 1) / habit) ** 3)
+    return 1 / (1 + (max(n_repeats - 1, 0) / max(n, 1) / habit) ** 5)

@@ -23,7 +23,8 @@ _CLASSES = np.array(
 )
 # Only ratios matter, so a long text's chance stops here, short of underflow.
 _LEAST_LOG_CHANCE = -150.0
-# A habit is kept by this share of the cells, and by most of at least this many distinct texts.
+# A habit is kept by this share of the cells, and by most of at least this many distinct texts. Names
+# and models often hold a mark and sometimes not, so a mark must be in that share of the texts too.
 _HABIT, _FEWEST_TEXTS = 0.94, 15
 # Slips seldom recur, so a habit may be broken by no more than this share of the texts that do.
 _EXCEPTIONS = 0.02
@@ -65,14 +66,14 @@ def fit_shapes(letters: Letters, counts: Floats) -> Shapes:
     steps, owners = _steps(letters)
     seen = np.bincount(steps, np.sqrt(counts)[owners], len(_CHOICES) ** 2).reshape(len(_CHOICES), -1) + UNSEEN_COUNT
 
-    def habitual(kept: Booleans) -> bool:
+    def habitual(kept: Booleans, of_texts: float = 0.5) -> bool:
         recurring = kept[counts > 2]
-        most = kept.sum() >= max(_FEWEST_TEXTS, len(kept) / 2) and counts[kept].sum() >= _HABIT * counts.sum()
+        most = kept.sum() >= max(_FEWEST_TEXTS, of_texts * len(kept)) and counts[kept].sum() >= _HABIT * counts.sum()
         return bool(most and np.count_nonzero(~recurring) <= 1 + _EXCEPTIONS * len(recurring))
 
     uses = np.bincount(np.minimum(letters.points, 128), minlength=129)
     common = np.flatnonzero((_CLASSES == MARK) & (uses >= max(_FEWEST_TEXTS, len(counts) / 2))).tolist()
-    marks = "".join(chr(point) for point in common if habitual(_count(letters, letters.points == point) > 0))
+    marks = "".join(chr(point) for point in common if habitual(_count(letters, letters.points == point) > 0, _HABIT))
     digits = _n_digits(letters)
     usual = int(np.bincount(digits, counts, 1).argmax())
     n_digits = usual if usual > 1 and habitual(digits == usual) else -1

@@ -15,7 +15,7 @@ _LEAST_CORRELATION, _MOST_BROKEN, _FEWEST_CLOSE = 0.2, 0.04, 30
 # Codes of a few values fall into an order by accident.
 _MOST_PAIRS_A_COLUMN, _FEWEST_VALUES = 6, 8
 # The count of true exceptions that is allowed for.
-_UNBROKEN = 0.05
+_UNBROKEN = 0.1
 
 
 class Order(Predictor):
@@ -84,7 +84,7 @@ def find_orders(search: Search) -> dict[int, list[Order]]:
         # Slips land anywhere. Several rows just past the line show that it is only a tendency.
         n_just_past = np.count_nonzero((side * gaps < 0) & (side * gaps >= -max(4 * reach, 2 * first.step)))
         if n_close >= _FEWEST_CLOSE and n_broken < _MOST_BROKEN * n_close and n_just_past <= 2 + n_broken / 4:
-            counts = float(_UNBROKEN / n_close), float(len(gaps) - n_broken), float(len(gaps))
+            counts = float((_UNBROKEN + max(n_just_past - 1, 0)) / n_close), float(len(gaps) - n_broken), float(len(gaps))
             found.setdefault(a, []).append(Order(b, side, *counts))
             found.setdefault(b, []).append(Order(a, -side, *counts))
     return found
