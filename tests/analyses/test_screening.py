@@ -131,7 +131,7 @@ def test_outliers_of_each_kind_rank_above_ordinary_rows(own):
 def test_a_reason_names_the_cell_and_the_columns_behind_its_expectation(rng):
     table = pd.DataFrame(rng.normal(size=(1500, 5)), columns=list("abcde"))
     table["b"] = 0.6 * (table.a + table.c) + 0.4 * table.b
-    table.loc[0, ["a", "b", "c"]] = [0, 2, 0]
+    table.loc[0, ["a", "b", "c"]] = [0.1, 2, -0.1]
     row = screened(table).loc[0]
     assert row.column == "b" and row.lower < 0 < row.upper < 1.2
     assert re.fullmatch(r"b is 2, expected \S+, likely \S+ to \S+, given (a and c|c and a)", row.reason)

@@ -22,7 +22,8 @@ def reasons(schema: Schema, rounding: Rounding, informants: Integers, values: Fl
     found, behind = values[cells.rows, cells.columns], informants[cells.columns]
     behind = np.where((behind >= 0) & known[cells.rows[:, None], behind], behind, -1)
     given = cache(lambda sources: _given([schema.names[source] for source in sources if source >= 0][:_MOST_GIVEN]))
-    shown, as_a_whole = _shown(cells, found, rounding.take(cells.columns)), ~known.any(axis=1) & (values.shape[1] > 1)
+    shown = _shown(cells, found, rounding.take(cells.columns))
+    as_a_whole = ~known.any(axis=1) & (np.count_nonzero(~np.isnan(values), axis=1) > np.bincount(cells.rows))
     fields = (cells.rows, cells.columns, shown, cells.probabilities, cells.hold(found), behind)
     sentences = ["unusual as a whole: " * each for each in as_a_whole.tolist()]
     previous = -1
