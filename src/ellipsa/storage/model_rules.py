@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ellipsa.arrays import Floats
 from ellipsa.consistency import (
     covers,
     finite,
@@ -15,6 +16,7 @@ from ellipsa.consistency import (
     same_count,
     shaped,
     sums_to_one,
+    typed,
 )
 from ellipsa.storage.kinds import Kind, Migrations, State, adding
 
@@ -149,6 +151,7 @@ def polyline(it: Any) -> None:
 
 
 def warped(it: Any) -> None:
+    typed(it, df=Floats | float, mu=Floats | float, sigma=Floats | float)
     finite(it, mu=it.batch_shape)
     positive(it, sigma=it.batch_shape)
     non_negative(it, knee=())
