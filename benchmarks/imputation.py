@@ -203,7 +203,7 @@ def iterated_forests(gappy, numbers, labels, n_trees=20, n_rounds=2):
             )
             filled.loc[gaps, name] = forest.fit(others[~gaps], codes[name][~gaps]).predict(others[gaps])
     for name in labels:
-        filled[name] = filled[name].map(dict(zip(codes[name], gappy[name], strict=True)))
+        filled[name] = filled[name].map(dict(zip(codes[name].dropna(), gappy[name].dropna(), strict=True)))
     return filled
 
 

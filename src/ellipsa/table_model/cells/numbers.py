@@ -110,7 +110,10 @@ class Numbers(Part):
 
     def at_scores(self, scores: Floats) -> Floats:
         """The quantiles at these normal scores, on the column's grid."""
-        return self.snapped(np.interp(scores, self.ends.ravel(), np.repeat(self.knots, 2)[1:-1]))
+        return self.snapped(self.quantiles(scores))
+
+    def quantiles(self, scores: Floats) -> Floats:
+        return np.interp(scores, self.ends.ravel(), np.repeat(self.knots, 2)[1:-1])
 
     def between_scores(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         """Two quantiles for a reader, with no more digits than their distance deserves."""

@@ -32,6 +32,9 @@ MOST_LEVELS = 100
 SCORES = np.linspace(-3, 3, 25)
 WEIGHTS = np.diff(ndtr(np.concatenate([[-np.inf], (SCORES[1:] + SCORES[:-1]) / 2, [np.inf]])))
 MOST_OPINIONS = 10
+# A drawn number chooses among so many recurring ones on each side, over about this share of its column's spread.
+_NEAR_ATOMS, _PULL = 12, 0.04
+_PEOPLE_A_VALUE = 5
 
 
 class Opinion(NamedTuple):
@@ -71,8 +74,29 @@ class Adviser:
             or any(self.schema.columns[column].levels or _adds(each) for each in self.cells.columns[place].predictors)
         ]
 
+    @cached_property
+    def times(self) -> list[int]:
+        """The columns that order the rows of a series."""
+        return [column for column, place in self.places.items() if place in self.cells.series.times]
+
+    @property
+    def has_keys(self) -> bool:
+        """Other than those of people, which new rows do not have."""
+        return bool(self._key_places)
+
     def is_key(self, column: int) -> bool:
         return len(self.schema.columns[column].levels) > MOST_LEVELS or self.schema.columns[column].personal
+
+    @cached_property
+    def spelled_schema(self) -> Schema:
+        """With each label as the table most often writes it, outer spaces included."""
+        columns = list(self.schema.columns)
+        for at, codes in self._codes.items():
+            texts = self._marginal(self.places[at]).texts  # type: ignore[union-attr]
+            pairs = zip(columns[at].levels, codes.tolist(), strict=False)
+            levels = (texts[code] if code >= 0 and texts[code].strip() == level else level for level, code in pairs)
+            columns[at] = columns[at]._replace(levels=tuple(levels))
+        return self.schema._replace(columns=tuple(columns))
 
     def blank_rows(self, n: int) -> EncodedRows:
         """Rows of which nothing is known, and that have no neighbours."""
@@ -139,6 +163,37 @@ class Adviser:
             offered = opinion.quantiles(rng.standard_normal((n, 1)))[:, 0]
             cells = np.where(rng.random(n) < share * opinion.confidence, offered, cells)
         return self._levels[column][cells.astype(int)] if key else cells
+
+    def recurring(self, values: Floats, where: Booleans, rng: np.random.Generator) -> Floats:
+        """With drawn numbers moved to near ones that recur, such as list prices, as often as the table has those."""
+        values = values.copy()
+        for column in (each for each in self._atoms if where[:, each].any()):
+            atoms, counts, share, spread = self._atoms[column]
+            rows = np.flatnonzero(where[:, column] & ~np.isnan(values[:, column]))
+            cells = values[rows, column, None]
+            near = (atoms.searchsorted(cells) + np.arange(-_NEAR_ATOMS, _NEAR_ATOMS)).clip(0, len(atoms) - 1)
+            distances = abs(atoms[near] - cells) / spread
+            least = distances.min(axis=1, keepdims=True)
+            # A number that is one of them already, but for its last digits, stays with it.
+            widths = np.where(least < 1e-9, 1e-9, np.maximum(least, _PULL))
+            weights = counts[near] * np.exp(-((distances / widths) ** 2)) * (np.diff(near, prepend=-1) > 0)
+            chosen = near[np.arange(len(rows)), pick(weights / weights.sum(axis=1, keepdims=True), rng)]
+            moved = (rng.random(len(rows)) < share) | (least[:, 0] < 1e-9)
+            values[rows[moved], column] = atoms[chosen[moved]]
+        return values
+
+    @cached_property
+    def _atoms(self) -> dict[int, tuple[Floats, Floats, float, float]]:
+        """For each column whose values mostly recur: those, their counts, their share of the rows, and its spread."""
+        people = max((len(column.levels) for column in self.schema.columns if column.personal), default=np.inf)
+        found = {}
+        for column, place in self.places.items():
+            if isinstance(marginal := self._marginal(place), Numbers):
+                # A value that only one person's rows repeat, such as a date of birth, is that person's own.
+                kept = marginal.counts >= max(2, _PEOPLE_A_VALUE * marginal.n / people)
+                if (share := marginal.counts[kept].sum() / marginal.n) > 0.5:
+                    found[column] = marginal.atoms[kept], marginal.counts[kept], float(share), marginal.spread
+        return found
 
     def _marginal(self, place: int) -> Numbers | Texts:
         return self.cells.columns[place].marginal
@@ -208,7 +263,7 @@ def _of_regression(predictor: Regression, known: Any, marginal: Numbers, scores:
     found = known.means[:, None] + known.spreads[:, None] * np.interp(ndtr(scores), below, residuals)
     # The column's own tails reach out to any number, and are known only as far as its rows go.
     farthest = np.sqrt(2 * np.log(marginal.n + 1)) - 0.5
-    return marginal.at_scores(found.clip(-farthest, farthest))
+    return marginal.quantiles(found.clip(-farthest, farthest))
 
 
 def _of_formula(predictor: Formula, computed: Floats, scores: Floats) -> Floats:

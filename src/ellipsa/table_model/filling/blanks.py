@@ -21,6 +21,9 @@ _EXCEPTIONS = 0.01
 # A threshold in a measurement or a counter more likely marks where data were lost.
 _ROWS_PER_VALUE = 5
 _MOST_SOURCES = 3
+# A rule explains this share of a column's blanks, or else is one plain range with few blanks outside it. Any other is
+# only the far end of a tendency, such as old films to lack their running time.
+_EXPLAINED = 0.25
 
 
 class Blanks(Part):
@@ -97,13 +100,21 @@ class _Found(NamedTuple):
 
 def find_blanks(schema: Schema, values: Floats, barred: Collection[int]) -> Blanks:
     """Learn from encoded rows. A `barred` column, such as a time, settles nothing, and nor does a date."""
-    sources = {
-        position: np.unique(values[:, position], return_inverse=True)
-        for position, column in enumerate(schema.columns)
-        if position not in barred and column.kind != "date" and np.isnan(values).any()
-    }
+    empty = np.isnan(values)
+    targets = np.flatnonzero(empty.any(axis=0) & ~empty.all(axis=0)).tolist()
+    usable = [at for at, column in enumerate(schema.columns) if at not in barred and column.kind != "date"]
+    if not targets or not usable:
+        return Blanks.of([])
+    tallies = {at: np.unique(values[:, at], return_inverse=True) for at in usable}
+    # All the sources' values end to end, so that one count tells which sources are worth a look.
+    starts = np.cumsum([0, *(len(distinct) for distinct, _ in tallies.values())])
+    places = np.column_stack([each for _, each in tallies.values()]) + starts[:-1]
+    totals, known = np.bincount(places.ravel()), ~np.isnan(np.concatenate([each for each, _ in tallies.values()]))
     rules, codes = [], state_codes(values)
-    for target in np.flatnonzero(np.isnan(values).any(axis=0) & ~np.isnan(values).all(axis=0)).tolist():
+    for target in targets:
+        n_empty = np.bincount(places[empty[:, target]].ravel(), minlength=len(totals))
+        hopeful = np.add.reduceat(known & (n_empty > 2) & (n_empty >= (1 - _EXCEPTIONS) * totals), starts[:-1])
+        sources = {at: tallies[at] for at, hope in zip(usable, hopeful, strict=True) if hope}
         for state in range(-1, len(schema.columns[target].states)):
             blank = np.isnan(values[:, target]) & (codes[:, target] == state)
             # Where a state is due, a gap is only a state that was lost.
@@ -111,9 +122,10 @@ def find_blanks(schema: Schema, values: Floats, barred: Collection[int]) -> Blan
             for _ in range(_MOST_SOURCES):
                 found = [
                     each
-                    for source, (distinct, places) in sources.items()
+                    for source, tally in sources.items()
                     if source != target and blank[rest].any()
-                    for each in _ranges(schema, source, distinct, places, blank, rest, len(sources))
+                    for each in _ranges(schema, source, *tally, blank, rest, len(usable))
+                    if _telling(each, blank, rest)
                 ]
                 if not found:
                     break
@@ -122,6 +134,11 @@ def find_blanks(schema: Schema, values: Floats, barred: Collection[int]) -> Blan
                 rules += [(target, best.source, *ends, state) for ends in best.ranges]
                 rest &= ~best.covered
     return Blanks.of(rules)
+
+
+def _telling(rule: _Found, blank: Booleans, rest: Booleans) -> bool:
+    plain = len(rule.ranges) == 1 and blank[rest & ~rule.covered].mean() < _EXPLAINED
+    return bool(plain or rule.covered[rest & blank].mean() >= _EXPLAINED)
 
 
 def _ranges(

@@ -41,6 +41,8 @@ def completions(
             raw = _advised(model, raw, free[rows], again, model.adviser.subset(context, rows), new, rng)
         numbers, ends = free[rows] & model.numbers, (low[rows], high[rows])
         dressed = np.where(numbers & again, rounding.dressed(raw.clip(*ends), to_decimals=True), raw)
+        if new and known is not None:
+            dressed = model.adviser.recurring(dressed, numbers & again, rng)
         kept = model.kept(dressed, free[rows])
         drawn[rows] = np.where(numbers, rounding.to_decimals(rounding.bounded(kept)), kept)
         unreal = rounding.implausible(raw) | rounding.implausible(kept)
@@ -71,10 +73,15 @@ def _advised(
     adviser, known, rounding = model.adviser, model.regularities, model.rounding
     assert known is not None
     values, columns = values.copy(), np.arange(values.shape[1])
-    waiting = fresh & model.numbers & np.isin(columns, model.advised) & any(map(adviser.is_key, model.advised))
+    # The time of a new row is what its other cells follow from.
+    swept = [column for column in model.advised if not (new and column in adviser.times)]
+    waiting = fresh & model.numbers & np.isin(columns, swept) & adviser.has_keys
     shown = np.where(model.numbers, rounding.dressed(values, to_decimals=True), values)
+    if new:
+        recurring = adviser.recurring(shown, fresh & ~rounding.implausible(values), rng)
+        values, shown = np.where(recurring != shown, recurring, values), recurring
     context = adviser.showing(context, np.where(waiting, np.nan, shown), free)
-    for column in model.advised:
+    for column in swept:
         rows = np.flatnonzero(fresh[:, column])
         if len(rows) and not model.schema.columns[column].personal:
             given = adviser.given(column, context, rows)

@@ -62,9 +62,8 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
         if adviser.advised:
             context = _fitted_context(rows, sample, filled[firsts], adviser)
             trust = fit_trust(ensemble, whole, adviser, context)
-        times = [schema.position(name) for at in cells.series.times if (name := cells.names[at]) in schema.names]
         people = [position for position, column in enumerate(schema.columns) if column.personal]
-        blanks = find_blanks(schema, whole, times + people)
+        blanks = find_blanks(schema, whole, adviser.times + people)
         regularities = Regularities(
             blanks,
             find_combinations(schema, values, weights),

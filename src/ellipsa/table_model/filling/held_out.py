@@ -22,12 +22,16 @@ _TAIL = (0.88, 0.985)
 # A column's own cells count for as much as those of the whole table when there are this many.
 _PRIOR_CELLS = 40
 # A narrower mixture would owe it to ties, as at a spike, and not to being too wide.
-_LEAST_DOUBT = 0.6
+_LEAST_DOUBT = 0.3
+# A width from the largest misses of n cells is as unsure as a variance from a quarter of them. Student's t then asks
+# for about 1 + 10 / n times the variance.
+_NOISE = 10.0
 # An opinion is followed if it helps by so many standard errors, and by this share of the squared misses. The mixtures
 # that it is set against have seen fewer rows than the whole ensemble, which alone would explain less.
 _LEAST_ERRORS, _LEAST_GAIN = 2.0, 0.03
 # More trust than this is within the noise of all.
 _FULL_TRUST = 0.9
+_EXACT = 0.97
 
 
 def fit_doubt(ensemble: Ensemble, values: Floats) -> Floats:
@@ -48,7 +52,8 @@ def fit_doubt(ensemble: Ensemble, values: Floats) -> Floats:
     # A column that is seldom known is unlike the others, and has few cells to show it.
     counts = known.sum(axis=0)
     prior = _PRIOR_CELLS * (counts / counts.max()) ** 2
-    return np.exp(shared + (own - shared) * sizes / (sizes + prior)).clip(_LEAST_DOUBT) * (1 + 2 / counts)
+    weights = sizes / (sizes + prior)
+    return np.exp(shared + (own - shared) * weights).clip(_LEAST_DOUBT) * (1 + _NOISE * weights**2 / sizes)
 
 
 def fit_trust(ensemble: Ensemble, values: Floats, adviser: Adviser, context: EncodedRows) -> Floats:
@@ -72,7 +77,10 @@ def fit_trust(ensemble: Ensemble, values: Floats, adviser: Adviser, context: Enc
             means = opinion.quantiles(np.tile(SCORES, (len(rows), 1))) @ WEIGHTS
             offered = current + opinion.confidence * np.where(opinion.confidence > 0, means - current, 0)
             now, then, truth = (scales.standardise(each[:, None]) for each in (current, offered, truths))
-            trust[column, at] = _best_share(truth - now, then - now)
+            # A lookup is followed even where an earlier opinion did as well, since that one may lack its inputs.
+            sure = opinion.confidence > _FULL_TRUST
+            exact = sure.mean() > 0.5 and np.isclose(means, truths, rtol=1e-12, atol=0)[sure].mean() > _EXACT
+            trust[column, at] = 1.0 if exact else _best_share(truth - now, then - now)
             current = current + trust[column, at] * (offered - current)
     return trust
 

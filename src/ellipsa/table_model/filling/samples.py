@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ellipsa.arrays import Floats, Integers, Seed
+from ellipsa.arrays import Floats, Seed
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import require_count
+from ellipsa.progress import silent
 from ellipsa.table_model.cells.finder import Finder
+from ellipsa.table_model.cells.sample import take_sample
 from ellipsa.table_model.filling.completion import completions
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.mixture.density import pick
 from ellipsa.tables.arrow import text_array
 from ellipsa.tables.coding import decode_rows
+from ellipsa.tables.distinct import distinct_owners
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.states import state_values
 
@@ -23,20 +27,24 @@ _BATCH_CELLS = 2**19
 # the probabilities move a little with the other rows.
 _SUSPECT = 0.3
 _SCREENINGS = 5
+# Drawing eight times as many rows as a panel has places leaves one place in 3,000 without a row.
+_PANEL_ROUNDS, _PANEL_ROWS = 8, 500
 
 
 def sample_batches(model: Filler, n: int, rng: Seed) -> Iterator[Any]:
     require_count("n", n, least=0)
     rng, step = generator(rng), max(1, _BATCH_CELLS // len(model.conditions))
-    made: dict[str, set[int]] = {}
+    identifiers = [(each, set[int]()) for each in (model.regularities.identifiers if model.regularities else ())]
     for start in range(0, max(n, 1), step):
-        values = sample_values(model, min(step, n - start), rng)
-        for _ in range(_SCREENINGS if model.regularities and n else 0):
-            rows = _suspects(model, _decoded(model, values))
-            if not len(rows):
+        size, made_up = min(step, n - start), {}
+        for each, made in identifiers:
+            texts = text_array(each.made_up(size, rng, made))
+            made_up[each.name] = texts.cast(pa.int64()) if each.numeric else texts
+        values = _more_rows(model, np.zeros((0, len(model.conditions))), size, rng)
+        for _ in range(_SCREENINGS if model.regularities and size else 0):
+            if not _screened(model, values, _decoded(model, values, made_up), rng):
                 break
-            values[rows] = sample_values(model, len(rows), rng)
-        yield _with_identifiers(model, _decoded(model, values), rng, made)
+        yield _decoded(model, values, made_up)
 
 
 def sample_values(model: Filler, n: int, rng: np.random.Generator) -> Floats:
@@ -59,27 +67,51 @@ def column_names(model: Filler) -> list[str]:
     return [name for name in dict.fromkeys([*model.schema.source_names * bool(made_up), *names]) if name in names]
 
 
-def _decoded(model: Filler, values: Floats) -> pa.Table:
+def _more_rows(model: Filler, kept: Floats, n: int, rng: np.random.Generator) -> Floats:
+    """New rows to go with those that are `kept`. In a panel each takes a free entity and time, while any is left."""
+    series, drawn = model.cells.series if model.regularities else None, sample_values(model, n, rng)
+    names = [model.cells.names[at] for at in series.inputs] if series and series.panel else []
+    if not names or not n or not set(names) <= {column.name for column in model.schema.columns if not column.personal}:
+        return drawn
+    places = [model.schema.position(name) for name in names]
+    for _ in range(_PANEL_ROUNDS):
+        firsts = distinct_owners(np.vstack([kept, drawn])[:, places])[0] - len(kept)
+        if len(fresh := firsts[firsts >= 0]) >= n:
+            break
+        drawn = np.vstack([drawn, sample_values(model, max(n, _PANEL_ROWS), rng)])
+    return drawn[np.append(fresh, np.setdiff1d(np.arange(len(drawn)), fresh))[:n]]
+
+
+def _decoded(model: Filler, values: Floats, made_up: dict[str, Any]) -> pa.Table:
     fractional = (model.rounding.decimals != 0) | (model.conditions % 1 > 0)
-    return decode_rows(model.schema, values, [model.schema.names[at] for at in np.flatnonzero(~fractional)])
-
-
-def _suspects(model: Filler, table: pa.Table) -> Integers:
-    """The rows with a cell that screening doubts. A given cell is the user's own choice."""
-    rows = open_rows(table, like=model.schema, mixed=True, keep_strays=True)
-    finder = Finder.against(model.cells, rows)
-    found = rows.joined(lambda block: finder.of_block(block).findings).select(["row", "column", "probability"])
-    given = {model.schema.names[at] for at in np.flatnonzero(~np.isnan(model.conditions))}
-    lines = [line for line in found.to_pylist() if line["probability"] >= _SUSPECT]
-    excused = {line["row"] for line in lines if line["column"] in given}
-    return np.array(sorted({line["row"] for line in lines} - excused), np.int64)
-
-
-def _with_identifiers(model: Filler, table: pa.Table, rng: np.random.Generator, made: dict[str, set[int]]) -> pa.Table:
-    """Made-up identifiers, each at its place among the table's columns."""
-    columns = dict(zip(table.column_names, table.columns, strict=True))
-    for each in model.regularities.identifiers if model.regularities else ():
-        texts = text_array(each.made_up(len(table), rng, made.setdefault(each.name, set())))
-        columns[each.name] = texts.cast(pa.int64()) if each.numeric else texts
-    names = column_names(model)
+    schema = model.adviser.spelled_schema if model.regularities else model.schema
+    table = decode_rows(schema, values, [schema.names[at] for at in np.flatnonzero(~fractional)])
+    columns, names = dict(zip(table.column_names, table.columns, strict=True)) | made_up, column_names(model)
     return pa.Table.from_arrays([columns[name] for name in names], names=names)
+
+
+def _screened(model: Filler, values: Floats, table: pa.Table, rng: np.random.Generator) -> bool:
+    """Draw again, in place, what screening doubts in these rows, and say whether it doubted any."""
+    rows, names = open_rows(table, like=model.schema, mixed=True, keep_strays=True), model.schema.names
+    finder = Finder.against(model.cells, rows)
+    found = rows.joined(lambda block: finder.of_block(block).findings).filter(pc.field("probability") >= _SUSPECT)
+    lines = found.select(["row", "column", "evidence"]).to_pylist()
+    # A given cell is the user's own choice.
+    excused = {line["row"] for line in lines if line["column"] in np.array(names)[~np.isnan(model.conditions)]}
+    drawn = {column.name for column in model.schema.columns if not column.personal} | {None}
+    lines = [line for line in lines if line["row"] not in excused and line["column"] in drawn]
+    # Another row would suit its neighbours in time no better, so there the cell alone is drawn, from them.
+    followed = {model.cells.names[at] for at in model.cells.series.columns}
+    hidden, whole = np.zeros(values.shape, bool), np.zeros(len(values), bool)
+    for line in lines:
+        if line["evidence"] == "series" and line["column"] in followed:
+            hidden[line["row"], names.index(line["column"])] = True
+        else:
+            whole[line["row"]] = True
+    if len(some := np.flatnonzero(hidden.any(axis=1))):
+        block, hidden = take_sample(rows, silent).block, hidden[some]
+        context = model.adviser.subset(model.cells.encode(model.cells.page(block, rows.layout)), some)
+        again = completions(model, np.where(hidden, np.nan, values[some]), rng, context=context)
+        values[some] = np.where(hidden, again, values[some])
+    values[whole] = _more_rows(model, values[~whole], int(whole.sum()), rng)
+    return bool(lines)

@@ -159,7 +159,7 @@ class Density(Frozen):
     def _off_spike(self, drawn: Floats, chosen: Integers, coordinate: int) -> Floats:
         """NaN for the draws nearest the spike, in its share. The others keep their ranks, and restore the moments."""
         at, shares = self.encoding.scales.standardise(self.spikes[None])[0, coordinate], self.spike_shares[coordinate]
-        means, variances = self.mixture.means[:, coordinate], self._covariances[:, coordinate, coordinate]
+        means, variances = self.mixture.means[:, coordinate], np.square(self._roots[:, coordinate]).sum(axis=1)
         rest = 1 - shares
         rest_means = at + (means - at) / rest
         rest_sds = np.sqrt(np.maximum(variances / rest - shares * (rest_means - at) ** 2, 1e-6 * variances))
