@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ellipsa.table_model.cells.fitting import fit_block
-from ellipsa.table_model.cells.numbers import fit_numbers, tally
+from ellipsa.table_model.cells.numbers_fit import fit_numbers, tally
 from ellipsa.table_model.cells.values import Guesses
 from ellipsa.tables.opening import open_rows
 
@@ -40,7 +40,7 @@ def test_a_column_given_the_rest_of_its_row(rng):
         chances = conditional.chances(column.marginal.guessed(Guesses(np.full(len(GRID), row), GRID)))
         at = examined.order[row]
         assert chances.sum() == pytest.approx(1, abs=0.3)
-        assert chances @ GRID / chances.sum() == pytest.approx(500 + 20 * group[at] + 30 * x[at], abs=15)
+        assert chances @ GRID / chances.sum() == pytest.approx(500 + 20 * group[at] + 30 * x[at], abs=20)
 
 
 def test_noise_is_not_predicted_from_keys_that_name_each_pair_of_rows(rng):

@@ -179,6 +179,14 @@ def test_dates_may_move_on_from_the_reference(sales):
     assert likely(new, against=sales[:2000])[["row", "column"]].values.tolist() == [[5, "shipped"]]
 
 
+def test_keys_may_move_on_from_the_reference(rng):
+    def day(first):
+        invoice = first + rng.integers(200, size=2000)
+        return pd.DataFrame({"invoice": [f"INV{n}" for n in invoice], "till": np.array(list("ABCDE"))[invoice % 5]})
+
+    assert likely(day(50_200), against=day(50_000)).empty
+
+
 def test_a_reference_shows_a_lookup_that_many_new_rows_break(sales, rng):
     new = sales[:500].copy()
     new.loc[:199, "country"] = new.country[:200].map({"KR": "FR", "FR": "CA", "CA": "JP", "JP": "KR"})

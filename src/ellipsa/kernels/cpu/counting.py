@@ -87,7 +87,7 @@ def _count_gains(groups: Index2, orders: Index2, codes: Index1, inverses: In1, c
                     size += 1
                 last += 1
             if size > 1 and group[order[first]] >= 0:
-                # Half of the row's chance stays as it was, so that a poor grouping costs little and a partial one shows.
+                # Half of the row's chance stays as it was, so a poor grouping costs little and a partial one shows.
                 share = 0.5 / size
                 for row in order[first:last]:
                     if codes[row] >= 0:

@@ -48,7 +48,8 @@ def first_edits(written: Letters, meant: Letters, pairs: Integers) -> tuple[Inte
     edit is the only one, and whether it is also at the end of the text.
     """
     lost, gained, last = np.empty((3, pairs.shape[1]), np.int64)
-    _first_edits(*written, *meant, *np.ascontiguousarray(pairs), lost, gained, last)
+    firsts, seconds = np.ascontiguousarray(pairs)
+    _first_edits(*written, *meant, firsts, seconds, lost, gained, last)
     return lost, gained, last > 0, last > 1
 
 

@@ -31,6 +31,11 @@ class Ratios(NamedTuple):
     witnesses: Integers
     """The predictor that speaks most against each cell, or -1 where that is the column's own distribution."""
 
+    @classmethod
+    def of_none(cls) -> "Ratios":
+        by_slip = np.zeros((0, len(SLIPS)))
+        return cls(by_slip, by_slip, np.zeros(0), np.zeros(0), np.zeros(0, np.int64))
+
 
 def rough_chances(written: Written, rates: Floats) -> Floats:
     """About the chance that a slip would write each cell so. It is quick, and tells which cells deserve `weigh`."""

@@ -13,7 +13,8 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.table_model.cells.bayes import LEAST_CHANCE, weigh
 from ellipsa.table_model.cells.contexts import EncodedRows
-from ellipsa.table_model.cells.numbers import Numbers, fit_numbers, tally
+from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.numbers_fit import fit_numbers, tally
 from ellipsa.table_model.cells.predictors.base import Conditional
 from ellipsa.table_model.cells.rates import PRIOR_RATE, learnt_rates, prior_rates, starting_rates
 from ellipsa.table_model.cells.reading import Raw

@@ -13,6 +13,8 @@ from ellipsa.table_model.cells.reading import Field, Raw
 
 # Of copies that nothing explains, this share are errors. The rest are two events that were truly alike.
 _WRONG = 0.9
+# Rows that agree in all other cells are up to this many times likelier than any two to agree in the last.
+_ALIKE = 10
 # The shares of repeated rows and IDs at which repeating is as likely a habit as a fault. A row with an ID of its own
 # has no reason to repeat.
 _HABIT_OF_ROWS, _HABIT_WITH_IDS, _HABIT_OF_IDS = 0.03, 0.3, 0.03
@@ -44,10 +46,11 @@ def fit_habits(raws: Sequence[Raw], fields: Sequence[Field]) -> Habits:
     whole = np.sum(hashes, axis=0)
     n, n_distinct = len(whole), len(factorize(whole)[0])
     identifiers = [at for at, field in enumerate(fields) if field.reading.role == "identifier"]
-    n_alike = 0
+    n_alike = 0.0
     for at, own in enumerate(hashes):
-        if at not in identifiers and n_alike < n:
-            n_alike += n_distinct - len(factorize(whole - own)[0])
+        counts = np.bincount(factorize(own)[1]) if at not in identifiers and n_alike < n else np.ones(1)
+        if chance := float(counts @ (counts - 1)) / max(n * (n - 1), 1):
+            n_alike += (n_distinct - len(factorize(whole - own)[0])) * min(_ALIKE * chance, 1)
     n_copies = n - n_distinct
     habit = _HABIT_WITH_IDS if identifiers else _HABIT_OF_ROWS
     rows = _WRONG / (1 + n_alike / max(n_copies, 1)) * _unusual(n_copies, n, habit)
@@ -61,11 +64,9 @@ def fit_habits(raws: Sequence[Raw], fields: Sequence[Field]) -> Habits:
 
 def cell_hashes(raw: Raw, column: int) -> Integers:
     """0 for a blank."""
-    hashes = (
-        0
-        if raw.numbers is None
-        else np.where(np.isnan(raw.numbers), 0, scrambled((raw.numbers + 0.0).view(np.int64) + column))
-    )
+    hashes = np.zeros(1, np.int64)
+    if raw.numbers is not None:
+        hashes = np.where(np.isnan(raw.numbers), 0, scrambled((raw.numbers + 0.0).view(np.int64) + column))
     if raw.positions is None:
         return hashes
     letters = Letters.of(raw.texts)

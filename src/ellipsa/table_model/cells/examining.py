@@ -1,4 +1,4 @@
-"""Every cell of some rows, put to Bayes' rule: a quick look at all of them, and the whole sum for those that stand out."""
+"""Every cell of some rows, put to Bayes' rule: a quick look at all, and the whole sum for those that stand out."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -13,7 +13,6 @@ from ellipsa.table_model.cells.bayes import LEAST_CHANCE, Ratios, rough_chances,
 from ellipsa.table_model.cells.column import ColumnModel
 from ellipsa.table_model.cells.contexts import EncodedRows, paired
 from ellipsa.table_model.cells.rivals import COUPLED, Pairs
-from ellipsa.table_model.cells.slips import SLIPS
 from ellipsa.table_model.cells.slips.base import Written
 from ellipsa.table_model.cells.slips.typist import Typist
 from ellipsa.table_model.cells.suspects import Suspects
@@ -96,7 +95,7 @@ class Examiner:
 
     def _weighed(self, column: int, rows: EncodedRows, picks: Integers, hidden: Integers | None = None) -> Ratios:
         model = self.columns[column]
-        parts = [Ratios(*np.zeros((2, 0, len(SLIPS))), *np.zeros((2, 0)), np.zeros(0, np.int64))]
+        parts = [Ratios.of_none()]
         for start in range(0, len(picks), _AT_ONCE):
             part = rows.judging(column).subset(picks[start : start + _AT_ONCE], {column, *model.inputs})
             if hidden is not None:
@@ -107,7 +106,7 @@ class Examiner:
     def _bearings(
         self, rows: EncodedRows, at: Integers, columns: Integers, ratios: Ratios, chances: list[Floats]
     ) -> tuple[Pairs, Floats, Integers]:
-        """Hide each suspect, and look again at the cells that it predicts: other suspects, and for a key all of them."""
+        """Hide each suspect, and look again at the cells that it predicts: other suspects, and all for a key."""
         odds, is_key = (ratios.of_slips * self.rates[columns]).sum(axis=1), np.isin(columns, self._keys)
         highest = np.zeros(len(rows))
         np.maximum.at(highest, at, odds)

@@ -128,7 +128,8 @@ def with_conflicts(lines: list[dict[str, Any]], examined: Examined) -> list[dict
                 min(consensus.sure[row], consensus.wrong[row], _SUREST_CONSENSUS),
             )
             meant = best if best != value and sure >= _STANDS_OUT * wrong else None
-            clause = f"{consensus.n_agreeing[row]:,.0f} of the {consensus.n_reports[row]:,.0f} reports on this {thing} say {best}, weighed by how reliable each {source} is"
+            agreeing = f"{consensus.n_agreeing[row]:,.0f} of the {consensus.n_reports[row]:,.0f} reports"
+            clause = f"{agreeing} on this {thing} say {best}, weighed by how reliable each {source} is"
             lines.append(
                 {
                     "row": page.block.start + order[row],

@@ -15,7 +15,8 @@ from ellipsa.table_model.cells.doubts import fit_marginals
 from ellipsa.table_model.cells.duplicates import fit_habits
 from ellipsa.table_model.cells.encoding import encode
 from ellipsa.table_model.cells.model import CellModel
-from ellipsa.table_model.cells.numbers import Numbers, fit_numbers, tally
+from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.numbers_fit import fit_numbers, tally
 from ellipsa.table_model.cells.populations import excused, fit_populations
 from ellipsa.table_model.cells.predictors import FITS
 from ellipsa.table_model.cells.predictors.base import Search, Target
@@ -66,7 +67,7 @@ def fit_block(block: Block, layout: Layout, report: Reporter = silent) -> Examin
         judged = [at for at, raw in enumerate(read) if _n_filled(raw) >= _FEWEST_CELLS] or [0]
         names, fields = [list(named)[at] for at in judged], [list(named.values())[at] for at in judged]
         raws = [read[at] for at in judged]
-        order = choose_by_content(np.column_stack([_sortable(raw) for raw in raws]), len(block.values))
+        order = choose_by_content(np.column_stack([raw.keys for raw in raws]), len(block.values))
         raws = [raw.take(order) for raw in raws]
         styles = [field.style if _n_filled(raw) else "text" for field, raw in zip(fields, raws, strict=True)]
         marginals, words, typist, rates = fit_marginals(raws, styles, [field.reading.personal for field in fields])
@@ -132,7 +133,8 @@ def learnt(examined: Examined) -> Examined:
         np.add.at(errors, suspects.columns, shares * (odds / (1 + odds))[:, None])
         rates = learnt_rates(styles, errors, n_cells, new)
         misfits = np.maximum(
-            learnt_misfits(rates, np.bincount(suspects.columns, misfit, len(rates)), n_cells), model.misfits
+            learnt_misfits(rates, np.bincount(suspects.columns, misfit, len(rates)).astype(float), n_cells),
+            model.misfits,
         )
     return examined._replace(
         model=replace(model, populations=populations, rates=rates, misfits=misfits), suspects=suspects
@@ -168,8 +170,4 @@ def _clocks(layout: Layout, block: Block, fields: list[Field], marginals: list) 
 
 
 def _n_filled(raw: Raw) -> int:
-    return int(np.count_nonzero(raw.positions >= 0 if raw.numbers is None else ~np.isnan(raw.numbers)))
-
-
-def _sortable(raw: Raw) -> Floats:
-    return np.where(raw.positions < 0, np.nan, raw.positions) if raw.numbers is None else raw.numbers
+    return int(np.count_nonzero(~np.isnan(raw.keys)))

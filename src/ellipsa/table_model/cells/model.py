@@ -58,7 +58,7 @@ class CellModel(Part):
         require(self.rates.shape == (len(self.columns), len(SLIPS)), "the rates of slips are misshapen")
         used = [*self.series.inputs, *self.series.columns, *self.habits.identifiers.tolist()]
         used += [*self.sources.keys, *self.sources.columns]
-        used += [at for each in self.populations for at in (each.column, *each.grouping.columns)]
+        used += [at for each in self.populations for at in (each.column, each.by)]
         used += [at for column in self.columns for at in column.inputs]
         require(all(0 <= at < len(self.columns) for at in used), "a predictor looks at a column that is not there")
 

@@ -6,9 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.consistency import same_count
-from ellipsa.kernels.cpu.hashing import factorize, scrambled
-from ellipsa.table_model.cells.contexts import EncodedRows, Grouping
+from ellipsa.kernels.cpu.hashing import Index, factorize, scrambled
+from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.cells.numbers import number_keys
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.cells.slips import SLIPS
@@ -25,28 +24,27 @@ _EXCUSABLE = np.array([slip.vague or slip.kind in ("misspelling", "malformed", "
 
 class Population(Part):
     column: int
-    grouping: Grouping
+    by: int
+    """The column that names the groups."""
+    labels: Integers
     shares: Floats
     """Of odd cells in each group."""
 
-    SAVED: ClassVar = {"column": int, "grouping": Grouping, "shares": (Floats, "g")}
-
-    def check(self) -> None:
-        same_count("groups", len(self.grouping.keys), len(self.shares))
+    SAVED: ClassVar = {"column": int, "by": int, "labels": (Integers, "g"), "shares": (Floats, "g")}
 
 
 def excused(suspects: Suspects, rows: EncodedRows, populations: Sequence[Population], rates: Floats) -> Suspects:
     natural, excusable = np.zeros(len(suspects.rows)), _excusable(suspects, rates)
     for population in populations:
         mine = np.flatnonzero((suspects.columns == population.column) & excusable)
-        groups = population.grouping.groups(rows.subset(suspects.rows[mine], set(population.grouping.columns)))
+        groups = Index(population.labels).find(_labels(rows, population.by)[suspects.rows[mine]])
         natural[mine] = np.maximum(natural[mine], np.append(population.shares, 0)[groups])
     return suspects._replace(natural=natural)
 
 
 def fit_populations(suspects: Suspects, rows: EncodedRows, rates: Floats) -> tuple[Population, ...]:
     odd = (suspects.odds(rates, np.zeros(len(rates))).wrong > _ODD) & _excusable(suspects, rates)
-    levels = {at: levels for at in range(len(rows.written)) if (levels := rows.levels(at, False)).max(initial=0) > 0}
+    levels = {at: levels for at in range(len(rows.written)) if (levels := _labels(rows, at)).max(initial=0) > 0}
     found = []
     for column in np.flatnonzero(np.bincount(suspects.columns[odd]) >= _FEWEST_VALUES).tolist():
         at, filled = suspects.rows[odd & (suspects.columns == column)], rows.written[column].codes != BLANK
@@ -70,8 +68,17 @@ def _groups(
         return None
     counts, sizes = np.bincount(own)[keys], np.bincount(np.maximum(levels, -1) + 1, filled)[keys + 1]
     kept = 2 * counts > sizes
-    population = Population(column, Grouping((other,), (False,), keys[kept]), counts[kept] / sizes[kept])
+    population = Population(column, other, keys[kept], counts[kept] / sizes[kept])
     return (int(counts[kept].sum()), population) if kept.any() else None
+
+
+def _labels(rows: EncodedRows, column: int) -> Integers:
+    """`EncodedRows.levels`, with a rare label that looks like a slip, since its rows may show it to be none."""
+    levels, words = rows.levels(column, False), rows.words.get(column)
+    if words is None:
+        return levels
+    codes = np.append(words.codes, -1)[words.positions]
+    return np.where(codes >= 0, codes + 1, levels)
 
 
 def _excusable(suspects: Suspects, rates: Floats) -> Booleans:

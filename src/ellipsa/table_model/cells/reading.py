@@ -17,6 +17,9 @@ from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.rows import Block
 
+# A column's tail is followed twenty orders of magnitude beyond its numbers, which must not overflow.
+_LARGEST = 1e250
+
 
 class Field(NamedTuple):
     """Where a table holds a column."""
@@ -36,7 +39,18 @@ class Raw(NamedTuple):
     texts: list[str]
 
     def take(self, rows: Integers) -> "Raw":
-        return Raw(*(None if each is None else each[rows] for each in self[:2]), self.texts)
+        numbers, positions = self.numbers, self.positions
+        return Raw(
+            None if numbers is None else numbers[rows], None if positions is None else positions[rows], self.texts
+        )
+
+    @property
+    def keys(self) -> Floats:
+        """Numbers in the order of the cells, and NaN where there is no value."""
+        if self.numbers is not None:
+            return self.numbers
+        assert self.positions is not None
+        return np.where(self.positions < 0, np.nan, self.positions)
 
 
 def fields_of(layout: Layout) -> dict[str, Field]:
@@ -66,7 +80,7 @@ class Page:
             return None
         if field.position is None:
             return _as_texts(self._written(field), None, field.reading)
-        values = np.ascontiguousarray(self._values[:, field.position], np.float64)
+        values = np.clip(self._values[:, field.position], -_LARGEST, _LARGEST, dtype=np.float64)
         odd = np.zeros(0, np.int64) if strays is None else np.flatnonzero(strays.columns == field.position)
         if field.style == "text":
             blank = np.isnan(values)

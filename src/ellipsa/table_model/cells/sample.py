@@ -59,7 +59,7 @@ def _lots(block: Block) -> Floats:
 
 def _drawn_and_counted(
     share: float, widths: list[int], block: Block
-) -> tuple[int, tuple[Block, Integers], list[Floats]]:
+) -> tuple[int, tuple[Block, Integers], list[Integers]]:
     block, n = _on_host(block), len(block.values)
     counts = []
     for values, width in zip(block.values.T, widths, strict=True):

@@ -36,8 +36,8 @@ class Consensus(NamedTuple):
     best: Integers
     """A row that holds the likeliest value."""
     sure: Floats
-    n_agreeing: Floats
-    n_reports: Floats
+    n_agreeing: Integers
+    n_reports: Integers
 
 
 class Sources(Part):
@@ -109,11 +109,11 @@ def _claims(rows: EncodedRows, column: int, things: Integers) -> tuple[Integers,
 def _agreement(owners: Integers, which: Integers) -> float:
     counts = np.bincount(which, minlength=len(owners))[1:]
     sizes = np.bincount(owners[1:], counts)
-    return float(counts @ (counts - 1) / max(sizes @ (sizes - 1), 1))
+    return float(counts @ (counts - 1)) / max(float(sizes @ (sizes - 1)), 1)
 
 
 def _truths(owners: Integers, which: Integers, votes: Floats) -> Floats:
-    """The probability of each claim. With no vote, a value that nobody reports is as likely as one that somebody does."""
+    """The probability of each claim. Before the votes, a value that nobody reports is as likely as any other."""
     scores, tops = np.bincount(which, votes, len(owners)), np.zeros(owners.max() + 2)
     scores[0] = -np.inf
     np.maximum.at(tops, owners + 1, scores)

@@ -13,7 +13,7 @@ from ellipsa.table_model.cells.slips import SLIPS
 _ABSURD = 1e4
 _NEAR = 20
 _VAGUE_SHARES = np.array([slip.share * (slip.vague and slip.kind != "year") for slip in SLIPS])
-# A true value may lie near the expected one, as a wrong digit does, but it must still be one that the column could hold.
+# A true value may lie near the expected one, as a wrong digit does, but the column must still be able to hold it.
 _PLAUSIBLE = np.array(
     [slip.share * {"another row's value": _NEAR, "unexplained": 1}.get(slip.kind, 0) for slip in SLIPS]
 )

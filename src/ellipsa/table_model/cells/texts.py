@@ -15,7 +15,16 @@ from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.cells.shapes import Shapes, fit_shapes
 from ellipsa.table_model.cells.values import BLANK, UNSEEN, UNSURE, Guesses, Values
 from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, discount, worth_keeping
-from ellipsa.table_model.cells.words import AT_END, N_EDIT_KINDS, SEVERAL, VARIANT, Edits, Lexicon, Words
+from ellipsa.table_model.cells.words import (
+    AT_END,
+    N_EDIT_KINDS,
+    SEVERAL,
+    SWAPPED_LETTERS,
+    VARIANT,
+    Edits,
+    Lexicon,
+    Words,
+)
 
 # Before any is seen, this share of a column's labels is taken to lie one given kind of edit from another.
 _RESEMBLING = 0.01
@@ -66,9 +75,13 @@ class Texts(Part):
         hidden = {"texts": tuple(map(_digest, self.texts)), "hashed": True} if self.personal and not self.hashed else {}
         return super().state() | hidden
 
-    def words(self, positions: Integers, texts: list[str]) -> Words:
+    def codes_of(self, texts: list[str]) -> Integers:
+        """-1 for a text that is not in the vocabulary."""
         keys = map(_digest, texts) if self.hashed else texts
-        codes = np.fromiter((self._codes.get(key, -1) for key in keys), np.int64, len(texts))
+        return np.fromiter((self._codes.get(key, -1) for key in keys), np.int64, len(texts))
+
+    def words(self, positions: Integers, texts: list[str]) -> Words:
+        codes = self.codes_of(texts)
         letters = Letters.of(texts)
         edits = self._lexicon.edits(texts, letters, np.append(self.counts, 0)[codes])
         return Words(positions, texts, codes, self.shapes.chances(letters), self.shapes.malformed(letters), edits)
@@ -114,7 +127,9 @@ class Texts(Part):
         keys, which = factorize(edits.written * N_EDIT_KINDS + edits.kinds)
         natural = np.zeros(len(keys))
         np.maximum.at(natural, which, sure * recurring[edits.written])
-        prior = np.where(np.arange(N_EDIT_KINDS) == SEVERAL, 5, 1) * _RESEMBLING
+        prior = np.full(N_EDIT_KINDS, _RESEMBLING)
+        # Labels often differ by a word, and hardly ever by two letters that have changed places.
+        prior[[SEVERAL, SWAPPED_LETTERS, SWAPPED_LETTERS + AT_END]] *= 5, 0.1, 0.1
         resemblance = (np.bincount(keys % N_EDIT_KINDS, natural, N_EDIT_KINDS) + 5 * prior) / (
             np.count_nonzero(recurring) + 5
         )
@@ -123,11 +138,8 @@ class Texts(Part):
             counts=counts[known],
             support=support[known],
             n=max(float(counts.sum()), 1.0),
-            n_lone=float(
-                np.count_nonzero(counts == 1)
-                + min(np.sum(1 / counts[counts > 1]), 1 + np.count_nonzero(counts == 2) / 2)
-            ),
-            n_distinct=float(max(np.count_nonzero(counts), 1)),
+            n_lone=float(np.sum(counts == 1) + np.minimum(np.sum(1 / counts[counts > 1]), 1 + np.sum(counts == 2) / 2)),
+            n_distinct=max(float(np.count_nonzero(counts)), 1.0),
             discount=discount(counts),
             resemblance=resemblance,
         )

@@ -16,8 +16,8 @@ from ellipsa.table_model.cells.shapes import DIGIT, N_CLASSES, character_classes
 
 # The kinds of edit are a class of character taken out by one put in, or none; a swap of letters or of digits; the
 # same at the end of a text; and then the last two.
-_SWAPPED = (N_CLASSES + 1) ** 2
-AT_END = _SWAPPED + 2
+SWAPPED_LETTERS = (N_CLASSES + 1) ** 2
+AT_END = SWAPPED_LETTERS + 2
 SEVERAL, VARIANT = 2 * AT_END, 2 * AT_END + 1
 N_EDIT_KINDS = VARIANT + 1
 # Several edits are looked for only against this many of the commonest labels, which keeps the work linear.
@@ -105,15 +105,19 @@ class Lexicon:
 
 
 def edits_between(written: Letters, meant: Letters, pairs: Integers, n_edits: Integers) -> Edits:
-    """`n_edits` is -1 for a variant in case or spacing. A pair that is said to be one edit apart, and is not, is dropped."""
+    """`n_edits` is -1 for a variant in case or spacing. A pair wrongly said to be one edit apart is dropped."""
     lost, gained, only, at_end = first_edits(written, meant, pairs)
     kept = (n_edits != 1) | only
     pairs, n_edits, lost, gained = pairs[:, kept], n_edits[kept], lost[kept], gained[kept]
     lost_class, gained_class = (np.where(each < 0, N_CLASSES, character_classes(each)) for each in (lost, gained))
-    kinds = np.where(gained == SWAP, _SWAPPED + (lost_class == DIGIT), lost_class * (N_CLASSES + 1) + gained_class)
+    kinds = np.where(
+        gained == SWAP, SWAPPED_LETTERS + (lost_class == DIGIT), lost_class * (N_CLASSES + 1) + gained_class
+    )
     kinds += AT_END * at_end[kept]
     kinds = np.where(n_edits > 1, SEVERAL, np.where(n_edits < 0, VARIANT, kinds))
-    return Edits(*pairs, abs(n_edits), kinds, gained, lost != NOTHING, np.maximum(meant.lengths[pairs[1]], 1))
+    return Edits(
+        pairs[0], pairs[1], abs(n_edits), kinds, gained, lost != NOTHING, np.maximum(meant.lengths[pairs[1]], 1)
+    )
 
 
 def folded(text: str) -> str:

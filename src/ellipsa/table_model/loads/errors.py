@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.cells.model import CellModel
+from ellipsa.table_model.cells.predictors.regression import Regression
 from ellipsa.table_model.loads.measures import Estimate, Key, as_share
 from ellipsa.table_model.loads.profile import Profile
 from ellipsa.table_model.loads.sample import Load
@@ -31,7 +32,7 @@ def error_rates(
     shown = [each for each in profiles if each.role == "steady" and all(each.name in load.sums for load in loads)]
     names = {each.name for each in shown}
     columns = [each for each in model.columns if each.name in names] if model else []
-    watched = [each.name for each in columns if any(step.EVIDENCE in _EVIDENCE for step in each.predictors)]
+    watched = [each.name for each in columns if any(not isinstance(step, Regression) for step in each.predictors)]
     if model is None or not watched:
         return [{} for _ in loads]
     heads = [_head(load, shown) for load in loads]

@@ -10,6 +10,8 @@ from ellipsa.arrays import Booleans
 from ellipsa.table_model.cells.column import ColumnModel
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.predictors.formulas import Formula
+from ellipsa.table_model.cells.predictors.keys import Keys
+from ellipsa.table_model.cells.predictors.loglinear import LogLinear
 from ellipsa.table_model.cells.predictors.orders import Order
 from ellipsa.table_model.cells.texts import Texts
 from ellipsa.table_model.rules.cells import Cells, among, matching
@@ -92,7 +94,10 @@ def _conditions(model: CellModel) -> Iterator[tuple[str, list[Condition]]]:
 def _keys(model: CellModel, column: ColumnModel, steady: Collection[str]) -> list[str]:
     """The columns whose values the model predicts this one by, if the values of both may be listed."""
     inputs = {
-        at for each in column.predictors if each.EVIDENCE == "key" or column.style == "text" for at in each.inputs
+        at
+        for each in column.predictors
+        if isinstance(each, Keys | LogLinear) or column.style == "text"
+        for at in each.inputs
     }
     keys = [model.columns[at] for at in sorted(inputs)] * _may_list(column)
     return [each.name for each in keys if each.name in steady and _may_list(each)]

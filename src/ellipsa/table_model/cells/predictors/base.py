@@ -193,4 +193,5 @@ def listed(words: Sequence[str]) -> str:
 
 def few_of(n: float, size: float, group: str) -> str:
     """Such as "none of the 12 other rows with this sku has"."""
-    return f"{f'only {n:,.0f}' if n > 0 else 'none'} of the {size:,.0f} other rows with {group} {'have' if n > 1 else 'has'}"
+    few = f"only {n:,.0f}" if n > 0 else "none"
+    return f"{few} of the {size:,.0f} other rows with {group} {'have' if n > 1 else 'has'}"

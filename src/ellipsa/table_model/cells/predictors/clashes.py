@@ -47,5 +47,5 @@ def fit(target: Target) -> None:
         others = tuple(at for at in target.series if at != target.column)
         share = np.mean(target.rows.neighbours[target.column][0] > 0)
         marginals = (target.search.marginals[at] for at in target.series)
-        n_places = math.prod(max(np.count_nonzero(each.counts > 1), 1) for each in marginals)
+        n_places = math.prod(max(int(np.sum(each.counts > 1)), 1) for each in marginals)
         target.add(Clash(others, float(_LEAST_FACTOR + share**2), max(1 - len(target.rows) / n_places, _LEAST_VACANT)))

@@ -11,7 +11,8 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.table_model.cells.contexts import EncodedRows
-from ellipsa.table_model.cells.numbers import Numbers, fit_numbers, snapped, tally
+from ellipsa.table_model.cells.numbers import Numbers, snapped
+from ellipsa.table_model.cells.numbers_fit import fit_numbers, tally
 from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Search, Target, Wording
 from ellipsa.table_model.cells.predictors.mixing import mixing_weights
 from ellipsa.table_model.cells.predictors.selection import forward_selection
@@ -24,7 +25,8 @@ _UNEXPLAINED = 0.25
 _NEAR = 0.25
 # A relation with other slopes, such as a change of unit, must hold to the last digit in this share of the rows.
 _EXACT = 0.8
-_ODD_SCORE = 3.0
+# A score beyond this is rare, and a cell beyond this many times its column's usual size would overflow a square.
+_ODD_SCORE, _FARTHEST = 3.0, 2.0**60
 
 
 class Relation(NamedTuple):
@@ -141,7 +143,7 @@ def find_relations(search: Search) -> list[Relation]:
         return []
     columns = np.array(search.numbers)
     numbers = np.array([search.rows.written[at].numbers[: 5 * _SEARCH_ROWS] for at in search.numbers])
-    found = _linear(numbers, columns, np.array([search.marginals[at].step for at in search.numbers]))
+    found = _linear(numbers, columns, np.array([each.step for each in search.marginals if isinstance(each, Numbers)]))
     positive = (numbers > 0).sum(axis=1) > 0.5 * (~np.isnan(numbers)).sum(axis=1)
     with np.errstate(divide="ignore"):
         logs = np.log(abs(numbers[positive]))
@@ -159,7 +161,12 @@ def _linear(numbers: Floats, columns: Integers, steps: Floats | None) -> list[Re
     centres = filled[np.arange(len(filled)), (~gaps).sum(axis=1) // 2]
     offsets = np.where(gaps, 0, numbers - centres[:, None])
     sizes = np.array([np.median(size[size > 0]) if size.any() else 1.0 for size in abs(offsets)])
-    scaled = np.vstack([offsets / sizes[:, None], np.ones(numbers.shape[1])])
+    scaled = np.vstack(
+        [
+            np.clip(offsets / _FARTHEST, -sizes[:, None], sizes[:, None]) / sizes[:, None] * _FARTHEST,
+            np.ones(numbers.shape[1]),
+        ]
+    )
     # A relation holds whatever a row is multiplied by, so each row is brought to one length, and no error dominates.
     scaled /= np.sqrt(np.square(scaled).sum(axis=0))
     products = scaled @ scaled.T
@@ -203,7 +210,7 @@ def _trimmed_slopes(inputs: Floats, observed: Floats) -> Floats:
         slopes = np.linalg.lstsq(chosen @ chosen.T, chosen @ observed[kept], rcond=None)[0]
         misses = abs(observed - slopes @ inputs)
         kept = misses <= max(np.partition(misses, len(misses) * 9 // 10)[len(misses) * 9 // 10], 2 * misses[kept].std())
-    return slopes
+    return slopes.astype(float)
 
 
 def _value(rows: EncodedRows, columns: Integers, slopes: Floats, product: bool) -> Floats:

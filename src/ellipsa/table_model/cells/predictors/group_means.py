@@ -54,7 +54,7 @@ def fit_group_means(
     members = _members(rows, column, columns, slopes)
     summaries, pooled, within = winsorised(members, groups, len(grouping.keys), _REACH, _LEAST_DEVIATION)
     centres, sizes = summaries[:, 0], summaries[:, 4]
-    between = centres**2 @ sizes / max(sizes.sum(), 1)
+    between = float(centres**2 @ sizes / max(sizes.sum(), 1))
     return GroupMeans(
         grouping, columns, slopes, summaries, float(min(within / max(between, pooled**2 / 10), 10)), pooled
     )

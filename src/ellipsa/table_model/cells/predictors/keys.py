@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.consistency import indices
+from ellipsa.consistency import same_count
 from ellipsa.kernels.cpu.hashing import Index, factorize
 from ellipsa.table_model.cells.contexts import N_BINS, Grouping, paired
 from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, few_of, listed
@@ -61,7 +61,7 @@ class Keys(Predictor):
     }
 
     def check(self) -> None:
-        indices({"groups": np.arange(len(self.grouping.keys))}, "groups", len(self.sizes) - 1)
+        same_count("groups", len(self.grouping.keys) + 1, len(self.sizes))
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -77,7 +77,7 @@ class Keys(Predictor):
 
     def update(self, known: Known, values: Values, chances: Floats) -> Floats:
         return _backed_off(
-            *self.evidence(known, values, chances), chances, self.concentration, self.discount, self.weight
+            *self.evidence(known, values, chances), chances, (self.concentration, self.discount, self.weight)
         )
 
     def evidence(self, known: Known, values: Values, chances: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -135,7 +135,8 @@ def fit(target: Target) -> None:
         grouping, groups = Grouping.of(target.rows, *choice)
         keys = count_keys(grouping, groups, target.counted)
         known = keys.known(groups, target.counted)
-        same, sizes, *rest = keys.evidence(known, target.sample, target.current)
+        evidence = keys.evidence(known, target.sample, target.current)
+        same, sizes = evidence[:2]
         # A lookup is kept even if others already say the same, since it still speaks when one of those is wrong.
         lookup = (
             len(choice) == 1
@@ -143,8 +144,8 @@ def fit(target: Target) -> None:
         )
         lookup = lookup and target.sample.chances.mean() < _LOOKUP - 0.1
         before = target.sample.chances if lookup else target.current
-        evidence = keys.evidence(known, target.sample, before) if lookup else (same, sizes, *rest)
-        chances = _backed_off(*evidence, before, *_SETTINGS.T[:, :, None])
+        evidence = keys.evidence(known, target.sample, before) if lookup else evidence
+        chances = _backed_off(*evidence, before, _SETTINGS.T[:, :, None])
         # Jeffreys' prior keeps a few groups without exception from proving that there can be none.
         best = np.argmax(target.gains(chances) + 0.5 * np.log(np.minimum(_SETTINGS[:, 0], 1)))
         concentration, discount, weight = _SETTINGS[best].tolist()
@@ -172,16 +173,8 @@ def count_keys(grouping: Grouping, groups: Integers, codes: Integers) -> Keys:
     return Keys(grouping, pairs, counts, sizes.astype(float), kinds.astype(float), commonest, reach, 1.0, 0.5, 1.0)
 
 
-def _backed_off(
-    same: Floats,
-    sizes: Floats,
-    kinds: Floats,
-    as_new: Floats,
-    chances: Floats,
-    concentration: Any,
-    discount: Any,
-    weight: Any,
-) -> Floats:
+def _backed_off(same: Floats, sizes: Floats, kinds: Floats, as_new: Floats, chances: Floats, settings: Any) -> Floats:
+    concentration, discount, weight = settings
     own = (np.maximum(same - discount, 0) + (concentration + discount * kinds) * as_new) / (sizes + concentration)
     return chances + weight * (own - chances)
 

@@ -82,9 +82,13 @@ def find_orders(search: Search) -> dict[int, list[Order]]:
         reach = min(float(np.median(side * gaps[gaps != 0])), first.spread, second.spread) / 4
         n_close = np.count_nonzero(side * gaps <= reach) - n_broken
         # Slips land anywhere. Several rows just past the line show that it is only a tendency.
-        n_just_past = np.count_nonzero((side * gaps < 0) & (side * gaps >= -max(4 * reach, 2 * first.step)))
+        n_just_past = int(np.sum((side * gaps < 0) & (side * gaps >= -max(4 * reach, 2 * first.step))))
         if n_close >= _FEWEST_CLOSE and n_broken < _MOST_BROKEN * n_close and n_just_past <= 2 + n_broken / 4:
-            counts = float((_UNBROKEN + max(n_just_past - 1, 0)) / n_close), float(len(gaps) - n_broken), float(len(gaps))
+            counts = (
+                float((_UNBROKEN + max(n_just_past - 1, 0)) / n_close),
+                float(len(gaps) - n_broken),
+                float(len(gaps)),
+            )
             found.setdefault(a, []).append(Order(b, side, *counts))
             found.setdefault(b, []).append(Order(a, -side, *counts))
     return found

@@ -164,8 +164,10 @@ def fit(target: Target) -> None:
         head = [tuple(each[: search.n] for each in group) for group in groups]
         design = without_gaps(_design(search.head, column, columns, head, series).T.take(present, axis=1).T)
         gram = design.T @ design
-        slopes = np.linalg.solve(gram + np.eye(len(gram)) / 100, scores[present] @ design)
+        slopes = np.linalg.solve(gram + np.eye(len(gram)) / 100, scores[present] @ design).astype(float)
         return slopes, scores[present] - design @ slopes
+
+    slopes, residuals = solved()
 
     def offer(*choice: tuple[int, bool]) -> bool:
         nonlocal slopes, residuals
@@ -182,7 +184,6 @@ def fit(target: Target) -> None:
             del means[kept:], groups[kept:]
         return gained
 
-    slopes, residuals = solved()
     least = max(least, _LEAST_GROUP_SHARE)
     for _ in range(_MOST_GROUPINGS):
         left, reach = np.full(search.n, np.nan), 3 * np.sqrt(np.mean(residuals**2))
@@ -221,7 +222,7 @@ def _finish(target: Target, model: Regression, groups: list[tuple[Floats, Floats
     terms = widths[:, present]
     # The log of the size of a standard normal, with a quarter added, has a mean of -0.11.
     widening = np.linalg.solve(terms @ terms.T + 20 * np.eye(len(terms)), terms @ (np.log(residuals + 0.25) + 0.11))
-    model = replace(model, widening=widening)
+    model = replace(model, widening=widening.astype(float))
     known, sample = model.widened(means, spreads, widths), target.sample
     ratios = copula_ratios(sample.low, sample.high, *known, _SCALES, sample.rows)
     shares = mixing_weights(np.vstack([ratios, np.ones(len(sample.rows))]) * target.current, target.floor)
@@ -231,7 +232,7 @@ def _finish(target: Target, model: Regression, groups: list[tuple[Floats, Floats
 
 
 def _chief(model: Regression, filled: Floats) -> dict:
-    sources = [("column", (at,)) for at in model.columns.tolist()]
+    sources: list[tuple[str, tuple[int, ...]]] = [("column", (at,)) for at in model.columns.tolist()]
     sources += [("column" if any(each.grouping.binned) else "key", each.grouping.columns) for each in model.group_means]
     sources += [("series", model.series)] * 2
     picked = forward_selection(filled[:, 1:].T @ filled[:, 1:], filled.shape[1] - 2, 2, 0.15)[0] or [0]

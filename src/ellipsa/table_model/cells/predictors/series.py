@@ -98,7 +98,7 @@ def fit_series(rows: EncodedRows, marginals: Sequence[Numbers | Texts], clocks: 
     keys.sort(key=lambda at: (not isinstance(marginals[at], Texts), -len(marginals[at].counts)))
     best, most = Series((), (), ()), 0.0
     for times in [*clocks, *counters][:_MOST_TIMES]:
-        moments = sum(scrambled(number_keys(rows.written[at].numbers) + at) for at in times)
+        moments = np.sum([scrambled(number_keys(rows.written[at].numbers) + at) for at in times], axis=0)
         for entities in itertools.chain([()], ((at,) for at in keys[:_MOST_ENTITIES] if at not in times)):
             if len(factorize(moments + _entities(rows, entities))[0]) < _DISTINCT * len(rows):
                 continue

@@ -54,7 +54,7 @@ class Written:
         assert self.words is not None
         return self.of_words(self.marginal.as_new(self.words))
 
-    def of_words(self, by_text: Floats) -> Floats:
+    def of_words(self, by_text: Floats | Integers) -> Floats:
         """A figure for each distinct text, as one for each cell."""
         assert self.words is not None
         return np.append(by_text, 0)[self.words.positions]

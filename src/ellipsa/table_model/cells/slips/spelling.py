@@ -124,7 +124,7 @@ def _malformed(written: Written) -> Floats:
 
 
 MISSPELLING = Slip(
-    "misspelling", ("text", "number", "date", "time"), 0.4, _misspelt, rough=_rough_misspelling, repeats=4.0
+    "misspelling", ("text", "number", "date", "time"), 0.4, _misspelt, rough=_rough_misspelling, repeats=3.0
 )
 SLIPS = (
     MISSPELLING,
