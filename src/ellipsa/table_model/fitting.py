@@ -106,7 +106,9 @@ def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Rep
     finder = Finder.alone(rows, report, rules)
     with one_blas_thread():
         trained = fit_scorer(rows.schema, sample.values, sample.weights, finder.model, False, report)
-        groups = find_far_groups(trained.scorer.mixtures, sample.values[trained.scores >= -np.log(alpha)])
+        # The rows of a long tail are flagged by their ranks, and make no group. Outliers lie past every rank.
+        outlying = trained.scores >= np.log(max(1 / alpha, sample.weights.sum()))
+        groups = find_far_groups(trained.scorer.mixtures, sample.values[outlying])
     return Screener(_model(rows, sample, trained, finder.model), finder, alpha, alone=True, groups=groups)
 
 

@@ -113,7 +113,7 @@ def gross_rows(numbers: Floats, weights: Floats, most: float) -> Booleans:
     sizes = np.abs(numbers)
     for limit in _GROSS_LIMITS:
         far = sizes > limit
-        gross = far[:, weights @ far <= max(2, _GROSS_SHARE * weights.sum())].any(axis=1)
+        gross = far @ (weights @ far <= max(2, _GROSS_SHARE * weights.sum()))
         if weights @ gross <= most:
             return gross
     return np.zeros(len(numbers), bool)

@@ -152,7 +152,7 @@ def _distances(mixture: MixtureStack) -> tuple[Floats, Floats]:
 def _gaussians(numbers: Floats, weights: Floats, labels: Integers, floor: Floats) -> MixtureStack:
     """One for each cluster, weighted by its rows, and widened by half of the largest so that no few rows are flat."""
     centres = np.zeros((labels.max() + 1, numbers.shape[1]))
-    sums = group_sums(np.nan_to_num(numbers), weights, 1.0 * labels, centres, diagonal=False)
+    sums = group_sums(np.nan_to_num(numbers), weights, labels.astype(np.float64), centres, diagonal=False)
     counts, means, squares = em.scatter(sums, centres)
     covariances = squares / np.maximum(counts, 1)[:, None, None] + floor
     return MixtureStack(np.array([0, len(counts)]), counts, means, covariances + covariances[counts.argmax()] / 2)

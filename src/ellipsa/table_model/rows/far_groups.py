@@ -13,7 +13,7 @@ from ellipsa.table_model.rows.clusters import chi_squared_quantile, far_limit, r
 from ellipsa.table_model.rows.mixtures import FoldMixtures
 
 _FEWEST_IN_GROUP = 4
-# Linking costs the cube of this, and a group that these rows miss is under a hundredth of the flagged.
+# Linking costs the cube of this, and a group that these rows miss is under a hundredth of the outliers.
 _LINKED_ROWS = 400
 # The normal deviate within which two rows of one population lie of each other, nine times in ten.
 _NEAR = 1.28
@@ -35,12 +35,12 @@ class FarGroups:
         return np.where(distances.min(axis=1) <= 1, distances.argmin(axis=1), -1)
 
 
-def find_far_groups(mixtures: FoldMixtures, flagged: Floats) -> FarGroups | None:
-    """Among the flagged rows of a shuffled sample."""
-    if len(flagged) < _FEWEST_IN_GROUP:
+def find_far_groups(mixtures: FoldMixtures, outlying: Floats) -> FarGroups | None:
+    """Among the outlying rows of a shuffled sample."""
+    if len(outlying) < _FEWEST_IN_GROUP:
         return None
     # The components of the smallest mixture are as wide as whole populations.
-    stack, numbers = mixtures.folds[0], mixtures.encoding.encode(flagged[:_LINKED_ROWS]).numbers
+    stack, numbers = mixtures.folds[0], mixtures.encoding.encode(outlying[:_LINKED_ROWS]).numbers
     pooled = single(pooled_covariance(stack.keeping(stack.owners == 0))).components
     primitives, width = kernels.on(numbers), numbers.shape[1]
     numbers[np.isnan(numbers)] = primitives.missing_cells(numbers, pooled)[0][:, 0]

@@ -29,7 +29,7 @@ _STRIPES = 64.0
 # With fewer, a component is little more than the prior.
 _ROWS_PER_COMPONENT = 4
 # More steps fit the rows better, outliers included, and rank them no better.
-_STEPS = 3
+_STEPS = 2
 # Seeds only place the components roughly.
 _SEEDED_ROWS = 1024
 # A lighter component has learnt one row by heart.

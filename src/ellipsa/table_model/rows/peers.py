@@ -20,8 +20,8 @@ _MOST_GRADES = 12
 _SPIKE_RATIO = 4
 # A strangeness of 0 is the median of a table's rows, and 1 is this quantile.
 UNIT_QUANTILE = 0.85
-# What peers excuse a row to: that of about one ordinary row in twelve, so it still ranks high but is not flagged.
-EXCUSED = 1.5
+# What peers excuse a row to: that of one normal row in twenty, so it still ranks high but is not flagged.
+EXCUSED = 1.8
 # For a normal, the distance from the median to that quantile over the distance to the upper quartile.
 _PER_QUARTILE = 1.54
 # In standard errors. A row has dozens of kinds, and none must excuse it by chance.

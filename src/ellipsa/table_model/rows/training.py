@@ -23,11 +23,11 @@ from ellipsa.tables.schema import Schema
 
 # On its own a table is screened once, so its fit is lean: more rows, folds or components rank its rows no better.
 # A reference serves many tables, and holds no outliers that larger mixtures could learn.
-_OWN_ROWS, _REFERENCE_ROWS = 2500, 12_000
-_OWN = Effort(n_folds=3, most_components=16)
+_OWN_ROWS, _REFERENCE_ROWS = 4000, 12_000
+_OWN = Effort(n_folds=3, most_components=32)
 _REFERENCE = Effort(n_folds=5, most_components=64)
 # Past this many numbers each component costs so much that there are fewer.
-_OWN_WIDTH, _REFERENCE_WIDTH = 24, 32
+_OWN_WIDTH, _REFERENCE_WIDTH = 16, 32
 # Each fold holds a dozen matrices as wide as the table, so folds times numbers is kept under this.
 _FOLDED_WIDTH = 1500
 # A few dozen components can learn little of a category with more levels. The model of cells checks such keys.
