@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # Bins of normal scores from -3 to 3: fine enough to follow a curve, and still full in a few hundred rows.
 N_BINS, _BIN_WIDTH = 15, 0.4
 # No genuine row of a sample has a score much beyond this.
-_FARTHEST = 4.5
+_FARTHEST = 4.0
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,9 @@ class EncodedRows:
         return replace(self, written=tuple(written), neighbours=neighbours)
 
     def bounded(self, column: int) -> Floats:
-        """A column's scores as an input, with no outlier far enough out to pull a line."""
-        return self._kept("bounded", column, lambda: np.clip(self.written[column].scores, -_FARTHEST, _FARTHEST))
+        """A column's scores as an input. One that is absurd in its own column predicts nothing, and is NaN."""
+        scores = self.written[column].scores
+        return self._kept("bounded", column, lambda: np.where(abs(scores) < _FARTHEST, scores, np.nan))
 
     def filled(self, column: int) -> Floats:
         """The same, with 0 for a gap."""

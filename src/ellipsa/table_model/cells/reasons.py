@@ -63,7 +63,7 @@ def _own_evidence(
         clauses = (
             f"it is not {_NOUNS[model.style]}",
             f"nearly all others are {first}" + f" to {last}" * (first != last),
-            "the column's other values recur, or are rounder",
+            "hardly any other value is written like it",
         )
         inside = (low <= values.numbers) & (values.numbers <= high)
         return [
