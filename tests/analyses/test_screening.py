@@ -166,6 +166,14 @@ def test_the_order_of_the_rows_and_the_seed_change_nothing(rng):
     assert result.flagged.groupby(table.site).mean().max() < 0.025
 
 
+def test_a_duplicate_is_a_finding_and_no_stranger_than_its_original(rng):
+    rows = rng.normal(size=(500, 6)).round(3)
+    rows[[0, 499]] = rows[np.abs(rows).sum(axis=1).argmin()] + 0.01
+    result = screened(rows)
+    assert el.findings(rows)["kind"][0].as_py() == "duplicate row"
+    assert result.p_value[499] == result.p_value[0] > 0.5
+
+
 def test_a_row_that_breaks_a_given_rule_is_flagged(penguins, tmp_path):
     (tmp_path / "rules.toml").write_text("[columns.body_mass_g]\nmin = 2800\n")
     result = screened(penguins, rules=tmp_path / "rules.toml")

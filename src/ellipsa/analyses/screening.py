@@ -29,7 +29,7 @@ def screen(
     """Find the rows that do not belong.
 
     A row's p-value is its rank among the table's ordinary rows, or with `against`, among the reference's rows. A row
-    with a likely error, as `findings` lists them, has a p-value under 0.01 whatever its rank.
+    with a cell that `findings` lists as a likely error has a p-value under 0.01 whatever its rank.
 
     Args:
         alpha: The share of ordinary rows that may be flagged.

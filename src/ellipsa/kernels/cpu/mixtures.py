@@ -33,7 +33,7 @@ _NO_WEIGHTS = np.empty((0, 0))
 DISTANCES, LOG_JOINTS, LOG_MIXTURES = range(3)
 
 
-class Layout(NamedTuple):
+class PackedComponents(NamedTuple):
     """`Components` as the kernels read them. The last three have components along a padded last axis."""
 
     bounds: Index1
@@ -47,7 +47,8 @@ class Layout(NamedTuple):
 
 
 LayoutArgument: TypeAlias = Annotated[
-    Layout, types.NamedTuple([get_args(field)[1] for field in Layout.__annotations__.values()], Layout)
+    PackedComponents,
+    types.NamedTuple([get_args(field)[1] for field in PackedComponents.__annotations__.values()], PackedComponents),
 ]
 
 
@@ -103,10 +104,10 @@ def run(work: Any, values: Floats, components: Components, levels: Integers | No
         assert len(levels) == len(values) and levels.max() < len(components.log_levels)
         levels = np.ascontiguousarray(levels)
     prepared = components.prepared
-    if Layout not in prepared:
-        prepared[Layout] = _layout(components)
-    if not work(values, levels, prepared[Layout], *rest):
-        prepared[Layout] = layout = _with_precisions(prepared[Layout], components)
+    if PackedComponents not in prepared:
+        prepared[PackedComponents] = _layout(components)
+    if not work(values, levels, prepared[PackedComponents], *rest):
+        prepared[PackedComponents] = layout = _with_precisions(prepared[PackedComponents], components)
         work(values, levels, layout, *rest)
 
 
@@ -122,7 +123,7 @@ def _along_lanes(array: Floats) -> Floats:
     return _read_only(np.moveaxis(array, 0, -1).take(np.arange(-(-count // 8) * 8), axis=-1, mode="clip"))
 
 
-def _layout(components: Components) -> Layout:
+def _layout(components: Components) -> PackedComponents:
     n_components, width = components.means.shape
     whiteners = components.whiteners[:, None] if components.diagonal else components.whiteners
     bounds = components.mixture_bounds
@@ -131,10 +132,10 @@ def _layout(components: Components) -> Layout:
     assert components.log_levels is None or components.log_levels.shape[1] == n_components
     dense = map(_read_only, (bounds, components.log_constants, components.means, whiteners))
     log_levels = _NOTHING if components.log_levels is None else _along_lanes(components.log_levels.T)
-    return Layout(*dense, log_levels, _NOTHING, _NOTHING[None])  # type: ignore[call-arg]
+    return PackedComponents(*dense, log_levels, _NOTHING, _NOTHING[None])  # type: ignore[call-arg]
 
 
-def _with_precisions(layout: Layout, components: Components) -> Layout:
+def _with_precisions(layout: PackedComponents, components: Components) -> PackedComponents:
     whiteners = components.whiteners
     precisions = whiteners[:, :, None] ** 2 if components.diagonal else whiteners.mT @ whiteners
     return layout._replace(lane_means=_along_lanes(components.means), lane_precisions=_along_lanes(precisions))
@@ -150,7 +151,7 @@ def tile_terms(
     levels: Integers,
     starts: Integers,
     columns: Integers,
-    layout: Layout,
+    layout: PackedComponents,
     wanted: int,
     row_terms: Floats,
     terms: Floats,

@@ -119,6 +119,6 @@ def _fill(
             out.values[cells] = quantiles[2]
             return
     out.values[cells] = scales.centres + scales.spreads * np.einsum("mk,mk->m", shares[owners], means)
-    bent = scales.bent
-    restored = scales.take(bent).restore(means[bent].T, variances[bent].T)
-    out.values[cells[bent]] = np.einsum("mk,km->m", shares[owners[bent]], restored)
+    skewed = scales.skewed
+    restored = scales.take(skewed).restore(means[skewed].T, variances[skewed].T)
+    out.values[cells[skewed]] = np.einsum("mk,km->m", shares[owners[skewed]], restored)

@@ -29,50 +29,50 @@ class Encoded(NamedTuple):
 
 
 class Scales(Frozen):
-    """Monotone maps of p columns: z = (t - centre) / spread, where t is x, or asinh((x - origin) / width) if bent.
+    """Monotone maps of p columns: z = (t - centre) / spread, where t is x, or asinh((x - origin) / width) if skewed.
 
-    Far from its origin a bent map is a logarithm, which straightens skew, and near it the map is linear.
+    Far from its origin that map is a logarithm, which straightens skew, and near it the map is linear.
     """
 
     centres: Floats
     spreads: Floats
     origins: Floats
     widths: Floats
-    """0 for a column that is not bent."""
+    """0 for a column that is not skewed."""
 
     @cached_property
-    def bent(self) -> Integers:
+    def skewed(self) -> Integers:
         return np.flatnonzero(self.widths)
 
     @cached_property
-    def _bent_index(self) -> Any:
+    def _skewed_index(self) -> Any:
         """A slice where one will do, since picking columns by a list is slow."""
-        return slice(None) if self.widths.all() else self.bent.tolist()
+        return slice(None) if self.widths.all() else self.skewed.tolist()
 
     def take(self, columns: Integers) -> "Scales":
         return Scales(self.centres[columns], self.spreads[columns], self.origins[columns], self.widths[columns])
 
     def standardise(self, values: Array) -> Array:
-        xp, bent = kernels.namespace(values), self._bent_index
+        xp, skewed = kernels.namespace(values), self._skewed_index
         with np.errstate(over="ignore"):
             numbers = values - kernels.beside(values, self.centres)
-            if len(self.bent):
-                numbers[:, bent] = xp.asinh(self._from_origin(values)) - kernels.beside(values, self.centres[bent])
+            if len(self.skewed):
+                numbers[:, skewed] = xp.asinh(self._from_origin(values)) - kernels.beside(values, self.centres[skewed])
             numbers /= kernels.beside(values, self.spreads)
         return xp.clip(numbers, -FARTHEST, FARTHEST, out=numbers)
 
     def restore(self, numbers: Floats, variances: Floats | float = 0) -> Floats:
         """The values of `numbers` (..., p), or the means of values whose numbers are normal with `variances`."""
         straight = self.centres + numbers * self.spreads
-        if not len(self.bent):
+        if not len(self.skewed):
             return straight
         growth = np.exp(np.minimum(variances * np.where(self.widths > 0, self.spreads, 0) ** 2 / 2, 1))
         with np.errstate(over="ignore"):
-            bent = self.origins + self.widths * np.sinh(straight.clip(-_LARGEST_SINH, _LARGEST_SINH)) * growth
-        return np.where(self.widths > 0, bent, straight)
+            skewed = self.origins + self.widths * np.sinh(straight.clip(-_LARGEST_SINH, _LARGEST_SINH)) * growth
+        return np.where(self.widths > 0, skewed, straight)
 
     def log_stretch(self, values: Array) -> Array:
-        """(n, bent): the log of dx/dz, apart from a constant for each column. 0 for a missing cell."""
+        """(n, skewed): the log of dx/dz, apart from a constant for each column. 0 for a missing cell."""
         xp, distance = kernels.namespace(values), self._from_origin(values)
         return xp.where(distance == distance, xp.log1p(xp.clip(distance, -1e150, 1e150) ** 2), 0) / 2
 
@@ -82,9 +82,9 @@ class Scales(Frozen):
         return kernels.namespace(values).where(values == values, constants, 0).sum(1) + self.log_stretch(values).sum(1)
 
     def _from_origin(self, values: Array) -> Array:
-        origins, widths = (kernels.beside(values, each[self.bent]) for each in (self.origins, self.widths))
+        origins, widths = (kernels.beside(values, each[self.skewed]) for each in (self.origins, self.widths))
         with np.errstate(over="ignore"):
-            return (values[:, self._bent_index] - origins) / widths
+            return (values[:, self._skewed_index] - origins) / widths
 
 
 class Encoding(Frozen):

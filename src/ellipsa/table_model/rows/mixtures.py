@@ -83,9 +83,11 @@ class FoldMixtures(Part):
             at_mean = log_mixtures(np.where(gaps[incomplete], np.nan, 0.0), pooled)[:, 0]
             joint[incomplete] += at_mean - pooled.log_constants + n_gaps[incomplete] / 2
         marginal = (np.einsum("np,np->n", numbers, numbers) + n_gaps) / 2
-        if len(bent := scales.bent):
+        if len(skewed := scales.skewed):
             # The logarithm of a value's distance from the origin, near enough: the slope of the map is its cosh.
-            marginal += np.abs(numbers[:, bent] + scales.centres[bent] / scales.spreads[bent]) @ scales.spreads[bent]
+            marginal += (
+                np.abs(numbers[:, skewed] + scales.centres[skewed] / scales.spreads[skewed]) @ scales.spreads[skewed]
+            )
         n_cells = len(self.encoding.modelled)
         return np.array([joint, marginal, cell]), (n_cells - n_gaps - (rows.levels < 0).sum(axis=1)) / max(1, n_cells)
 

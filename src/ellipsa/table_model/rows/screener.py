@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
@@ -59,7 +60,7 @@ class Screener:
 
     def screen_block(self, block: Block, found: Found | None = None) -> pa.Table:
         """The result's columns, and `group`: a far group's number, counted from 1, or null."""
-        found = self.finder.of_block(block) if found is None else found
+        found = _without_duplicates(self.finder.of_block(block) if found is None else found, block.start)
         values, of_cells = self._values(block), self._scores_of_cells(block, found)
         scores = np.maximum(self.model.scorer.scores(values), of_cells)
         if block.strays is not None:
@@ -171,3 +172,14 @@ class Screener:
         """`columns` are positions in the schema, or -1 for a carried column or a whole row."""
         cells = {name: to_arrow(each, ~self._numeric[columns]) for name, each in zip(_NUMBERS, numbers, strict=True)}
         return arrow_table({"column": names, **cells, "reason": sentences})
+
+
+def _without_duplicates(found: Found, start: int) -> Found:
+    """A copy is no stranger than its original, and which of them is the copy depends on the order of the rows."""
+    duplicate = to_numpy(pc.match_like(found.findings["evidence"], "duplicate"), null=False)
+    if not duplicate.any():
+        return found
+    rows, log_odds = to_numpy(found.findings["row"]) - start, found.log_odds.copy()
+    log_odds[rows[duplicate]] = -np.inf
+    np.maximum.at(log_odds, rows[~duplicate], to_numpy(found.findings["log_odds"])[~duplicate])
+    return Found(found.findings.filter(to_arrow(~duplicate)), log_odds)

@@ -17,7 +17,7 @@ from ellipsa.table_model.rows.clusters import Clusters, find_populations
 from ellipsa.table_model.rows.influence import fit_informants
 from ellipsa.table_model.rows.mixtures import Effort, fit_mixtures
 from ellipsa.table_model.rows.null import fit_null
-from ellipsa.table_model.rows.peers import EXCUSED, FEWEST_PEERS, UNIT_QUANTILE, fit_peers
+from ellipsa.table_model.rows.peers import EXCUSED, UNIT_QUANTILE, fit_peers
 from ellipsa.table_model.rows.scorer import Excuses, Scorer, Strangeness, with_clusters
 from ellipsa.tables.schema import Schema
 
@@ -36,6 +36,8 @@ _MOST_LEVELS = 100
 _USUAL_SHARE = 0.2
 # A row recurs by nature if independent columns would give at least this many copies of it.
 _BY_CHANCE = 1e-3
+# Peers are counted copy by copy, so heavy weights are scaled down to about this many rows in all.
+_MOST_COPIES = 50_000
 # Even a reference may hold this share of gross errors, which would decide the covariances by themselves.
 _GROSS_SHARE = 0.01
 # In nats. Where rows hardly differ in surprise, a slight difference must not become a large one.
@@ -95,7 +97,7 @@ def fit_scorer(
     surprises, filled = mixtures.surprises(values)
     scale = _fit_strangeness(surprises[:, chosen[kept]], filled[chosen[kept]], shares[kept])
     unexcused, counts = scale.of(surprises, filled), np.ones(len(values), np.int64)
-    counts[chosen[recurring]] = weights[chosen[recurring]].clip(None, len(values) + FEWEST_PEERS)
+    counts[chosen[recurring]] = np.ceil(weights[chosen[recurring]] * min(1, _MOST_COPIES / weights.sum()))
     labelled = np.array([column.kind == "category" for column in schema.columns] + [True])
     peers = fit_peers(unexcused, with_clusters(values, clusters, mixtures), labelled, counts)
     excuses = Excuses(clusters, peers, EXCUSED, _KEPT_SHARE)
