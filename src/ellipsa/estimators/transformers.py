@@ -28,11 +28,14 @@ class Imputer(_Transformer):
     Unlike `impute`, it also fills the cells that do not apply, since the next step may take no gaps.
 
     Args:
+        ignore: Columns to carry through unfilled.
         categorical: Number columns to treat as categories.
     """
 
-    def __init__(self, *, categorical: Sequence[ColumnKey] = (), random_state: Any = 0) -> None:
-        self.categorical, self.random_state = categorical, random_state
+    def __init__(
+        self, *, ignore: Sequence[ColumnKey] = (), categorical: Sequence[ColumnKey] = (), random_state: Any = 0
+    ) -> None:
+        self.ignore, self.categorical, self.random_state = ignore, categorical, random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.model_ = fit.table(
@@ -59,14 +62,20 @@ class Whitener(_Transformer):
     """
 
     def __init__(
-        self, n_components: int | None = None, *, method: str = "zca", covariance: str = "auto", random_state: Any = 0
+        self,
+        n_components: int | None = None,
+        *,
+        method: str = "zca",
+        covariance: str = "auto",
+        ignore: Sequence[ColumnKey] = (),
+        random_state: Any = 0,
     ) -> None:
         # A parameter called `estimator` would be taken for a nested estimator.
         self.n_components, self.method, self.covariance = n_components, method, covariance
-        self.random_state = random_state
+        self.ignore, self.random_state = ignore, random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        options = {"weights": weights_of(sample_weight), "rng": seed_of(self.random_state)}
+        options = {"weights": weights_of(sample_weight), "ignore": self.ignore, "rng": seed_of(self.random_state)}
         self.model_ = fit.whitening(self._training(X), self.method, self.covariance, self.n_components, **options)
         self.components_, self.mean_ = self.model_.matrix, self.model_.mu
         return self
@@ -84,4 +93,7 @@ class Whitener(_Transformer):
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """pc1, pc2 and so on for principal components, and otherwise the input's names."""
         names = super().get_feature_names_out(input_features)
-        return np.array(self.model_.names, object) if self.model_.method.startswith("pca") else names
+        if self.model_.method.startswith("pca"):
+            return np.array(self.model_.names, object)
+        schema = self.model_.schema
+        return names[[schema.source_names.index(name) for name in schema.names]] if schema.source_names else names

@@ -43,7 +43,7 @@ class Opinion(NamedTuple):
     quantiles: Callable[[Floats], Floats]
     """From normal scores (n, q) to values."""
     keyed: tuple[int, ...] | None = None
-    """For a regression, its inputs in the model of cells."""
+    """For a regression, the columns of the model of cells that make its groups."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,9 @@ class Adviser:
             codes[guesses.rows[at]], best[guesses.rows[at]] = guesses.values[at], chances[at]
         return self._levels[column][codes], best
 
-    def drawn(self, column: int, given: Conditional, trust: Floats, cells: Floats, new: bool, rng: np.random.Generator) -> Floats:
+    def drawn(
+        self, column: int, given: Conditional, trust: Floats, cells: Floats, new: bool, rng: np.random.Generator
+    ) -> Floats:
         """The mixture's draws for one column, with some of them made again by its predictors."""
         n, key = len(cells), self.is_key(column)
         if self.schema.columns[column].levels and not key:
@@ -201,7 +203,9 @@ class Adviser:
     @cached_property
     def _key_places(self) -> set[int]:
         columns = self.schema.columns
-        return {place for at, place in self.places.items() if self.is_key(at) and not columns[at].personal}
+        return {place for at, place in self.places.items() if self.is_key(at) and not columns[at].personal} | {
+            self.places[at] for at in self.times if at in self._atoms and len(self._atoms[at][0]) > MOST_LEVELS
+        }
 
     @cached_property
     def _levels(self) -> dict[int, Floats]:
@@ -254,7 +258,10 @@ def _opinions(given: Conditional) -> Iterator[Opinion]:
         elif isinstance(predictor, Formula):
             yield Opinion(predictor.weight * ~np.isnan(known[0]), partial(_of_formula, predictor, known[0]))
         elif isinstance(predictor, Regression) and _adds(predictor) and isinstance(marginal, Numbers):
-            yield Opinion(1.0 * (known.spreads < 1), partial(_of_regression, predictor, known, marginal), predictor.inputs)
+            keys = tuple(
+                at for each in predictor.group_means for at in each.grouping.columns if not all(each.grouping.binned)
+            )
+            yield Opinion(1.0 * (known.spreads < 1), partial(_of_regression, predictor, known, marginal), keys)
 
 
 def _of_regression(predictor: Regression, known: Any, marginal: Numbers, scores: Floats) -> Floats:

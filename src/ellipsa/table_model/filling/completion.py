@@ -39,6 +39,8 @@ def completions(
         raw = (density or model.density).completions(np.where(again, np.nan, drawn[rows]), rng)
         if context is not None and model.advised:
             raw = _advised(model, raw, free[rows], again, model.adviser.subset(context, rows), new, rng)
+        for trend in known.trends if known and new else ():
+            raw[:, trend.column] = trend.drawn(model.adviser, raw, again, rng)
         numbers, ends = free[rows] & model.numbers, (low[rows], high[rows])
         dressed = np.where(numbers & again, rounding.dressed(raw.clip(*ends), to_decimals=True), raw)
         if new and known is not None:
@@ -64,7 +66,13 @@ def completions(
 
 
 def _advised(
-    model: Filler, values: Floats, free: Booleans, fresh: Booleans, context: EncodedRows, new: bool, rng: np.random.Generator
+    model: Filler,
+    values: Floats,
+    free: Booleans,
+    fresh: Booleans,
+    context: EncodedRows,
+    new: bool,
+    rng: np.random.Generator,
 ) -> Floats:
     """One sweep of Gibbs sampling over the `fresh` cells, keys first.
 
@@ -85,7 +93,9 @@ def _advised(
         rows = np.flatnonzero(fresh[:, column])
         if len(rows) and not model.schema.columns[column].personal:
             given = adviser.given(column, context, rows)
-            cells = values[rows, column] = adviser.drawn(column, given, known.trust[column], values[rows, column], new, rng)
+            cells = values[rows, column] = adviser.drawn(
+                column, given, known.trust[column], values[rows, column], new, rng
+            )
             own = rounding.take(np.array([column]))
             shown[rows, column] = own.dressed(cells[:, None], True)[:, 0] if model.numbers[column] else cells
             context = adviser.showing(context, shown, fresh & (columns == column))

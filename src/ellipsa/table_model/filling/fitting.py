@@ -19,6 +19,7 @@ from ellipsa.table_model.filling.relations import exact_relations
 from ellipsa.table_model.filling.roundings import limits_of
 from ellipsa.table_model.filling.skew import likeliest_shapes
 from ellipsa.table_model.filling.small_groups import with_small_groups
+from ellipsa.table_model.filling.trends import fit_trends
 from ellipsa.table_model.mixture.columns import read_shapes
 from ellipsa.table_model.mixture.ensembles import gross_rows
 from ellipsa.tables.distinct import distinct_owners, distinct_rows
@@ -73,6 +74,7 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
             _thin(whole, weights, blanks),
             _state_shares(schema, whole, weights, blanks),
             trust,
+            tuple(fit_trends(adviser, whole)),
             (),
         )
     conditions = np.full(len(keys), np.nan)

@@ -20,7 +20,11 @@ _MOST_HASHES = 250_000
 def with_identifiers(regularities: Regularities | None, rows: Rows) -> Regularities | None:
     """With the shapes and hashes of each column that identifies people or rows."""
     readings = rows.layout.readings
-    sources = [at for at, each in enumerate(readings) if each.role == "identifier" or (each.personal and (each.carried or each.column))]
+    sources = [
+        at
+        for at, each in enumerate(readings)
+        if each.role == "identifier" or (each.personal and (each.carried or each.column))
+    ]
     if regularities is None or not sources:
         return regularities
     texts: list[set[str]] = [set() for _ in sources]

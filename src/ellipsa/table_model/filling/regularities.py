@@ -11,6 +11,7 @@ from ellipsa.table_model.filling.blanks import Blanks
 from ellipsa.table_model.filling.combinations import Combinations
 from ellipsa.table_model.filling.identifiers import Identifiers
 from ellipsa.table_model.filling.relations import Ordering, Product
+from ellipsa.table_model.filling.trends import Trend
 from ellipsa.tables.schema import Schema
 
 
@@ -27,6 +28,7 @@ class Regularities(Part):
     """(d, states): the share of each of `Column.states` in the cells that `blanks` do not settle."""
     trust: Floats
     """(d, opinions): how far each predictor's opinion of a column is followed."""
+    trends: tuple[Trend, ...]
     identifiers: tuple[Identifiers, ...]
 
     SAVED: ClassVar = {
@@ -38,12 +40,14 @@ class Regularities(Part):
         "thin": (Booleans, "d"),
         "state_shares": (Floats, "ds"),
         "trust": (Floats, "do"),
+        "trends": tuple[Trend, ...],
         "identifiers": tuple[Identifiers, ...],
     }
 
     def require_columns_of(self, schema: Schema) -> None:
         used = [self.blanks.targets, self.blanks.sources, self.combinations.columns]
         used += [each.columns for each in self.products] + [np.array([each.low, each.high]) for each in self.orderings]
+        used += [np.array([each.column, each.entity, each.time]) for each in self.trends]
         width = len(schema.columns)
         require(len(self.thin) == width and np.isin(np.concatenate(used), range(width)).all(), "it names a lost column")
 

@@ -52,7 +52,12 @@ def with_small_groups(ensemble: Ensemble, values: Floats, weights: Floats) -> En
             # Elsewhere the group is drawn towards the table, as far as its few rows leave room for chance.
             means *= np.where(apart, 1, sizes / (sizes + _PRIOR_ROWS))
             sds = np.sqrt(variances * (1 + 1 / sizes.clip(1)))
-            group = MixtureStack(np.arange(2), np.ones(1), (centre + means)[None], ((spread - density.floor) * np.outer(sds, sds) + density.floor)[None])
+            group = MixtureStack(
+                np.arange(2),
+                np.ones(1),
+                (centre + means)[None],
+                ((spread - density.floor) * np.outer(sds, sds) + density.floor)[None],
+            )
             if (gain := _gain(ensemble, group, rows.take(own), own, level)) > 0:
                 found.append(_Group(gain, level, own, group))
     found = sorted(found, key=lambda each: -each.gain)[:_MOST_GROUPS]
