@@ -39,7 +39,7 @@ class Imputer(_Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.model_ = fit.table(
-            self._training(X), categorical=self.categorical, history=False, rng=seed_of(self.random_state)
+            self._training(X), self.ignore, self.categorical, history=False, rng=seed_of(self.random_state)
         )
         return self
 

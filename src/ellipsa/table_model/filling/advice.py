@@ -20,8 +20,10 @@ from ellipsa.table_model.cells.predictors.base import Conditional
 from ellipsa.table_model.cells.predictors.formulas import Formula
 from ellipsa.table_model.cells.predictors.keys import Keys
 from ellipsa.table_model.cells.predictors.regression import Regression
+from ellipsa.table_model.cells.predictors.series import N_SUMMARIES
 from ellipsa.table_model.cells.texts import Texts
 from ellipsa.table_model.cells.values import UNSURE, Guesses, Values
+from ellipsa.table_model.filling.interpolation import line_of
 from ellipsa.table_model.mixture.density import pick
 from ellipsa.tables.columns.labels import label_key
 from ellipsa.tables.schema import Schema
@@ -71,6 +73,7 @@ class Adviser:
             column
             for column, place in self.places.items()
             if self.is_key(column)
+            or place in self.cells.series.columns
             or any(self.schema.columns[column].levels or _adds(each) for each in self.cells.columns[place].predictors)
         ]
 
@@ -101,7 +104,7 @@ class Adviser:
     def blank_rows(self, n: int) -> EncodedRows:
         """Rows of which nothing is known, and that have no neighbours."""
         unknown = Values.of_text(np.arange(n), np.full(n, UNSURE), np.full(n, np.nan))
-        nowhere = {column: np.full((3, n), np.nan) for column in self.cells.series.columns}
+        nowhere = {column: np.full((N_SUMMARIES, n), np.nan) for column in self.cells.series.columns}
         nowhere |= dict.fromkeys(self.cells.series.inputs, np.zeros((1, n)))
         return EncodedRows((unknown,) * len(self.cells.columns), np.zeros(n, bool), {}, nowhere)
 
@@ -250,6 +253,8 @@ def _adds(predictor: Any) -> bool:
 
 def _opinions(given: Conditional) -> Iterator[Opinion]:
     marginal = given.marginal
+    if (line := line_of(given.rows, given.column)) is not None:
+        yield Opinion(1.0 * ~np.isnan(line[0]), lambda scores: line[0, :, None] + line[1, :, None] * scores)
     for predictor, known in given.steps:
         if isinstance(predictor, Keys):
             share = (known.sizes - predictor.discount * known.kinds) / (known.sizes + predictor.concentration)

@@ -14,6 +14,7 @@ from ellipsa.table_model.filling.combinations import find_combinations
 from ellipsa.table_model.filling.ensemble import fit_ensemble, with_spike_shares
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.filling.held_out import fit_doubt, fit_trust
+from ellipsa.table_model.filling.interpolation import interpolated
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.table_model.filling.relations import exact_relations
 from ellipsa.table_model.filling.roundings import limits_of
@@ -74,7 +75,7 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
             _thin(whole, weights, blanks),
             _state_shares(schema, whole, weights, blanks),
             trust,
-            tuple(fit_trends(adviser, whole)),
+            tuple(fit_trends(adviser, whole, rng)),
             (),
         )
     conditions = np.full(len(keys), np.nan)
@@ -92,7 +93,7 @@ def _fitted_context(rows: Rows, sample: Block, chosen: Integers, adviser: Advise
         if (found < len(block.values)).all():
             sample, chosen = block, found
     context = cells.encode(cells.page(sample, rows.layout), np.ones(len(sample.values), bool))
-    return adviser.subset(context, chosen)
+    return adviser.subset(interpolated(cells.series, context), chosen)
 
 
 def _units(schema: Schema, values: Floats, common: Booleans) -> Integers:

@@ -18,6 +18,7 @@ from ellipsa.table_model.filling.completion import completions
 from ellipsa.table_model.filling.expectation import LIKELY, expected_cells
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.filling.forecasts import Forecasts
+from ellipsa.table_model.filling.interpolation import interpolated
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow
 from ellipsa.tables.coding import describe_value
 from ellipsa.tables.columns.labels import hashed_levels
@@ -65,7 +66,7 @@ class Contexts:
     def of_block(self, block: Block) -> EncodedRows:
         context = self.cells.encode(self.cells.page(block, self.layout))
         if self.neighbours is None:
-            return context
+            return interpolated(self.cells.series, context)
         own = slice(block.start, block.start + len(context))
         return dataclasses.replace(context, neighbours={at: each[:, own] for at, each in self.neighbours.items()})
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ellipsa.table_model.filling.identifiers import Identifiers
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.tables.arrow import is_number, is_text, plain
-from ellipsa.tables.columns.labels import hashed_levels
+from ellipsa.tables.columns.labels import MISSING_LABELS, hashed_levels
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Schema, listing
 
@@ -72,4 +72,4 @@ def _texts(cells: pa.Array) -> list[str]:
     """A whole number is the same identifier with or without the ".0" of a column that has gaps."""
     texts = cells.to_pylist() if is_text(cells.type) else map(str, cells.to_pylist())
     stripped = (text.strip() for text in texts)
-    return [text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text for text in stripped if text]
+    return [text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text for text in stripped if text.casefold() not in MISSING_LABELS]

@@ -15,6 +15,7 @@ from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.cells.sample import take_sample
 from ellipsa.table_model.filling.completion import completions
 from ellipsa.table_model.filling.filler import Filler
+from ellipsa.table_model.filling.imputer import Contexts
 from ellipsa.table_model.mixture.density import pick
 from ellipsa.tables.arrow import text_array
 from ellipsa.tables.coding import decode_rows
@@ -110,7 +111,7 @@ def _screened(model: Filler, values: Floats, table: pa.Table, rng: np.random.Gen
             whole[line["row"]] = True
     if len(some := np.flatnonzero(hidden.any(axis=1))):
         block, hidden = take_sample(rows, silent).block, hidden[some]
-        context = model.adviser.subset(model.cells.encode(model.cells.page(block, rows.layout)), some)
+        context = model.adviser.subset(Contexts(model.cells, rows.layout, None).of_block(block), some)
         again = completions(model, np.where(hidden, np.nan, values[some]), rng, context=context)
         values[some] = np.where(hidden, again, values[some])
     values[whole] = _more_rows(model, values[~whole], int(whole.sum()), rng)

@@ -14,6 +14,8 @@ from ellipsa.table_model.filling.advice import Adviser
 _UNEXPLAINED = 0.1
 # A line through fewer rows gives those rows away.
 _FEWEST_ROWS = 4
+# Each line is moved by about this many of the column's sds, so that a sample does not retrace an entity's record.
+_BLUR = 0.15
 
 
 class Trend(Part):
@@ -38,7 +40,7 @@ class Trend(Part):
         return np.where(usable, _marginal(adviser, self.column).quantiles(scores), values[:, self.column])
 
 
-def fit_trends(adviser: Adviser, values: Floats) -> Iterator[Trend]:
+def fit_trends(adviser: Adviser, values: Floats, rng: np.random.Generator) -> Iterator[Trend]:
     series, columns = adviser.cells.series, {place: column for column, place in adviser.places.items()}
     if len(series.entities) != 1 or not set(series.inputs) <= columns.keys():
         return
@@ -58,6 +60,7 @@ def fit_trends(adviser: Adviser, values: Floats) -> Iterator[Trend]:
         if len(misses) > len(y) / 2 and misses.var() < _UNEXPLAINED * y.var():
             # Second differences of independent noise have a median size of 0.6745 sqrt(6) sds.
             noise = float(np.median(abs(np.diff(misses, 2))) / 1.65)
+            levels += _BLUR * rng.standard_normal(size)
             yield Trend(column, entity, time, np.column_stack([levels, slopes, np.ones(size)]) * long[:, None], noise)
 
 
