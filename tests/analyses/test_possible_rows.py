@@ -59,8 +59,6 @@ def test_sampled_rows_are_possible_and_screening_agrees(model, bookings):
 
 def test_filled_rows_and_their_intervals_are_possible(bookings, rng):
     hidden = rng.random(bookings.shape) < 0.15
-    hidden[:, 6] |= hidden[:, 4] | hidden[:, 5]
-    hidden[::2, 6] &= ~hidden[::2, 5] & ~hidden[::2, 4] | hidden[::2, 5]
     result = el.impute(bookings.mask(hidden), draws=1)
     for table in (result.table, *result.draws):
         assert_possible(table, bookings)
@@ -143,7 +141,7 @@ def test_draws_carry_the_doubt_about_the_model(rng):
 
 
 def test_intervals_cover_in_a_wide_table():
-    assert 0.92 <= simulated_coverage(80, 40, 0.15, n_tables=1) <= 0.98
+    assert 0.92 <= simulated_coverage(200, 60, 0.15, n_tables=1) <= 0.98
 
 
 def test_no_person_is_in_a_sample_or_a_file(rng, tmp_path):

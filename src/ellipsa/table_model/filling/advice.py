@@ -118,7 +118,9 @@ class Adviser:
                 new = marginal.values(each, np.ascontiguousarray(cells))
                 new = new._replace(codes=np.where(np.isnan(cells), UNSURE, new.codes))
             else:
-                new = Values.of_text(each, self._codes[column][np.nan_to_num(cells, nan=-1).astype(int)], each * np.nan)
+                new = Values.of_text(
+                    each, self._codes[column][np.nan_to_num(cells, nan=-1).astype(int)], np.full(len(each), np.nan)
+                )
             written[place] = Values._make(map(partial(np.where, where[:, column]), new, written[place]))
         return replace(rows, written=tuple(written))
 
@@ -160,7 +162,9 @@ class Adviser:
             return np.where(rng.random(n) < trust[0], pick(self.label_chances(column, given), rng), cells)
         if key:
             counts = given.marginal.counts
-            cells = rng.choice(len(counts), n, p=counts / counts.sum()) if counts.any() else np.full(n, -1)
+            cells = (
+                rng.choice(np.arange(len(counts)) * 1.0, n, p=counts / counts.sum()) if counts.any() else -np.ones(n)
+            )
         for opinion, share in zip(self.opinions(given), trust, strict=False):
             # In a new row, a regression would only blur the mixture's draw, unless it knows a key that the mixture lacks.
             if new and opinion.keyed is not None and not self._key_places.intersection(opinion.keyed):

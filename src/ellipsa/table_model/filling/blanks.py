@@ -46,7 +46,8 @@ class Blanks(Part):
     @classmethod
     def of(cls, rules: list[tuple[int, int, float, float, int]]) -> "Blanks":
         table = np.array(rules, np.float64).reshape(-1, 5)
-        return cls(*table[:, :2].T.astype(np.int64), table[:, 2:4].copy(), table[:, 4].astype(np.int64))
+        targets, sources, states = (table[:, at].astype(np.int64) for at in (0, 1, 4))
+        return cls(targets, sources, table[:, 2:4].copy(), states)
 
     def settled(self, values: Floats) -> Integers:
         """(n, d): the rule that leaves each cell without a value, or -1."""
@@ -66,6 +67,13 @@ class Blanks(Part):
             return values
         rules = self.settled(values)
         return np.where(free & (rules >= 0), state_values(self.states)[rules], values)
+
+    def ruled_out(self, values: Floats, source: int, candidates: Floats) -> Booleans:
+        """(n, candidates): the values of a column under which a cell that the row has would not apply."""
+        own = self.sources == source
+        within = (self.ranges[own, :1] <= candidates) & (candidates <= self.ranges[own, 1:])
+        found = ~np.isnan(values[:, self.targets[own]]) @ within
+        return found & ~found.all(axis=1, keepdims=True)
 
     def places(self, schema: Schema, target: int) -> list[str]:
         """Where a column does not apply, such as "Pool.Area is 0"."""
@@ -131,7 +139,7 @@ def find_blanks(schema: Schema, values: Floats, barred: Collection[int]) -> Blan
                     break
                 # Of those that explain as much, the shortest to state.
                 best = max(found, key=lambda each: (each.covered[rest].sum(), -len(each.ranges)))
-                rules += [(target, best.source, *ends, state) for ends in best.ranges]
+                rules += [(target, best.source, low, high, state) for low, high in best.ranges]
                 rest &= ~best.covered
     return Blanks.of(rules)
 
@@ -145,7 +153,7 @@ def _ranges(
     schema: Schema, source: int, distinct: Floats, places: Integers, blank: Booleans, rest: Booleans, n_sources: int
 ) -> Iterator[_Found]:
     """The values of one column at which the `rest` of the rows are blank more surely than chance could make them."""
-    size = np.count_nonzero(~np.isnan(distinct))
+    size = int(np.count_nonzero(~np.isnan(distinct)))
     totals, blanks = (np.bincount(places[rows], minlength=size)[:size] for rows in (rest, rest & blank))
     filled, least = totals - blanks, np.log(_FALSE_ALARM / n_sources / max(size, 1))
     if not filled.any() or blanks.sum() < 2:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.arrays import Array, Booleans, Floats, Integers
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.tables.schema import Schema
 
@@ -48,7 +48,7 @@ class Combinations(Part):
         found = np.where(np.append(common, np.nan)[places] == cells, block.start + places, block.stop - 1)
         return np.where(np.isnan(cells), -1, found)
 
-    def indicators(self, values: Floats) -> Floats:
+    def indicators(self, values: Floats) -> Array:
         """(n, classes)"""
         found = np.zeros((len(values), len(self.columns) + 1), np.float32)
         for column in self.blocks:
@@ -87,7 +87,7 @@ class Combinations(Part):
         return np.where(barred & ~np.isnan(cells), self.values[block][distances.argmin(axis=1)], cells)
 
     @cached_property
-    def _barred(self) -> Floats:
+    def _barred(self) -> Array:
         return self.barred.astype(np.float32)
 
 

@@ -51,7 +51,7 @@ def completions(
         for each in (raw, kept):
             unreal |= (each < ends[0] - rounding.steps / 2) | (each > ends[1] + rounding.steps / 2)
         whole = (unreal & numbers).any(axis=1) | model.rules.broken(drawn[rows]).any(axis=1)
-        again = free[rows] & (whole & (chance < _CHANCES))[:, None]
+        again = free[rows] & np.asarray(whole & (chance < _CHANCES))[:, None]
         if known is not None:
             shown = drawn[rows] if everything else known.blanks.emptied(drawn[rows], free[rows])
             faults = (known.faults(shown) | (unreal & numbers)) & free[rows]

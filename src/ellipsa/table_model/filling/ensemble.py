@@ -47,6 +47,7 @@ def fit_ensemble(
     weights: Floats,
     units: Integers,
     n_rows: int,
+    most_components: float,
     rng: np.random.Generator,
     report: Reporter,
 ) -> Ensemble:
@@ -62,7 +63,7 @@ def fit_ensemble(
     folds = np.where(units < 0, np.arange(len(units)), rng.permutation(max(n_units, 1))[units]) % n_folds
     shares = np.where(units < 0, 1 - 1 / n_folds, folds != np.arange(n_folds)[:, None])
     prior = ensembles.make_prior(rows, weights, shapes.resolutions, encoding.level_starts)
-    sizes, firmness = _members(len(values), weights.sum() * (1 - 1 / n_folds), len(prior.floor), long)
+    sizes, firmness = _members(len(values), weights.sum() * (1 - 1 / n_folds), len(prior.floor), most_components, long)
     prior, seeds = prior._replace(rows_per_column=firmness), rng.spawn(n_folds)
     completed = _completed(rows, weights, prior)
 
@@ -93,10 +94,10 @@ def fit_ensemble(
     return Ensemble(blended(joined(stacks)), folds, [blended(stack) for stack in stacks])
 
 
-def _members(n_distinct: int, n_trained: float, width: int, long: bool) -> tuple[Integers, Floats]:
+def _members(n_distinct: int, n_trained: float, width: int, most: float, long: bool) -> tuple[Integers, Floats]:
     """Each member's number of components, rising, and the firmness of its prior."""
     affordable = _MOST_COMPONENTS * min(1, (_AFFORDABLE_WIDTH / width) ** 1.5)
-    powers = np.arange(int(np.log2(max(1, min(affordable, n_distinct / 2, n_trained / _ROWS_PER_COMPONENT)))) + 1)
+    powers = np.arange(int(np.log2(max(1, min(affordable, most, n_distinct / 2, n_trained / _ROWS_PER_COMPONENT)))) + 1)
     sizes = 2 ** (np.union1d(0, powers[::-2]) if long else powers)
     tried = _FIRMNESS[: 1 if n_distinct * width > _CELLS_FOR_ALL_PRIORS else None]
     return np.append(1, sizes[1:].repeat(len(tried))), np.append(tried[0], np.tile(tried, len(sizes) - 1))

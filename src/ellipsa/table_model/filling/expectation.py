@@ -13,6 +13,8 @@ from ellipsa.table_model.mixture.density import Density
 # A label that is likelier than not is taken as known when the numbers beside it are filled. Below that, one label of
 # a key among its hundreds is no more than a guess.
 LIKELY = 0.5
+# Not zero, since the row's other cells may bar every other level.
+_RULED_OUT = 1e-9
 
 
 def expected_cells(model: Filler, values: Floats, level: float | None, context: EncodedRows | None) -> Forecasts:
@@ -104,6 +106,9 @@ def _choose_labels(model: Filler, values: Floats, filled: Floats, chances: Float
             shares = label_chances(density, values[rows], column)
             if given is not None:
                 shares += known.trust[column, 0] * (adviser.label_chances(column, given) - shares)
+            shares = shares * np.where(
+                known.blanks.ruled_out(values[rows], column, np.arange(shares.shape[1]) * 1.0), _RULED_OUT, 1
+            )
             shares = known.combinations.allowed(values[rows], column, shares)
             options[column] = rows, shares / shares.sum(axis=1, keepdims=True)
         elif given is not None:

@@ -73,6 +73,15 @@ class Filler:
             return values
         combinations, encoding = known.combinations, self.density.encoding
         spreads = np.ptp(self.rounding.reach, axis=1).clip(np.finfo(np.float64).tiny)
+        had = np.where(free, np.nan, values)
+        for column in np.intersect1d(known.blanks.sources, list(combinations.blocks)).tolist():
+            # A house with a pool quality has some area of pool.
+            usual = combinations.values[combinations.blocks[column]]
+            closed = known.blanks.ruled_out(had, column, usual)
+            wrong = free[:, column] & (closed & (usual == values[:, column, None])).any(axis=1)
+            values[wrong, column] = usual[
+                np.where(closed, np.inf, abs(usual - values[:, column, None]))[wrong].argmin(axis=1)
+            ]
         rows = np.flatnonzero((combinations.clashes(values) & free).any(axis=1))
         for _ in combinations.blocks if len(rows) else ():
             moved = values[rows]

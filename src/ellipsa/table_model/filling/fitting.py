@@ -35,6 +35,8 @@ _BY_CHANCE = 1e-3
 _FEWEST_KNOWN = 10
 # With fewer people than this, a fold that holds some of them out has learnt too little of the others.
 _FEWEST_PEOPLE = 10
+# With fewer to a component, samples come nearer to real people than other people do.
+_PEOPLE_A_COMPONENT = 25
 
 
 def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Generator, report: Reporter) -> Filler:
@@ -55,8 +57,10 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
         common = (weights > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
         evidence = weights / (1 if common.all() else weights[~common].mean())
         usual = lawful & ~gross_rows(shapes.encoding.encode(values).numbers, evidence, 0.01 * evidence.sum() + 1)
-        units = _units(schema, whole, common)
-        ensemble = fit_ensemble(shapes, values, evidence * (usual | ~usual.any()), units, rows.n_rows, rng, report)
+        units, most = _units(schema, whole, common)
+        ensemble = fit_ensemble(
+            shapes, values, evidence * (usual | ~usual.any()), units, rows.n_rows, most, rng, report
+        )
         ensemble = with_small_groups(ensemble, values, evidence)
         density = with_spike_shares(ensemble.density, values, evidence)
         density = density._replace(doubt=fit_doubt(ensemble, values))
@@ -96,14 +100,23 @@ def _fitted_context(rows: Rows, sample: Block, chosen: Integers, adviser: Advise
     return adviser.subset(interpolated(cells.series, context), chosen)
 
 
-def _units(schema: Schema, values: Floats, common: Booleans) -> Integers:
-    """The rows of one person are one unit, and so is any other row that does not recur by nature."""
-    units = np.where(common, -1, np.arange(len(values)))
+def _units(schema: Schema, values: Floats, common: Booleans) -> tuple[Integers, float]:
+    """The rows of one person are one unit, and so is any other row that does not recur by nature.
+
+    Also the most components that a mixture may have, if it is not to learn people's own numbers by heart.
+    """
+    units, most = np.where(common, -1, np.arange(len(values))), np.inf
     people = [(len(column.levels), at) for at, column in enumerate(schema.columns) if column.personal]
     if people and max(people)[0] >= _FEWEST_PEOPLE:
         person = values[:, max(people)[1]]
         units = np.where(np.isnan(person), units, len(values) + np.nan_to_num(person).astype(np.int64))
-    return np.where(units < 0, -1, np.unique(units, return_inverse=True)[1])
+        order = np.argsort(person)
+        numbers = values[order][:, [column.kind != "category" for column in schema.columns]]
+        steps, same = np.diff(numbers, axis=0), np.diff(person[order]) == 0
+        fixed = (steps[same] == 0).sum(axis=0) > 10 * (abs(steps[same]) > 0).sum(axis=0)
+        if (fixed & ((abs(steps[~same]) > 0).sum(axis=0) > (steps[~same] == 0).sum(axis=0))).any():
+            most = len(np.unique(units)) / _PEOPLE_A_COMPONENT
+    return np.where(units < 0, -1, np.unique(units, return_inverse=True)[1]), most
 
 
 def _thin(values: Floats, weights: Floats, blanks: Blanks) -> Booleans:

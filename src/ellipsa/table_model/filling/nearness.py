@@ -16,7 +16,7 @@ _NEAR = 0.05
 
 
 class Nearness(NamedTuple):
-    """A distance is Gower's: the mean over columns of 0 or 1 for labels, and of a difference in rank for numbers."""
+    """A distance is Gower's: the mean over columns of 0 or 1 for labels, and of a share of the range for numbers."""
 
     sampled: float
     """The median distance from a sampled row to the nearest real row."""
@@ -36,11 +36,10 @@ def nearness(model: Filler, rows: Rows, rng: np.random.Generator) -> Nearness:
     drawn = sample_values(model, _ASKED_ROWS, rng)
     both = np.vstack([real, drawn])[:, ~personal]
     numbers = model.numbers[~personal]
-    for column in np.flatnonzero(numbers):
-        known, cells = np.sort(both[: len(real), column]), both[:, column]
-        both[:, column] = np.where(
-            np.isnan(cells), np.nan, known.searchsorted(cells) / max(1, np.isfinite(known).sum())
-        )
+    for column in np.flatnonzero(numbers & ~np.isnan(both[: len(real)]).all(axis=0)):
+        # The range leaves out a few far values, which would make all the others look alike.
+        least, low, high, most = np.nanquantile(both[: len(real), column], [0, 0.01, 0.99, 1])
+        both[:, column] = (both[:, column] - low) / ((high - low) or (most - least) or 1)
     real, drawn = both[: len(real)], both[len(real) :]
     # A gap says nothing of a person, so sampled rows get the gaps of the real rows that they are set beside.
     drawn = np.where(np.isnan(real[np.resize(asked, len(drawn))]), np.nan, drawn)

@@ -72,4 +72,8 @@ def _texts(cells: pa.Array) -> list[str]:
     """A whole number is the same identifier with or without the ".0" of a column that has gaps."""
     texts = cells.to_pylist() if is_text(cells.type) else map(str, cells.to_pylist())
     stripped = (text.strip() for text in texts)
-    return [text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text for text in stripped if text.casefold() not in MISSING_LABELS]
+    return [
+        text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
+        for text in stripped
+        if text.casefold() not in MISSING_LABELS
+    ]

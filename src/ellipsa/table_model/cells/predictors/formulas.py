@@ -174,7 +174,8 @@ def _linear(numbers: Floats, columns: Integers, steps: Floats | None) -> list[Re
     found: dict[tuple[int, ...], Relation] = {}
     for target in range(len(numbers)):
         picked, left = forward_selection(products, target, _MOST_TERMS, 0.03)
-        if left > _UNEXPLAINED or not picked:
+        # A row with a gap in any term is unexplained here, though the relation may hold.
+        if not picked or left > _UNEXPLAINED + gaps[[target, *picked]].any(axis=0).mean():
             continue
         rows = np.flatnonzero(~gaps[[target, *picked]].any(axis=0))
         rows = rows[np.argsort(offsets[target, rows] == 0, kind="stable")[:_SEARCH_ROWS]]
