@@ -105,7 +105,7 @@ def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Rep
     sample = _sample(rows, _SCREENING_ROWS, rng)
     finder = Finder.alone(rows, report, rules)
     with one_blas_thread():
-        trained = fit_scorer(rows.schema, sample.values, sample.weights, finder.model, False, report)
+        trained = fit_scorer(rows, sample.values, sample.weights, finder.model, False, report)
         # The rows of a long tail are flagged by their ranks, and make no group. Outliers lie past every rank.
         outlying = trained.scores >= np.log(max(1 / alpha, sample.weights.sum()))
         groups = find_far_groups(trained.scorer.mixtures, sample.values[outlying])
@@ -142,7 +142,7 @@ def _sample(rows: Rows, size: int, rng: np.random.Generator) -> _Sample:
 def _reference_model(rows: Rows, sample: _Sample, report: Reporter) -> TableModel:
     cells = fit_cells(rows, report)
     with one_blas_thread():
-        trained = fit_scorer(rows.schema, sample.values, sample.weights, cells, True, report)
+        trained = fit_scorer(rows, sample.values, sample.weights, cells, True, report)
     return _model(rows, sample, trained, cells)
 
 

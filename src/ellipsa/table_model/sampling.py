@@ -7,6 +7,8 @@ from ellipsa.tables.rows import Block, Rows
 
 # 128 MB. A larger table is first thinned to this many cells by position, with the caller's random numbers.
 _HELD_CELLS = 2**24
+# Rows side by side in a reduction, since NumPy is slow down the columns of a narrow array.
+_ABREAST = 64
 
 
 def sample_by_content(rows: Rows, size: int, rng: np.random.Generator) -> Block:
@@ -45,9 +47,9 @@ def generic_weights(places: Integers) -> Floats:
 def _projection(values: Floats, weights: Floats | None) -> Floats:
     """(n,): a weighted sum of each row's cells, with each column's range as its unit."""
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        low, high = values.min(axis=0), values.max(axis=0)
+        low, high = _along_columns(np.minimum, values), _along_columns(np.maximum, values)
         if np.isnan(low).any():
-            low, high = np.nan_to_num(np.fmin.reduce(values)), np.nan_to_num(np.fmax.reduce(values))
+            low, high = (np.nan_to_num(_along_columns(each, values)) for each in (np.fmin, np.fmax))
             # A gap counts as a value below the rest, even in a column that is otherwise constant.
             low = low - np.where(high > low, high - low, np.abs(low) + 1) / np.e
             values = np.fmax(values, low)
@@ -57,3 +59,10 @@ def _projection(values: Floats, weights: Floats | None) -> Floats:
     # Columns are told apart by their means, to fewer digits than the order of the rows can change.
     places = np.argsort(np.argsort(means.round(9), kind="stable"))
     return values @ (scales * generic_weights(places))
+
+
+def _along_columns(extreme: np.ufunc, values: Floats) -> Floats:
+    if len(values) > _ABREAST and values.flags.c_contiguous:
+        abreast = values[: len(values) // _ABREAST * _ABREAST].reshape(-1, _ABREAST * values.shape[1])
+        values = np.vstack([extreme.reduce(abreast).reshape(_ABREAST, -1), values[-_ABREAST:]])
+    return extreme.reduce(values)

@@ -19,6 +19,7 @@ from ellipsa.table_model.rows.mixtures import Effort, fit_mixtures
 from ellipsa.table_model.rows.null import fit_null
 from ellipsa.table_model.rows.peers import EXCUSED, UNIT_QUANTILE, fit_peers
 from ellipsa.table_model.rows.scorer import Excuses, Scorer, Strangeness, with_clusters
+from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Schema
 
 # On its own a table is screened once, so its fit is lean: more rows, folds or components rank its rows no better.
@@ -28,6 +29,8 @@ _OWN = Effort(n_folds=3, most_components=32)
 _REFERENCE = Effort(n_folds=5, most_components=64)
 # Past this many numbers each component costs so much that there are fewer.
 _OWN_WIDTH, _REFERENCE_WIDTH = 16, 32
+# Scoring outweighs the fit from about this many rows, so the components thin out by degrees, to this share of them.
+_LONG, _LEAST_FOR_LENGTH = 50_000, 1 / 3
 # Each fold holds a dozen matrices as wide as the table, so folds times numbers is kept under this.
 _FOLDED_WIDTH = 1500
 # A few dozen components can learn little of a category with more levels. The model of cells checks such keys.
@@ -62,12 +65,13 @@ class Trained(NamedTuple):
 
 
 def fit_scorer(
-    schema: Schema, values: Floats, weights: Floats, cells: CellModel, reference: bool, report: Reporter
+    table: Rows, values: Floats, weights: Floats, cells: CellModel, reference: bool, report: Reporter
 ) -> Trained:
-    """From distinct rows in a shuffled order, each of which stands for at least one.
+    """From distinct rows of the table in a shuffled order, each of which stands for at least one.
 
     A `reference` is taken as it is. Otherwise the fit leaves out far groups and scattered rows, so as to flag them.
     """
+    schema = table.schema
     chosen, shares = _subsample(weights, _REFERENCE_ROWS if reference else _OWN_ROWS)
     report("Reading the columns", 0, None)
     shapes = read_shapes(schema, values[chosen], shares)[0]
@@ -88,9 +92,7 @@ def fit_scorer(
         prior = ensembles.make_prior(rows, evidence * kept, resolutions, encoding.level_starts)
     clusters = Clusters.of(rows.numbers, evidence, labels, prior.floor)
 
-    effort, width = (_REFERENCE, _REFERENCE_WIDTH) if reference else (_OWN, _OWN_WIDTH)
-    n_folds = int(np.clip(_FOLDED_WIDTH // len(resolutions), 2, effort.n_folds))
-    effort = Effort(n_folds, effort.most_components * min(1, width / len(resolutions)))
+    effort = _effort(table.n_rows, len(resolutions), reference)
     mixtures = fit_mixtures(encoding, rows.take(kept), evidence[kept], recurring[kept], prior, effort, report)
 
     report("Ranking the rows", 0, None)
@@ -107,6 +109,13 @@ def fit_scorer(
     informants = fit_informants(encoding, rows.take(kept), evidence[kept])
     scorer = Scorer(mixtures, scale, excuses, null, informants, _novelties(values, weights, labelled[:-1]))
     return Trained(scorer, shapes.rounding, null.score(strangeness))
+
+
+def _effort(n_rows: int, width: int, reference: bool) -> Effort:
+    most, affordable_width = (_REFERENCE, _REFERENCE_WIDTH) if reference else (_OWN, _OWN_WIDTH)
+    for_length = 1 if reference else max(_LEAST_FOR_LENGTH, (1 + n_rows / _LONG) ** -0.5)
+    n_folds = int(np.clip(_FOLDED_WIDTH // width, 2, most.n_folds))
+    return Effort(n_folds, most.most_components * min(for_length, affordable_width / width))
 
 
 def _subsample(weights: Floats, size: int) -> tuple[Integers, Floats]:
