@@ -66,7 +66,7 @@ def test_whatever_the_csv_module_writes_is_read_back(save, streamed, cells_of, n
         (["Łódź", "Kraków"], "cp1250"),
         (["東京", "大阪"], "cp932"),
         (["Müller", "Straße"], "cp1252"),
-        (["20 °C", "£5"], "cp1252"),
+        (["£7", "£5"], "cp1252"),
         (["µg/m³", "5 €"], "utf-8"),
         (["서울", "a"], "utf-16-le"),
     ],
@@ -75,7 +75,9 @@ def test_words_under_a_plain_header_are_not_garbled(save, cells_of, words, encod
     assert cells_of(save(with_notes(dict(enumerate(words))), encoding=encoding))["note"][:2] == words
 
 
-@pytest.mark.parametrize(("words", "encoding"), [(["м", "ж"], "cp1251"), (["Müller", "Köln"], "cp850")])
+@pytest.mark.parametrize(
+    ("words", "encoding"), [(["м", "ж"], "cp1251"), (["Müller", "Köln"], "cp850"), (["20 °C", "5 °C"], "cp1252")]
+)
 def test_an_unclear_encoding_is_asked_for(save, cells_of, words, encoding):
     path = save(with_notes(dict(enumerate(words))), encoding=encoding)
     with pytest.raises(EllipsaError, match="--encoding"):

@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -15,10 +15,8 @@ import pyarrow as pa
 from ellipsa.errors import EllipsaError
 from ellipsa.tables.file import File, file_option
 
-_CHUNK_BYTES, _TELLING_LINES = 2**18, 300
+_CHUNK_BYTES, _TELLING_WORDS = 2**18, 500
 _WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
-# The detector knows languages, and has nothing to go on in a lone sign: euro, pound, degree, micro, dashes and quotes.
-_WESTERN_SIGN = re.compile(rb"(?<![\x80-\xff])([\x80\x85\x91-\x97\xa0\xb0\xb5]|[\xa3\xb2\xb3](?![a-z]))(?![\x80-\xff])")
 # On a few words its confidence is low even when it is right. What tells is the lead over any other reading.
 _LEAD, _LEAST_CONFIDENCE = 2, 0.005
 
@@ -80,11 +78,8 @@ def _detect_encoding(path: str, location: str) -> str:
             sample += raw.read(_CHUNK_BYTES) + raw.readline(_CHUNK_BYTES)
     if not sample or sample.startswith(codecs.BOM_UTF8):
         return "utf-8-sig" if sample else "utf-8"
-    if not wide:
-        lines = b" ".join(islice(filterfalse(bytes.isascii, sample.splitlines()), _TELLING_LINES))
-        words = dict.fromkeys(word for word in _WORD.findall(lines) if not word.isascii())
-        sample = b" ".join(word for word in words if not _WESTERN_SIGN.sub(b"", word).isascii())
-    return _likeliest(sample, path) if sample else "cp1252"
+    words = dict.fromkeys(word for word in _WORD.findall(sample) if not word.isascii())
+    return _likeliest(sample if wide else b" ".join(islice(words, _TELLING_WORDS)), path)
 
 
 def _likeliest(sample: bytes, path: str) -> str:
