@@ -100,6 +100,13 @@ def test_neighbours_in_time_show_a_reading_that_its_column_allows(rng):
     assert "before and after" in found.reason.iloc[0]
 
 
+def test_some_rows_of_a_balanced_panel_agree_with_the_whole(rng):
+    table = readings(rng).assign(hour=lambda each: each.time.dt.hour, wind=rng.gamma(3, 2, 1800).round(1))
+    table["slot"] = np.tile(np.arange(12), 150)
+    table["batch"] = [f"b{each // 12}" for each in range(1800)]
+    assert likely(table.sample(150, random_state=0), against=table).empty
+
+
 def test_an_ordering(rng):
     built = rng.integers(1900, 2000, 2000)
     table = pd.DataFrame({"built": built, "remodelled": built + rng.geometric(0.05, 2000) - 1})

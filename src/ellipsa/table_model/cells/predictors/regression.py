@@ -16,7 +16,7 @@ from ellipsa.kernels.cpu.hashing import factorize
 from ellipsa.table_model.cells.contexts import EncodedRows, Grouping, without_gaps
 from ellipsa.table_model.cells.numbers import Numbers
 from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, listed
-from ellipsa.table_model.cells.predictors.group_means import GroupMeans, fit_group_means
+from ellipsa.table_model.cells.predictors.group_means import GroupMeans, fit_group_means, slopes_within
 from ellipsa.table_model.cells.predictors.mixing import mixing_weights
 from ellipsa.table_model.cells.predictors.selection import forward_selection
 from ellipsa.table_model.cells.predictors.series import AROUND, BESIDE, SWING
@@ -29,6 +29,8 @@ _SCALES = np.array([0.1, 0.35, 0.7, 1.1, 2.0, 4.5])
 _LEAST_SHARE, _CHANCE_GAIN = 0.01, 14.0
 # A grouping costs more to work out than a column does.
 _LEAST_GROUP_SHARE = 0.025
+# A row that is in its group's mean should fit better for it, and never worse by more than this.
+_LEAK = 1.05
 # The narrowest that a residual may be, in normal scores. Exact relations are left to keys and formulas.
 _NARROWEST = 0.004
 # Scores within this many residuals of the prediction are called likely, which is about 95% of them.
@@ -150,38 +152,42 @@ def fit(target: Target) -> None:
     least = max(_LEAST_SHARE, (_CHANCE_GAIN + np.log(len(search.marginals))) / len(present))
     place = search.numbers.index(column)
     picked, _ = forward_selection(search.products, place, _MOST_COLUMNS, least * len(present) / search.n)
-    columns, series = (
-        np.array(search.numbers, np.int64)[picked],
-        column in rows.neighbours and column not in target.series,
-    )
+    columns = np.array(search.numbers, np.int64)[picked]
+    series = column in rows.neighbours and column not in target.series
 
     means: list[GroupMeans] = []
-    groups: list[tuple[Floats, Floats, Floats]] = []
+    groups: list[tuple[Floats, ...]] = []
+    wholes: list[tuple[Floats, ...]] = []
     contexts: list[tuple[int, bool]] = []
     tried = search.columns == column
 
+    def design(found: list[tuple[Floats, ...]]) -> Floats:
+        head = [tuple(each[: search.n] for each in group) for group in found]
+        return without_gaps(_design(search.head, column, columns, head, series).T.take(present, axis=1).T)
+
     def solved() -> tuple[Floats, Floats]:
-        head = [tuple(each[: search.n] for each in group) for group in groups]
-        design = without_gaps(_design(search.head, column, columns, head, series).T.take(present, axis=1).T)
-        gram = design.T @ design
-        slopes = np.linalg.solve(gram + np.eye(len(gram)) / 100, scores[present] @ design).astype(float)
-        return slopes, scores[present] - design @ slopes
+        inputs = design(groups)
+        gram = inputs.T @ inputs
+        slopes = np.linalg.solve(gram + np.eye(len(gram)) / 100, scores[present] @ inputs).astype(float)
+        return slopes, scores[present] - inputs @ slopes
 
     slopes, residuals = solved()
+    as_new = replace(search.head, own=np.zeros(search.n, bool))
 
     def offer(*choice: tuple[int, bool]) -> bool:
         nonlocal slopes, residuals
         grouping, members = Grouping.of(rows, *choice)
-        kept = len(means)
-        adjusted = [(columns, slopes[1 : 1 + len(columns)])] if len(columns) else []
-        for adjustment in [(columns[:0], slopes[:0]), *adjusted]:
-            means.append(fit_group_means(rows, column, grouping, members, *adjustment))
-            groups.append(means[-1].of(rows, column, members))
-        new = solved()
-        if gained := _size(new[1]) < (1 - least) * _size(residuals):
-            slopes, residuals = new
+        within = slopes_within(search.head, column, members[: search.n], columns)
+        means.append(fit_group_means(rows, column, grouping, members, columns, within))
+        groups.append(means[-1].of(rows, column, members))
+        wholes.append(means[-1].of(as_new, column, members[: search.n]))
+        new_slopes, left = solved()
+        # Where groups are alike, the mean without a row gives that row away. Such a fit fails on the whole means.
+        worst = max(_size(left), _size(scores[present] - design(wholes) @ new_slopes))
+        if gained := worst < (1 - least) * _size(residuals) and worst < _LEAK * _size(left):
+            slopes, residuals = new_slopes, left
         else:
-            del means[kept:], groups[kept:]
+            del means[-1], groups[-1], wholes[-1]
         return gained
 
     least = max(least, _LEAST_GROUP_SHARE)
@@ -203,7 +209,7 @@ def fit(target: Target) -> None:
 _UNFITTED = (np.zeros(0, np.int64), np.zeros((0, 0, 0)), np.zeros(6), _SCALES, np.zeros(0), (), "")
 
 
-def _finish(target: Target, model: Regression, groups: list[tuple[Floats, Floats, Floats]], scores: Floats) -> None:
+def _finish(target: Target, model: Regression, groups: list[tuple[Floats, ...]], scores: Floats) -> None:
     """Fit the slopes robustly, then the residual's width and its mixture."""
     rows, column, series = target.rows, target.column, bool(model.series)
     design = _design(rows, column, model.columns, groups, series)

@@ -21,6 +21,10 @@ _DISTINCT = 0.9
 _LEAST_CORRELATION = 0.3
 # A later choice of columns, which is the less plain one, must be this much better.
 _BETTER = 1.1
+# A year, month, day, hour and minute, in units that keep their order. A time in one column is only scaled.
+_PARTS = np.array([384, 32, 1, 1 / 32, 1 / 2048])
+# The three neighbours on each side must lie within this many steps, which allows for a missing row or two.
+_REACHES = np.array([4.5, 3.5, 2.5, 2.5, 3.5, 4.5])
 _MOST_TIMES, _MOST_ENTITIES, _SHORTEST = 4, 6, 4
 
 
@@ -32,8 +36,14 @@ class Series(Part):
     """Those that follow their neighbours."""
     panel: bool = False
     """Whether most entities have a row at most times."""
+    step: float = 0.0
+    """The time between neighbours, which nine in ten keep within."""
 
-    SAVED: ClassVar = {**dict.fromkeys(("times", "entities", "columns"), tuple[int, ...]), "panel": bool}
+    SAVED: ClassVar = {
+        **dict.fromkeys(("times", "entities", "columns"), tuple[int, ...]),
+        "panel": bool,
+        "step": float,
+    }
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -49,10 +59,9 @@ class Series(Part):
         if not self.columns:
             return {}
         order, entities = self.order(rows)
-        found = {}
+        found, moments = {}, self.moments(rows)[order]
         if self.panel:
-            places = np.array([entities, *(rows.written[at].numbers[order] for at in self.times)])
-            repeats, clashes = (np.diff(places) == 0).all(axis=0), np.zeros((1, len(rows)))
+            repeats, clashes = (np.diff(entities) == 0) & (np.diff(moments) == 0), np.zeros((1, len(rows)))
             clashes[0, order[1:][repeats]] = clashes[0, order[:-1][repeats]] = 1
             found = dict.fromkeys(self.inputs, clashes)
         for column in self.columns:
@@ -62,7 +71,10 @@ class Series(Part):
             ranks = np.cumsum(present) - present
             known, owners = np.pad(scores[present], 3), np.pad(entities[present], 3, constant_values=-1)
             shifted = [ranks + 3 + shift + present * (shift >= 0) for shift in range(-3, 3)]
-            near = [np.where(owners[at] == entities, known[at], np.nan) for at in shifted]
+            times = np.pad(moments[present], 3)
+            reaches = zip(shifted, self.step * _REACHES, strict=True)
+            close = ((owners[at] == entities) & (abs(times[at] - moments) <= reach) for at, reach in reaches)
+            near = [np.where(each, known[at], np.nan) for each, at in zip(close, shifted, strict=True)]
             before, after = near[2], near[3]
             far_before, far_after = (
                 np.where(np.isnan(far), other, far) for far, other in ((near[1], after), (near[4], before))
@@ -71,19 +83,21 @@ class Series(Part):
             high = np.minimum(np.maximum(before, far_before), np.maximum(after, far_after))
             side = [np.fmax(near[2 - step], near[3 + step]) for step in range(3)]
             middle = np.clip(side[0], np.minimum(side[1], side[2]), np.maximum(side[1], side[2]))
-            beside = np.where(np.isnan(low), np.where(np.isnan(middle), side[0], middle), np.nan)
+            beside = np.where(np.isnan(low), middle, np.nan)
             found[column] = np.full((N_SUMMARIES, len(rows)), np.nan)
             found[column][:, order] = (low + high) / 2, beside, abs(after - before) + abs(high - low)
         return found
 
     def order(self, rows: EncodedRows) -> tuple[Integers, Integers]:
         """The rows that have a place, by entity and time, and the entity of each."""
-        times = [rows.written[at].numbers for at in self.times]
-        entities = _entities(rows, self.entities)
-        placed = np.flatnonzero(~np.isnan(times).any(axis=0) & (entities >= 0))
-        ties = np.nan_to_num([rows.written[at].scores for at in self.columns]).sum(axis=0)
-        order = placed[np.lexsort([key[placed] for key in (ties, *times[::-1], entities)])]
+        moments, entities = self.moments(rows), _entities(rows, self.entities)
+        placed = np.flatnonzero(~np.isnan(moments) & (entities >= 0))
+        ties = sum(rows.filled(at) for at in self.columns)
+        order = placed[np.lexsort([np.take(key, placed) for key in (ties, moments, entities)])]
         return order, entities[order]
+
+    def moments(self, rows: EncodedRows) -> Floats:
+        return _PARTS[: len(self.times)] @ np.array([rows.written[at].numbers for at in self.times])
 
 
 def fit_series(rows: EncodedRows, marginals: Sequence[Numbers | Texts], clocks: Sequence[tuple[int, ...]]) -> Series:
@@ -98,9 +112,10 @@ def fit_series(rows: EncodedRows, marginals: Sequence[Numbers | Texts], clocks: 
     keys.sort(key=lambda at: (not isinstance(marginals[at], Texts), -len(marginals[at].counts)))
     best, most = Series((), (), ()), 0.0
     for times in [*clocks, *counters][:_MOST_TIMES]:
-        moments = np.sum([scrambled(number_keys(rows.written[at].numbers) + at) for at in times], axis=0)
+        moments = Series(times, (), ()).moments(rows)
+        hashes = scrambled(number_keys(moments))
         for entities in itertools.chain([()], ((at,) for at in keys[:_MOST_ENTITIES] if at not in times)):
-            if len(factorize(moments + _entities(rows, entities))[0]) < _DISTINCT * len(rows):
+            if len(factorize(hashes + _entities(rows, entities))[0]) < _DISTINCT * len(rows):
                 continue
             others = tuple(at for at in numbers if at not in times + entities)
             if not others:
@@ -117,9 +132,11 @@ def fit_series(rows: EncodedRows, marginals: Sequence[Numbers | Texts], clocks: 
             correlations = np.clip(lagged / np.maximum((scores**2).sum(axis=1), 1), 0, 0.999)
             following = correlations > max(_LEAST_CORRELATION, 3 / np.sqrt(len(order) + 1))
             if (gain := -np.log1p(-(correlations[following] ** 2)).sum()) > _BETTER * most:
-                n_places = len(factorize(moments)[0]) * len(factorize(owners)[0])
+                n_places = len(factorize(hashes)[0]) * len(factorize(owners)[0])
                 columns = tuple(np.array(others)[following].tolist())
-                best, most = Series(times, entities, columns, bool(entities) and 2 * len(order) > n_places), gain
+                step = float(np.quantile(np.diff(moments[order])[owners[1:] == owners[:-1]], 0.9))
+                panel = bool(entities) and 2 * len(order) > n_places
+                best, most = Series(times, entities, columns, panel, step), gain
     return best
 
 
