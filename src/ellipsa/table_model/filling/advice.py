@@ -166,7 +166,7 @@ class Adviser:
                 rng.choice(np.arange(len(counts)) * 1.0, n, p=counts / counts.sum()) if counts.any() else -np.ones(n)
             )
         for opinion, share in zip(self.opinions(given), trust, strict=False):
-            # In a new row, a regression would only blur the mixture's draw, unless it knows a key that the mixture lacks.
+            # In a new row, a regression only blurs the mixture's draw, unless it knows a key that the mixture lacks.
             if new and opinion.keyed is not None and not self._key_places.intersection(opinion.keyed):
                 continue
             offered = opinion.quantiles(rng.standard_normal((n, 1)))[:, 0]
@@ -210,9 +210,7 @@ class Adviser:
     @cached_property
     def _key_places(self) -> set[int]:
         columns = self.schema.columns
-        return {place for at, place in self.places.items() if self.is_key(at) and not columns[at].personal} | {
-            self.places[at] for at in self.times if at in self._atoms and len(self._atoms[at][0]) > MOST_LEVELS
-        }
+        return {place for at, place in self.places.items() if self.is_key(at) and not columns[at].personal}
 
     @cached_property
     def _levels(self) -> dict[int, Floats]:

@@ -10,7 +10,7 @@ from ellipsa.table_model.cells.numbers import Numbers
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.filling.advice import Adviser
 
-# Lines that leave more than this share of a column unexplained would lose what the mixture knows of the rest of the row.
+# Lines that leave more of a column unexplained would lose what the mixture knows from the rest of the row.
 _UNEXPLAINED = 0.1
 # A line through fewer rows gives those rows away.
 _FEWEST_ROWS = 4
