@@ -30,6 +30,8 @@ _LIKELY_ERROR = math.log(101)
 _SURE = 3.0
 # The score of what no ordinary row holds, such as a word among numbers. Its p-value is 0.
 _CERTAIN = 1000.0
+# In a row that holds an error, another cell is named from this probability.
+_WORTH_NAMING = 0.25
 _IN_A_GROUP = "; one of a group of similar rows, far from the rest"
 _EXPLAINING = ["row", "column", "reason", "suggested_number"]
 _NUMBERS = ("value", "expected", "lower", "upper")
@@ -75,8 +77,9 @@ class Screener:
 
         # A doubtful finding explains its row only where it is what flags it: the mixtures may know better.
         findings = found.findings.sort_by([("row", "ascending"), ("log_odds", "descending")])
-        owners, likely = to_numpy(findings["row"]) - block.start, to_numpy(findings["log_odds"]) >= 0
-        telling = likely | ((np.diff(owners, prepend=-1) > 0) & (of_cells[owners] >= threshold))
+        owners = to_numpy(findings["row"]) - block.start
+        telling = (np.diff(owners, prepend=-1) > 0) | (to_numpy(findings["probability"]) >= _WORTH_NAMING)
+        telling &= of_cells[owners] >= min(threshold, _LIKELY_ERROR)
         findings = findings.select(_EXPLAINING).filter(to_arrow(telling))
         findings = self._with_new_labels(findings, block, threshold)
         has_finding = np.isin(block.start + rows, to_numpy(findings["row"]))
@@ -141,7 +144,7 @@ class Screener:
         return self._details(names, worst.columns, numbers, sentences)
 
     def _by_findings(self, values: Floats, findings: pa.Table, rows: Integers) -> pa.Table:
-        """A row's likeliest finding, and in the reason its other likely errors. The interval is the mixtures'."""
+        """A row's likeliest finding, and in the reason its other suspect cells. The interval is the mixtures'."""
         if not len(values):
             return self._details([], np.empty(0, np.int64), np.empty((4, 0)), [])
         findings = findings.sort_by("row")  # stable, so each row's likeliest stays first
