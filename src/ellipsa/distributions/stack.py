@@ -6,10 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from ellipsa.arrays import Floats, Integers
+from ellipsa import kernels
+from ellipsa.arrays import Array, Floats, Integers
 from ellipsa.kernels.cpu.factors import whiteners_of
 from ellipsa.kernels.interface import Components
 from ellipsa.values import Frozen
+
+
+def level_rows(values: Array, categories: Integers, level_starts: Integers) -> Array:
+    """(n, c): the row of `level_shares` for each label of (n, d) cells, on their device, or -1 for a gap."""
+    xp = kernels.namespace(values)
+    codes = values[:, categories.tolist()] + kernels.beside(values, level_starts[:-1])
+    return xp.asarray(xp.where(xp.isnan(codes), -1, codes), dtype=xp.int64)
 
 
 class MixtureStack(Frozen):

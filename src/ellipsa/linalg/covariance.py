@@ -26,7 +26,7 @@ RANK_TOLERANCE = 256 * EPSILON
 FACTOR_TOLERANCE = 16 * RANK_TOLERANCE
 
 
-class Conditional(NamedTuple):
+class Conditioned(NamedTuple):
     """The other columns, once some are known: their mean moves by slopes @ (known - its mean)."""
 
     others: Integers
@@ -71,7 +71,7 @@ class Covariance(Frozen, ABC):
         """The covariance of these columns, in this order."""
 
     @abstractmethod
-    def condition(self, known: Integers) -> Conditional:
+    def condition(self, known: Integers) -> Conditioned:
         """Condition on some, but not all, of the columns."""
 
     @property
@@ -186,9 +186,9 @@ class Diagonal(Covariance):
     def scaled(self, factors: Floats) -> Covariance:
         return covariance_of(self.diagonal * factors**2)
 
-    def condition(self, known: Integers) -> Conditional:
+    def condition(self, known: Integers) -> Conditioned:
         others = self._others(known)
-        return Conditional(others, np.zeros((len(others), len(known))), self.marginal(others))
+        return Conditioned(others, np.zeros((len(others), len(known))), self.marginal(others))
 
 
 class Cholesky(Covariance):
@@ -226,11 +226,11 @@ class Cholesky(Covariance):
         # A QR of the factor's rows cannot fail, however near the matrix is to losing rank.
         return Cholesky(self.matrix[np.ix_(columns, columns)], _lower(self.lower[columns]))
 
-    def condition(self, known: Integers) -> Conditional:
+    def condition(self, known: Integers) -> Conditioned:
         others, split = self._others(known), len(known)
         ordered = self.marginal(np.concatenate([known, others]))
         slopes = ordered.lower[split:, :split] @ ordered.whitener()[:split, :split]
-        return Conditional(others, slopes, Cholesky.from_lower(ordered.lower[split:, split:].copy()))
+        return Conditioned(others, slopes, Cholesky.from_lower(ordered.lower[split:, split:].copy()))
 
 
 class SparseInverse(Cholesky):
@@ -335,7 +335,7 @@ class Singular(Covariance):
             self.factor()[columns], self.scales[columns], self._accuracy, self.matrix[np.ix_(columns, columns)]
         )
 
-    def condition(self, known: Integers) -> Conditional:
+    def condition(self, known: Integers) -> Conditioned:
         others, factor = self._others(known), self.factor()
         whitener = self.marginal(known).whitener()
         # The first directions of z, where x = factor @ z, are those that the known columns settle.
@@ -343,7 +343,7 @@ class Singular(Covariance):
         left = factor[others] @ np.linalg.qr(settled.T, mode="complete")[0][:, len(settled) :]
         left[np.linalg.norm(left, axis=1) <= self.resolution * self.scales[others]] = 0
         slopes = factor[others] @ settled.T @ whitener
-        return Conditional(others, slopes, _of_factor(left, self.scales[others], self._accuracy))
+        return Conditioned(others, slopes, _of_factor(left, self.scales[others], self._accuracy))
 
 
 def covariance_of(matrix: Floats, tolerance: float = RANK_TOLERANCE) -> Covariance:

@@ -11,7 +11,7 @@ from ellipsa.arrays import Array, Floats, Integers
 from ellipsa.distributions.gaussian_mixture import GaussianMixture
 from ellipsa.distributions.kernel.density import KernelDensity
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
-from ellipsa.distributions.stack import MixtureStack
+from ellipsa.distributions.stack import MixtureStack, level_rows
 from ellipsa.kernels.cpu.bending import bend
 from ellipsa.kernels.cpu.lanes import elementwise
 from ellipsa.kernels.interface import Components
@@ -54,11 +54,7 @@ class ClassifierInputs(Frozen):
         return values if len(self.numbers) == values.shape[1] else values[:, self.numbers.tolist()]
 
     def levels_of(self, values: Array) -> Array | None:
-        if not len(self.categories):
-            return None
-        xp = kernels.namespace(values)
-        codes = values[:, self.categories.tolist()] + kernels.beside(values, self.level_starts[:-1])
-        return xp.asarray(xp.nan_to_num(codes, nan=-1), dtype=xp.int64)
+        return level_rows(values, self.categories, self.level_starts) if len(self.categories) else None
 
     def cells(self, values: Array, complete: bool) -> ClassifierCells:
         return ClassifierCells(self.numbers_of(values), self.levels_of(values), complete)

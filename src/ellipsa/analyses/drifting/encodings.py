@@ -17,7 +17,7 @@ from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Column, Schema
 
 
-class Encoded(NamedTuple):
+class EncodedColumn(NamedTuple):
     column: Column | None
     """None for text, of which only the gaps are compared."""
     cells: Floats
@@ -40,14 +40,14 @@ class Side(NamedTuple):
         strays = self.sample.strays
         return Counter(self.rows.schema.names[column] for column in (strays.columns if strays else ()))
 
-    def encoded(self, reading: Reading) -> Encoded:
+    def encoded(self, reading: Reading) -> EncodedColumn:
         if reading.column is None:
-            return Encoded(None, np.zeros(0))
-        return Encoded(
+            return EncodedColumn(None, np.zeros(0))
+        return EncodedColumn(
             reading.column, np.asarray(self.sample.values[:, self.rows.schema.position(reading.name)], float)
         )
 
-    def read_as(self, name: str, column: Column) -> Encoded | None:
+    def read_as(self, name: str, column: Column) -> EncodedColumn | None:
         """The sampled cells as the other table has the column, or None if most of them cannot be that."""
         assert self.sample.cells is not None
         request = Request(mixed=True, categorical=[name])
@@ -59,10 +59,10 @@ class Side(NamedTuple):
             return None
         cells = block.values[:, 0]
         unread = block.strays is not None and len(block.strays.rows) > np.count_nonzero(~np.isnan(cells))
-        return None if unread else Encoded(layout.schema.columns[0], cells)
+        return None if unread else EncodedColumn(layout.schema.columns[0], cells)
 
 
-def alike(*pair: tuple[Side, Reading]) -> tuple[Encoded, Encoded] | None:
+def alike(*pair: tuple[Side, Reading]) -> tuple[EncodedColumn, EncodedColumn] | None:
     """The earlier and the later column as one kind, or None where its type has changed.
 
     A few rows may not show that a column repeats, or holds bands or codes, so the model or the longer table decides.
@@ -73,7 +73,7 @@ def alike(*pair: tuple[Side, Reading]) -> tuple[Encoded, Encoded] | None:
     empty = [each.column is not None and np.isnan(each.cells).all() for each in found]
     if wanted is None or (own is None and empty[lead]):
         changed = own is not None and own.kind != "category" and not empty[1 - lead]
-        return None if changed else (Encoded(None, cells), Encoded(None, cells))
+        return None if changed else (EncodedColumn(None, cells), EncodedColumn(None, cells))
     if not any(empty) and (own is None or own.kind != wanted.kind):
         side, reading = pair[1 - lead]
         again = side.read_as(reading.name, wanted)
@@ -83,7 +83,7 @@ def alike(*pair: tuple[Side, Reading]) -> tuple[Encoded, Encoded] | None:
     return found[0], found[1]
 
 
-def shared_encoding(old: Encoded, new: Encoded) -> Shared:
+def shared_encoding(old: EncodedColumn, new: EncodedColumn) -> Shared:
     """Of two columns of one kind. An empty column has no kind of its own."""
     assert old.column is not None and new.column is not None
     if np.isnan(old.cells).all() or np.isnan(new.cells).all() or old.column.kind != "category":
@@ -96,7 +96,7 @@ def shared_encoding(old: Encoded, new: Encoded) -> Shared:
     return Shared(Column(old.column.name, "category", old.column.levels + unseen), cells, unseen)
 
 
-def _mostly_known(labels: Encoded, other: Column) -> bool:
+def _mostly_known(labels: EncodedColumn, other: Column) -> bool:
     assert labels.column is not None
     cells = labels.cells[~np.isnan(labels.cells)]
     return bool(2 * np.count_nonzero(_places(labels.column, other)[codes(cells)] >= 0) >= len(cells))

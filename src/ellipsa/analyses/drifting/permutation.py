@@ -28,7 +28,7 @@ _CELLS_AT_ONCE = 2**15
 _TIE = 1e-6
 
 
-class Verdict(NamedTuple):
+class PermutationResult(NamedTuple):
     p_value: float
     column_p_values: Floats
     """(d,): each column's strongest sign, against the strongest of all in random splits."""
@@ -89,7 +89,7 @@ class _Scale(NamedTuple):
         return (draws - self.centres) / self.spreads
 
 
-def permutation_test(pool: Pool, permutations: int, rng: np.random.Generator, report: Reporter) -> Verdict:
+def permutation_test(pool: Pool, permutations: int, rng: np.random.Generator, report: Reporter) -> PermutationResult:
     evidence = _Evidence(pool, rng)
     signs, strongest = _signs(evidence, pool)
     done, matched = 0, np.zeros(len(signs))
@@ -103,7 +103,9 @@ def permutation_test(pool: Pool, permutations: int, rng: np.random.Generator, re
         p_values = (1 + matched) / (1 + done)
         if p_values[NOBODY] > _CLEARLY_NOTHING:
             break
-    return Verdict(float(p_values[NOBODY]), p_values[:NOBODY], list(map(strongest.get, range(len(pool.columns)))))
+    return PermutationResult(
+        float(p_values[NOBODY]), p_values[:NOBODY], list(map(strongest.get, range(len(pool.columns))))
+    )
 
 
 def _signs(evidence: _Evidence, pool: Pool) -> tuple[Floats, dict[int, Contrast]]:

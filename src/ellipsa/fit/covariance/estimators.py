@@ -53,7 +53,7 @@ class Estimator(ABC):
         return SamplingError.of_rows(float(self.count), float(self.count - unbiased), shrinkage)
 
 
-class Sample(Estimator):
+class Empirical(Estimator):
     def __init__(self, count: float, unbiased: bool) -> None:
         super().__init__(count)
         self.unbiased = unbiased

@@ -15,7 +15,7 @@ from ellipsa.distributions.moments import MissingCellsError, Moments, moments_of
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.em.steps import total_loglik
 from ellipsa.errors import EllipsaError, require_choice
-from ellipsa.fit.covariance.estimators import Estimator, Sample, Shrunk, Sparse, free_entries
+from ellipsa.fit.covariance.estimators import Empirical, Estimator, Shrunk, Sparse, free_entries
 from ellipsa.fit.covariance.incomplete import (
     EXACT_AFTER_EM,
     Expected,
@@ -104,7 +104,7 @@ def fit_gaussian(
     def estimator_for(count: float) -> Estimator:
         if method == "glasso":
             return Sparse(count, len(source.schema.columns), penalty, report)
-        return Shrunk(count) if method == "shrunk" else Sample(count, unbiased=method == "unbiased")
+        return Shrunk(count) if method == "shrunk" else Empirical(count, unbiased=method == "unbiased")
 
     summary = summarised(source)
     if isinstance(summary, Rows):
@@ -124,7 +124,7 @@ def likeliest_moments(rows: Rows, observed: Observed, report: Reporter) -> Expec
     """The expected moments at the maximum of the likelihood, or None where it has none."""
     if observed.worth <= len(observed.varying):
         return None
-    estimator = Sample(observed.worth, unbiased=False)
+    estimator = Empirical(observed.worth, unbiased=False)
     expected = expected_moments(rows, observed, estimator.em_step, estimator.em_tolerance, report)
     return None if collapsed(rows, expected.moments) else expected
 
@@ -132,9 +132,9 @@ def likeliest_moments(rows: Rows, observed: Observed, report: Reporter) -> Expec
 def _of_incomplete(rows: Rows, estimator_for: Callable[[float], Estimator], report: Reporter) -> MultivariateNormal:
     observed = observed_cells(rows)
     estimator, notes = estimator_for(observed.worth), []
-    expected = likeliest_moments(rows, observed, report) if isinstance(estimator, Sample) else None
+    expected = likeliest_moments(rows, observed, report) if isinstance(estimator, Empirical) else None
     if expected is None:
-        if isinstance(estimator, Sample):
+        if isinstance(estimator, Empirical):
             estimator = Shrunk(observed.worth)
             notes.append("The likelihood has no maximum: there are too few rows for so many columns and missing cells.")
         expected = expected_moments(rows, observed, estimator.em_step, estimator.em_tolerance, report)

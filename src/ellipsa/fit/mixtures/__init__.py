@@ -16,7 +16,7 @@ from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError, require_choice, require_count
 from ellipsa.fit.convergence import MAX_STEPS, TOLERANCE, converge
 from ellipsa.fit.mixtures.resolution import ranges_of
-from ellipsa.fit.mixtures.search import MOST_COMPONENTS, Search
+from ellipsa.fit.mixtures.search import MOST_COMPONENTS, MixtureSearch
 from ellipsa.fit.mixtures.steps import SHAPES, MixtureStep, is_diagonal
 from ellipsa.kernels.threads import one_blas_thread
 from ellipsa.linalg.covariance import require_full_covariance_fits
@@ -94,7 +94,7 @@ def _fit(
     if not len(varying):
         return _point(rows, lows, k)
 
-    search = Search(*_showing_ranges(sample, lows, highs))
+    search = MixtureSearch(*_showing_ranges(sample, lows, highs))
     if init is None:
         stack, shape, _ = search.best(SHAPES if covariance == "auto" else [covariance], k, rng, report)
         notes = _search_notes(size if len(sample.values) == size < rows.n_rows else None, k, len(stack.weights))

@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
     """BIC, from the log-likelihood that `MixtureStep.scores` leaves."""
 
 
-class Search:
+class MixtureSearch:
     """A sample of a table's rows, (n, d), with their positive weights. Every column varies within it."""
 
     def __init__(self, values: Floats, weights: Floats | None) -> None:

@@ -17,7 +17,7 @@ from ellipsa.distributions.normal import Normal, NormalMeanPosterior
 from ellipsa.distributions.normal_inverse_gamma import NormalInverseGamma
 from ellipsa.errors import EllipsaError
 from ellipsa.fit.covariance.mean_posterior import update_means
-from ellipsa.fit.one_variable.counts import Counts
+from ellipsa.fit.one_variable.counts import CountData
 from ellipsa.fit.one_variable.observations import Spread, open_column, positive_spread, spread_of
 from ellipsa.fit.one_variable.tallies import label_counts
 from ellipsa.progress import Progress, Reporter, reporting
@@ -72,7 +72,7 @@ def posterior(
             return update_means(prior, x, cov, sigma, weights, report)
         data = _Data(x, n, weights, getattr(prior, "batch_shape", ()), report)
         if isinstance(prior, Beta):
-            count, successes, failures = data.summary(lambda *given: Counts(*given, of_trials=True).totals())
+            count, successes, failures = data.summary(lambda *given: CountData(*given, of_trials=True).totals())
             belief = Beta(prior.a + successes, prior.b + failures)
         elif isinstance(prior, Dirichlet):
             counts = data.summary(lambda x, _, *rest: counts_under(prior, label_counts(x, *rest)))
@@ -156,7 +156,7 @@ def _update_gamma(prior: GammaFamily, data: _Data, mu: Any, shape: Any) -> tuple
     if shape is not None:
         count, mean, _ = data.summary(lambda x, _, weights, report: spread_of(x, weights, report, (0, np.inf)))
         return count, GammaRatePosterior(a + count * parameters.positive("shape", shape), rate + count * mean, shape)
-    count, events, exposure = data.summary(lambda *given: Counts(*given, of_trials=False).totals())
+    count, events, exposure = data.summary(lambda *given: CountData(*given, of_trials=False).totals())
     return count, Gamma(a + events, rate + exposure)
 
 

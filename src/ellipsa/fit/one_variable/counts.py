@@ -14,7 +14,7 @@ from ellipsa.progress import Reporter
 from ellipsa.tables.rows import Block
 
 
-class Counts:
+class CountData:
     """Counts, each with its `n`: a number of trials, which it cannot exceed, or else an exposure."""
 
     def __init__(self, x: TableLike, n: Any, weights: Any, report: Reporter, *, of_trials: bool) -> None:

@@ -13,7 +13,7 @@ from ellipsa.distributions.categorical import Categorical
 from ellipsa.distributions.dirichlet import Dirichlet
 from ellipsa.distributions.joint_table import JointTable
 from ellipsa.fit.one_variable.conjugate import counts_under
-from ellipsa.fit.one_variable.counts import Counts
+from ellipsa.fit.one_variable.counts import CountData
 from ellipsa.fit.one_variable.observations import require_prior, require_values, weighted_total
 from ellipsa.fit.one_variable.tallies import count_labels, label_counts
 from ellipsa.progress import Progress, Reporter, reporting
@@ -26,7 +26,7 @@ _EM_TOLERANCE = 1e-12
 def bernoulli(x: TableLike, prior: Beta | None = None, *, weights: Any = None, progress: Progress = None) -> Bernoulli:
     """The share of ones in `x`, or with a `Beta` prior the posterior's mode. One pass; missing values are skipped."""
     with reporting(progress) as report:
-        count, successes, failures = Counts(x, 1, weights, report, of_trials=True).totals()
+        count, successes, failures = CountData(x, 1, weights, report, of_trials=True).totals()
     fitted = Bernoulli(_rate(successes, failures, prior))
     loglik = weighted_total(np.array([failures, successes]), fitted.logpmf([0, 1]))
     return fitted.with_fit_info(FitInfo(loglik, float(count), 1, converged=True))
@@ -40,7 +40,7 @@ def binomial(
     `n` is one number, or one per row. With a `Beta` prior the rate is the posterior's mode.
     """
     with reporting(progress) as report:
-        counts = Counts(x, n, weights, report, of_trials=True)
+        counts = CountData(x, n, weights, report, of_trials=True)
         count, successes, failures = counts.totals()
         p = _rate(successes, failures, prior)
         loglik = counts.loglik(partial(Binomial, p=p))

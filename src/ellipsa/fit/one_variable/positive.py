@@ -11,7 +11,7 @@ from ellipsa.distributions.gamma import Gamma
 from ellipsa.distributions.log_normal import LogNormal
 from ellipsa.distributions.numerics.gamma_functions import deviance, digamma_gap
 from ellipsa.distributions.poisson import Poisson
-from ellipsa.fit.one_variable.counts import Counts
+from ellipsa.fit.one_variable.counts import CountData
 from ellipsa.fit.one_variable.observations import (
     observed,
     open_column,
@@ -34,7 +34,7 @@ def poisson(
     `n` is one number, or one per row. With a `Gamma` prior the rate is the posterior's mode.
     """
     with reporting(progress) as report:
-        counts = Counts(x, n, weights, report, of_trials=False)
+        counts = CountData(x, n, weights, report, of_trials=False)
         count, events, exposure = counts.totals()
         if prior is None:
             require_values(exposure)
