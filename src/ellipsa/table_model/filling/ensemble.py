@@ -27,6 +27,8 @@ _CELLS_FOR_ALL_PRIORS = 20_000
 _FEWEST_IN_COMPONENT = 5
 # With half of a column missing, EM has then gone all but a thousandth of the way.
 _GAUSSIAN_STEPS = 15
+# With more rows to a column than this, shrunk correlations gain little, and would bias the slopes of imputed tables.
+_SHRUNK_ROWS = 10
 # Enough rows to tell each component's share of a spike.
 _SPIKE_ROWS = 4096
 # In cells times components. Below it the steps are so short that threads would only pass the GIL to and fro.
@@ -64,7 +66,8 @@ def fit_ensemble(
     shares = np.where(units < 0, 1 - 1 / n_folds, folds != np.arange(n_folds)[:, None])
     prior = ensembles.make_prior(rows, weights, shapes.resolutions, encoding.level_starts)
     sizes, firmness = _members(len(values), weights.sum() * (1 - 1 / n_folds), len(prior.floor), most_components, long)
-    prior, seeds = prior._replace(rows_per_column=firmness), rng.spawn(n_folds)
+    shrinkage = prior.shrinkage * min(1, _SHRUNK_ROWS * len(prior.floor) / weights.sum())
+    prior, seeds = prior._replace(rows_per_column=firmness, shrinkage=shrinkage), rng.spawn(n_folds)
     completed = _completed(rows, weights, prior)
 
     def fit_fold(fold: int) -> MixtureStack:
