@@ -66,7 +66,7 @@ def test_filled_rows_and_their_intervals_are_possible(bookings, rng):
     assert cells.upper["percent"].max() <= 100
     stays = cells.loc["leave"][~hidden[cells.row["leave"], 2]]
     assert (pd.to_datetime(stays.lower, unit="D").to_numpy() > bookings.arrive[stays.row].to_numpy()).all()
-    assert any(re.search("breed .* does not apply where pet", note) for note in result.notes)
+    assert any(re.search("breed .* always empty where pet", note) for note in result.notes)
 
 
 def test_only_the_chosen_columns_are_filled_unless_all_are_asked_for(model, bookings):
@@ -90,6 +90,19 @@ def test_a_threshold_makes_blanks_but_a_tendency_does_not(rng):
     table.loc[age < 18, "points"] = table.loc[rng.random(800) < 1 / (1 + np.exp((50 - age) / 6)), "weight"] = np.nan
     filled = el.impute(table).table
     assert (filled.points.isna() == (age < 18)).all() and filled.weight.notna().all()
+
+
+def test_a_ledger_has_a_debit_or_a_credit_and_the_weekday_of_its_date(rng):
+    day, debit = pd.date_range("2022-01-01", periods=400), rng.random(400) < 0.7
+    amounts = rng.lognormal(4, 1, 400).round(2)
+    table = pd.DataFrame({"day": day, "weekday": day.day_name(), "debit": amounts, "credit": amounts})
+    table.loc[~debit, "debit"] = table.loc[debit, "credit"] = np.nan
+    table.loc[:9, ["weekday", "debit", "credit"]] = np.nan
+    model = el.fit.table(table, history=False)
+    drawn, result = model.sample(600, rng=0), model.impute(table, draws=1)
+    for rows in (drawn, result.table, *result.draws):
+        assert (rows.debit.isna() != rows.credit.isna()).all() and (rows.day.dt.day_name() == rows.weekday).all()
+    assert abs(drawn.debit.notna().mean() - debit.mean()) < 0.06
 
 
 def test_a_small_group_is_filled_and_drawn_from_its_own_rows(rng):

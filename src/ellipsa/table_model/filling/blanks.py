@@ -21,6 +21,7 @@ _EXCEPTIONS = 0.01
 # A threshold in a measurement or a counter more likely marks where data were lost.
 _ROWS_PER_VALUE = 5
 _MOST_SOURCES = 3
+_MOST = np.finfo(np.float64).max
 # A rule explains this share of a column's blanks, or else is one plain range with few blanks outside it. Any other is
 # only the far end of a tendency, such as old films to lack their running time.
 _EXPLAINED = 0.25
@@ -35,19 +36,22 @@ class Blanks(Part):
     """Both ends are included. A level is a range of one value."""
     states: Integers
     """The position in `Column.states` of what the cell holds instead, or -1 for nothing."""
+    shares: Floats
+    """(d,): the share of the rows that have a value in each column."""
 
     SAVED: ClassVar = {
         "targets": (Integers, "r"),
         "sources": (Integers, "r"),
         "ranges": (Floats, "r2"),
         "states": (Integers, "r"),
+        "shares": (Floats, "d"),
     }
 
     @classmethod
-    def of(cls, rules: list[tuple[int, int, float, float, int]]) -> "Blanks":
+    def of(cls, rules: list[tuple[int, int, float, float, int]], shares: Floats) -> "Blanks":
         table = np.array(rules, np.float64).reshape(-1, 5)
         targets, sources, states = (table[:, at].astype(np.int64) for at in (0, 1, 4))
-        return cls(targets, sources, table[:, 2:4].copy(), states)
+        return cls(targets, sources, table[:, 2:4].copy(), states, shares)
 
     def settled(self, values: Floats) -> Integers:
         """(n, d): the rule that leaves each cell without a value, or -1."""
@@ -61,12 +65,26 @@ class Blanks(Part):
             np.copyto(found[:, target], nearest, where=within & (found[:, target] < 0))
         return found
 
-    def emptied(self, values: Floats, free: Booleans) -> Floats:
-        """With the `free` cells that do not apply emptied, or given their state."""
+    @property
+    def exclusive(self) -> Booleans:
+        """The rules that hold at any value of their source, as a debit leaves no credit."""
+        return (self.ranges == [-_MOST, _MOST]).all(axis=1)
+
+    def emptied(self, values: Floats, free: Booleans, lots: Floats) -> Floats:
+        """With the `free` cells that do not apply emptied, or given their state.
+
+        Of free cells that exclude each other, the one stays whose lot is least for its column's share of the rows.
+        """
         if not len(self.targets):
             return values
         rules = self.settled(values)
-        return np.where(free & (rules >= 0), state_values(self.states)[rules], values)
+        values = np.where(free & (rules >= 0) & ~self.exclusive[rules], state_values(self.states)[rules], values)
+        # The last digits of the shares part two columns that are equally full.
+        claims = np.where(free, lots / (self.shares + np.linspace(1, 2, len(self.shares)) * 1e-9), -np.inf)
+        claims[np.isnan(values)] = np.inf
+        for target, source in np.transpose([self.targets, self.sources])[self.exclusive]:
+            values[free[:, target] & (claims[:, source] < claims[:, target]), target] = np.nan
+        return values
 
     def ruled_out(self, values: Floats, source: int, candidates: Floats) -> Booleans:
         """(n, candidates): the values of a column under which a cell that the row has would not apply."""
@@ -77,16 +95,16 @@ class Blanks(Part):
 
     def places(self, schema: Schema, target: int) -> list[str]:
         """Where a column does not apply, such as "Pool.Area is 0"."""
-        found, most = [], np.finfo(np.float64).max
+        found = []
         for source in dict.fromkeys(self.sources[self.targets == target].tolist()):
             column, texts = schema.columns[source], []
             for low, high in self.ranges[(self.targets == target) & (self.sources == source)]:
-                edge, words = (high, "at most ") if low == -most else (low, "at least " * bool(high == most))
+                edge, words = (high, "at most ") if low == -_MOST else (low, "at least " * bool(high == _MOST))
                 # A bound that leaves out its own value lies one float beyond it.
-                beyond = np.nextafter(edge, most if low == -most else -most)
+                beyond = np.nextafter(edge, _MOST if low == -_MOST else -_MOST)
                 if words and len(repr(beyond)) < len(repr(edge)):
-                    edge, words = beyond, "below " if low == -most else "above "
-                texts.append(words + describe_value(column, edge))
+                    edge, words = beyond, "below " if low == -_MOST else "above "
+                texts.append("filled" if -low == high == _MOST else words + describe_value(column, edge))
             found.append(f"{column.name} is {'one of ' * (len(texts) > 1)}{listing(texts, 3)}")
         return found
 
@@ -112,7 +130,7 @@ def find_blanks(schema: Schema, values: Floats, barred: Collection[int]) -> Blan
     targets = np.flatnonzero(empty.any(axis=0) & ~empty.all(axis=0)).tolist()
     usable = [at for at, column in enumerate(schema.columns) if at not in barred and column.kind != "date"]
     if not targets or not usable:
-        return Blanks.of([])
+        return Blanks.of([], 1 - empty.mean(axis=0))
     tallies = {at: np.unique(values[:, at], return_inverse=True) for at in usable}
     # All the sources' values end to end, so that one count tells which sources are worth a look.
     starts = np.cumsum([0, *(len(distinct) for distinct, _ in tallies.values())])
@@ -135,13 +153,25 @@ def find_blanks(schema: Schema, values: Floats, barred: Collection[int]) -> Blan
                     for each in _ranges(schema, source, *tally, blank, rest, len(usable))
                     if _telling(each, blank, rest)
                 ]
+                found += _exclusive(empty, target, rest) if state < 0 else []
                 if not found:
                     break
                 # Of those that explain as much, the shortest to state.
                 best = max(found, key=lambda each: (each.covered[rest].sum(), -len(each.ranges)))
                 rules += [(target, best.source, low, high, state) for low, high in best.ranges]
                 rest &= ~best.covered
-    return Blanks.of(rules)
+    return Blanks.of(rules, 1 - empty.mean(axis=0))
+
+
+def _exclusive(empty: Booleans, target: int, rest: Booleans) -> list[_Found]:
+    """The columns beside whose values the target is blank, in the `rest` of the rows."""
+    blank, filled = (np.count_nonzero(~empty[rest & own], axis=0) for own in (empty[:, target], ~empty[:, target]))
+    n_blank, n_filled = (rest & empty[:, target]).sum(), (rest & ~empty[:, target]).sum()
+    # Against the table's own rate of blanks, which the rule would have to beat by chance.
+    rate = (n_blank + 1) / (n_blank + n_filled + 2)
+    sure = _log_chances(blank, filled, rate) < np.log(_FALSE_ALARM / empty.shape[1])
+    sure &= (filled <= _EXCEPTIONS * np.minimum(blank, n_filled)) & (blank >= _EXPLAINED * n_blank)
+    return [_Found(source, np.array([[-_MOST, _MOST]]), ~empty[:, source]) for source in np.flatnonzero(sure).tolist()]
 
 
 def _telling(rule: _Found, blank: Booleans, rest: Booleans) -> bool:
@@ -189,7 +219,7 @@ def _ranges(
         if sharp and _log_chances(blank_before[last], before[last], rate) < least:
             edge = distinct[:size][::step][last : last + 2]
             inner = np.nextafter(edge[1], edge[0]) if last == size - 2 else edge[0]
-            ends = np.sort([-step * np.finfo(np.float64).max, inner])
+            ends = np.sort([-step * _MOST, inner])
             yield found((np.arange(size) <= last)[::step], ends[None])
 
 

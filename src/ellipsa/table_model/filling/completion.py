@@ -35,6 +35,7 @@ def completions(
     if new and model.advised:
         context = model.adviser.showing(model.adviser.blank_rows(len(values)), values, ~free)
     drawn, rows, again = values.copy(), np.arange(len(values)), free
+    lots = rng.exponential(size=values.shape) if known and known.blanks.exclusive.any() else np.ones(values.shape)
     for chance in range(1, 2 * _CHANCES + 1):
         raw = (density or model.density).completions(np.where(again, np.nan, drawn[rows]), rng)
         if context is not None and model.advised:
@@ -53,7 +54,7 @@ def completions(
         whole = (unreal & numbers).any(axis=1) | model.rules.broken(drawn[rows]).any(axis=1)
         again = free[rows] & np.asarray(whole & (chance < _CHANCES))[:, None]
         if known is not None:
-            shown = drawn[rows] if everything else known.blanks.emptied(drawn[rows], free[rows])
+            shown = drawn[rows] if everything else known.blanks.emptied(drawn[rows], free[rows], lots[rows])
             faults = (known.faults(shown) | (unreal & numbers)) & free[rows]
             again |= (faults | (faults @ model.rules.members.T @ model.rules.members)) & free[rows]
         rows, again = rows[again.any(axis=1)], again[again.any(axis=1)]
@@ -62,7 +63,7 @@ def completions(
     if known is None:
         return drawn
     drawn[rows] = model.mended(drawn[rows], free[rows])
-    return drawn if everything else known.blanks.emptied(drawn, free)
+    return drawn if everything else known.blanks.emptied(drawn, free, lots)
 
 
 def _advised(
@@ -88,7 +89,7 @@ def _advised(
     if new:
         recurring = adviser.recurring(shown, fresh & ~rounding.implausible(values), rng)
         values, shown = np.where(recurring != shown, recurring, values), recurring
-    context = adviser.showing(context, np.where(waiting, np.nan, shown), free)
+    context = adviser.showing(context, np.where(waiting | model.optional, np.nan, shown), free)
     for column in swept:
         rows = np.flatnonzero(fresh[:, column])
         if len(rows) and not model.schema.columns[column].personal:
@@ -98,5 +99,5 @@ def _advised(
             )
             own = rounding.take(np.array([column]))
             shown[rows, column] = own.dressed(cells[:, None], True)[:, 0] if model.numbers[column] else cells
-            context = adviser.showing(context, shown, fresh & (columns == column))
+            context = adviser.showing(context, shown, fresh & (columns == column) & ~model.optional)
     return values

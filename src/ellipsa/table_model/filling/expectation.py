@@ -32,7 +32,7 @@ def expected_cells(model: Filler, values: Floats, level: float | None, context: 
     filled[at], lower[at], upper[at], chances[at] = cells[2:]
     if model.regularities is not None:
         _choose_labels(model, settled, filled, chances, context)
-        _follow_labels(model, settled, filled, free & (chances >= LIKELY), context)
+        _follow_labels(model, settled, filled, free & (chances >= LIKELY) & ~model.optional, context)
 
     loose = free & model.numbers & (lower != upper)
     rounding, (low, high) = model.rounding, model.limits(settled)
@@ -126,9 +126,7 @@ def _choose_labels(model: Filler, values: Floats, filled: Floats, chances: Float
 
 def _follow_labels(model: Filler, values: Floats, filled: Floats, sure: Booleans, context: EncodedRows | None) -> None:
     """In place: the numbers that are expected beside the labels that were filled."""
-    assert model.regularities is not None
     given = np.where(sure, filled, values)
-    given = np.where(np.isnan(values), model.regularities.blanks.emptied(given, sure), values)
     rows = np.flatnonzero(sure.any(axis=1) & (np.isnan(values) & model.numbers).any(axis=1))
     if len(rows):
         if context is not None:

@@ -41,6 +41,11 @@ class Filler:
     def numbers(self) -> Booleans:
         return np.array([column.kind != "category" for column in self.schema.columns])
 
+    @cached_property
+    def optional(self) -> Booleans:
+        """The columns that do not apply to some rows. A value drawn for one may yet be dropped."""
+        return np.isin(np.arange(len(self.numbers)), self.regularities.blanks.targets if self.regularities else [])
+
     def implied(self, values: Floats) -> Floats:
         """Encoded rows with the gaps that exact relations settle filled in."""
         gaps = np.isnan(values)
@@ -49,6 +54,8 @@ class Filler:
 
     def kept(self, values: Floats, free: Booleans) -> Floats:
         """With `free` cells changed so that the lookups, sums and products hold, where the other cells allow."""
+        for lookup in self.regularities.date_lookups if self.regularities else ():
+            values = lookup.kept(values, free)
         values = self.rules.kept(values, free)
         for product in self.regularities.products if self.regularities else ():
             values = self.rules.kept(product.kept(values, free, self.rounding), free)

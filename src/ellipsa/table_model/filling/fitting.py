@@ -11,6 +11,7 @@ from ellipsa.table_model.cells.sample import take_sample
 from ellipsa.table_model.filling.advice import MOST_OPINIONS, Adviser
 from ellipsa.table_model.filling.blanks import Blanks, find_blanks
 from ellipsa.table_model.filling.combinations import find_combinations
+from ellipsa.table_model.filling.date_lookups import find_date_lookups
 from ellipsa.table_model.filling.ensemble import fit_ensemble, with_spike_shares
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.filling.held_out import fit_doubt, fit_trust
@@ -75,6 +76,7 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
             find_combinations(schema, values, weights),
             products,
             orderings,
+            tuple(find_date_lookups(schema, values)),
             limits_of(schema, values),
             _thin(whole, weights, blanks),
             _state_shares(schema, whole, weights, blanks),

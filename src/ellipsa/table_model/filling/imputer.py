@@ -118,7 +118,7 @@ class BlockImputer:
             elif known.thin[at]:
                 found[column.name] = "too few of its cells are known"
             elif places := known.blanks.places(schema, at):
-                found[column.name] = f"it does not apply where {' or where '.join(places)}"
+                found[column.name] = f"it is always empty where {' or where '.join(places)}"
             elif self.model.adviser.is_key(at):
                 found[column.name] = "none of its many labels is likelier than not"
         return found
@@ -183,7 +183,8 @@ class BlockImputer:
             cells = cells.take(~(keys[cells.columns] & (cells.probabilities < LIKELY)))
             filled = values[rows]
             filled[cells.rows, cells.columns] = cells.values
-            cells = cells.take(known.blanks.settled(filled)[cells.rows, cells.columns] < 0)
+            emptied = known.blanks.emptied(filled, np.isnan(values[rows]), np.ones(filled.shape))
+            cells = cells._replace(values=emptied[cells.rows, cells.columns])
         cells = cells._replace(rows=rows[cells.rows])
         cells = cells.take(gaps[cells.rows, cells.columns] & ~np.isnan(cells.values))
         values[cells.rows, cells.columns] = cells.values

@@ -9,6 +9,7 @@ from ellipsa.consistency import require
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.filling.blanks import Blanks
 from ellipsa.table_model.filling.combinations import Combinations
+from ellipsa.table_model.filling.date_lookups import DateLookup
 from ellipsa.table_model.filling.identifiers import Identifiers
 from ellipsa.table_model.filling.relations import Ordering, Product
 from ellipsa.table_model.filling.trends import Trend
@@ -20,6 +21,7 @@ class Regularities(Part):
     combinations: Combinations
     products: tuple[Product, ...]
     orderings: tuple[Ordering, ...]
+    date_lookups: tuple[DateLookup, ...]
     limits: Floats
     """(d, 2): the ends that a number does not pass, or the largest floats."""
     thin: Booleans
@@ -36,6 +38,7 @@ class Regularities(Part):
         "combinations": Combinations,
         "products": tuple[Product, ...],
         "orderings": tuple[Ordering, ...],
+        "date_lookups": tuple[DateLookup, ...],
         "limits": (Floats, "d2"),
         "thin": (Booleans, "d"),
         "state_shares": (Floats, "ds"),
@@ -48,14 +51,17 @@ class Regularities(Part):
         used = [self.blanks.targets, self.blanks.sources, self.combinations.columns]
         used += [each.columns for each in self.products] + [np.array([each.low, each.high]) for each in self.orderings]
         used += [np.array([each.column, each.entity, each.time]) for each in self.trends]
+        used += [np.array([each.date, each.target]) for each in self.date_lookups]
         width = len(schema.columns)
         require(len(self.thin) == width and np.isin(np.concatenate(used), range(width)).all(), "it names a lost column")
 
     def faults(self, values: Floats) -> Booleans:
-        """(n, d): the cells that take part in a combination, product or order that the table never holds."""
+        """(n, d): the cells that take part in a combination, product, order or date that the table never holds."""
         found = self.combinations.clashes(values) | self.blanks.contradicted(values)
         for product in self.products:
             found[:, product.columns] |= product.broken(values)[:, None]
         for order in self.orderings:
             found[:, [order.low, order.high]] |= order.broken(values)[:, None]
+        for lookup in self.date_lookups:
+            found[:, [lookup.date, lookup.target]] |= lookup.broken(values)[:, None]
         return found

@@ -1,5 +1,6 @@
 """The lookups, sums, products and orderings that the model of cells found, where the rows keep them exactly."""
 
+import itertools
 from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
@@ -90,6 +91,9 @@ def exact_relations(cells: CellModel, schema: Schema, straight: Encoding, values
         for each, columns in links
         if isinstance(each, Order) or (isinstance(each, Formula) and each.slopes.tolist() == [1])
     }
+    # Dates keep an order however long the wait between them.
+    dates = [at for at in straight.number_columns.tolist() if schema.columns[at].kind == "date"]
+    ordered |= set(itertools.combinations(dates, 2))
     rules = Rules(_lookups(straight, values, pairs), _sums(straight, values, formulas))
     orderings = [each for pair in sorted(ordered) for each in _ordering(values, *pair)]
     return Relations(rules, _products(values, formulas), tuple(orderings))
