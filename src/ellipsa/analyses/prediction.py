@@ -175,7 +175,7 @@ def predictor(
         _require_learnable(sample, target)
         classes = target.kind == "category"
         if classes and rows.n_rows > n_targets:
-            rows = rows.transformed(_without_unlabelled)
+            rows = rows.transformed(_without_unclassified)
         choose = choose_classifier if classes else choose_regression
         model, name, results = choose(rows, folded(sample, generator), level, generator, report)
 
@@ -205,11 +205,11 @@ def _count_targets(block: Block) -> Floats:
     return np.array([len(target) - missing, missing, (target == 0).sum(), (target == 1).sum(), least])
 
 
-def _without_unlabelled(block: Block) -> Block:
-    """Give rows with no class some class and no weight, since a classifier wants every row labelled."""
+def _without_unclassified(block: Block) -> Block:
+    """Give rows with no class some class and no weight, since a classifier wants a class for every row."""
     xp = kernels.namespace(block.target)
-    labelled = xp.asarray(~xp.isnan(block.target), dtype=xp.float64)
-    weights = labelled if block.weights is None else labelled * block.weights
+    known = xp.asarray(~xp.isnan(block.target), dtype=xp.float64)
+    weights = known if block.weights is None else known * block.weights
     return replace(block, weights=weights, target=xp.nan_to_num(block.target))
 
 

@@ -154,7 +154,7 @@ def _flags(flagged: Any, n_rows: int) -> Any:
 
 
 def _draw_groups(ax: Axes, rows: Rows, pair: list[int]) -> list[tuple[Floats, str]]:
-    """Scatter the rows, and give back each labelled group's whole points with its colour."""
+    """Scatter the rows, and give back each group's whole points with its colour."""
     block = thinned(rows)
     points = block.values[:, pair]
     whole = ~np.isnan(points).any(axis=1)

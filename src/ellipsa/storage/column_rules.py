@@ -21,4 +21,6 @@ KINDS = {
     "Column": Kind("tables.schema.Column", column),
     "Schema": Kind("tables.schema.Schema", schema),
 }
-MIGRATIONS: Migrations = {1: {"Column": adding(ordered=False, time_of_day=False, compact=False, states=(), personal=False)}}
+MIGRATIONS: Migrations = {
+    1: {"Column": adding(ordered=False, time_of_day=False, compact=False, states=(), personal=False)}
+}
