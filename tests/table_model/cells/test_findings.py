@@ -132,6 +132,70 @@ def test_a_slip_that_recurs_does_not_vouch_for_itself(sales):
     assert set(likely(sales).row) >= {*range(25), *rows}
 
 
+def test_common_variants_and_typos_are_found_but_near_names_are_not(rng):
+    plan = rng.choice(
+        ["Basic", "Premium", "Premuim", "basic ", "U.S.A.", "USA"], 1000, p=[0.5, 0.25, 0.02, 0.02, 0.01, 0.2]
+    )
+    firsts = [
+        "John",
+        "Jon",
+        "Joan",
+        "Jan",
+        "Ann",
+        "Anna",
+        "Sara",
+        "Sarah",
+        "Eric",
+        "Erik",
+        *(f"{a}{b}ra" for a in "KLM" for b in "aeio"),
+    ]
+    lasts = [
+        "Smith",
+        "Smyth",
+        "Lee",
+        "Leigh",
+        "Davis",
+        "Davies",
+        "Brown",
+        "Browne",
+        *(f"{a}{b}ssen" for a in "PRT" for b in "aeio"),
+    ]
+    name = [f"{rng.choice(firsts)} {rng.choice(lasts)}" for _ in plan]
+    table = pd.DataFrame(
+        {
+            "plan": plan,
+            "member": name,
+            "country": rng.choice(["Ireland", "Iceland", "Spain"], 1000, p=[0.7, 0.03, 0.27]),
+        }
+    )
+    found = likely(table)
+    assert set(found.column) == {"plan"}
+    assert set(found.row) == set(np.flatnonzero(np.isin(plan, ["Premuim", "basic ", "U.S.A."])))
+
+
+def test_a_gust_in_converted_units_is_right_and_an_absurd_one_is_not(rng):
+    knots = rng.poisson(9, 9000).astype(float)
+    knots[:2] = 30, 911
+    assert list(likely(pd.DataFrame({"wind": knots * 1.15078, "x": rng.normal(size=9000)})).row) == [1]
+
+
+def test_small_counts_among_zeros_are_not_changed_to_zero(rng):
+    waiting = np.where(rng.random(9000) < 0.008, rng.lognormal(4, 1.3, 9000).round(), 0)
+    assert el.fix(pd.DataFrame({"waiting": waiting, "x": rng.normal(size=9000)})).cells.empty
+
+
+def test_each_broken_total_is_likely_wrong_beside_others(rng):
+    net = rng.lognormal(5, 1, 600).round(2)
+    table = pd.DataFrame({"entry": np.arange(600), "net": net, "tax": (net * 0.2).round(2)})
+    table["gross"] = (table.net + table.tax).round(2)
+    table.loc[20, "net"] *= 10
+    table.loc[70, "tax"] += 9
+    table.loc[400, "gross"] *= -1
+    table.loc[500, "entry"] = 499
+    found = likely(table)
+    assert set(zip(found.row, found.column, strict=True)) == {(20, "net"), (70, "tax"), (400, "gross"), (500, "entry")}
+
+
 def test_rare_is_not_wrong(rng):
     top, toll = np.arange(2000) < 15, rng.random(2000) < 0.03
     table = pd.DataFrame(

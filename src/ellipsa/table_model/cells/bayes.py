@@ -15,6 +15,7 @@ from ellipsa.table_model.cells.slips.base import NEAR_MISS, Origins, Written
 from ellipsa.table_model.cells.values import Guesses
 
 LEAST_CHANCE = 1e-250
+_FROM_ZERO = 0.02
 
 
 class Ratios(NamedTuple):
@@ -58,7 +59,7 @@ def weigh(conditional: Conditional, written: Written, rates: Floats) -> Ratios:
         if rates[at] > 0 and slip.regardless:
             regardless[:, at] = slip.regardless(written)
         elif rates[at] > 0 and slip.origins:
-            origins[at] = slip.origins(written)
+            origins[at] = _seldom_from_zero(slip.origins(written), written)
 
     candidates, places = _distinct([guesses, *(Guesses(each.rows, each.values) for each in origins.values())])
     own = written.values.numbers if isinstance(marginal, Numbers) else written.values.codes.astype(float)
@@ -93,6 +94,13 @@ def weigh(conditional: Conditional, written: Written, rates: Floats) -> Ratios:
         chance[:, 0],
         drops.argmin(axis=0) - 1,
     )
+
+
+def _seldom_from_zero(origins: Origins, written: Written) -> Origins:
+    """A zero is mostly a default that nobody typed, so the pen has little occasion to slip on it."""
+    if not isinstance(written.marginal, Numbers):
+        return origins
+    return origins._replace(chances=np.where(origins.values == 0, _FROM_ZERO, 1) * origins.chances)
 
 
 def _distinct(guesses: list[Guesses]) -> tuple[Guesses, list[Integers]]:

@@ -22,7 +22,7 @@ from ellipsa.table_model.cells.slips import SLIPS
 from ellipsa.table_model.cells.slips.base import Written
 from ellipsa.table_model.cells.slips.spelling import MISSPELLING, misspelling_chances
 from ellipsa.table_model.cells.slips.typist import Typist, fit_typist
-from ellipsa.table_model.cells.texts import Texts, fit_texts
+from ellipsa.table_model.cells.texts import Texts, fit_texts, resemblances
 from ellipsa.table_model.cells.values import Values
 from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, peers
 from ellipsa.table_model.cells.words import Words
@@ -97,7 +97,7 @@ class _Labels:
         self.counts = np.bincount(positions + 1, minlength=len(texts) + 1)[1:].astype(float)
         self.marginal, self.words = fit_texts(positions, texts, self.counts, personal)
         self.n, self.typos = float(self.counts.sum()), (self.words.edits, np.zeros(len(self.words.edits.meant)))
-        self._peers = peers(self.counts)
+        self._peers, self._stays = peers(self.counts), np.ones(len(texts), bool)
 
     def judge(self, typist: Typist, rates: Floats) -> Floats:
         """The expected errors by slip."""
@@ -111,13 +111,16 @@ class _Labels:
         for at, slip in enumerate(SLIPS):
             if rates[at] > 0 and _OF_VALUES[at] and (chances := slip.regardless or slip.rough):
                 slipped[:, at] = self.n * rates[at] * chances(written) * (counts <= max(_MOST_SHARE * self.n, 1))
-        new, lone = marginal.as_new(words), max(marginal.n_lone - 1, 0) + UNSEEN_COUNT
-        shares, stays, support = _verdicts(slipped, counts, np.where(counts > 1, self._peers, lone) * new, lone * new)
+        new = marginal.as_new(words, resemblances(words, counts * self._stays)[1])
+        lone = max(marginal.n_lone - 1, 0) + UNSEEN_COUNT
+        shares, self._stays, support = _verdicts(
+            slipped, counts, np.where(counts > 1, self._peers, lone) * new, lone * new
+        )
         edits = words.edits
         parts = misspelling_chances(written, edits) * marginal.counts[edits.meant]
         parts /= np.maximum(np.bincount(edits.written, parts, len(counts)), LEAST_CHANCE)[edits.written]
         self.typos = edits, parts * (shares[:, _TYPO] * np.sqrt(counts))[edits.written]
-        self.marginal = marginal.doubting(self.words, counts * stays, support)
+        self.marginal = marginal.doubting(self.words, counts * self._stays, support)
         return counts @ shares
 
     def settled(self) -> Texts:

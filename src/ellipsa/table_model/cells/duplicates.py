@@ -13,6 +13,7 @@ from ellipsa.table_model.cells.reading import Field, Raw
 
 # Of copies that nothing explains, this share are errors. The rest are two events that were truly alike.
 _WRONG = 0.9
+_FEWEST_COUNTED, _COUNTING = 20, 0.9
 # Rows that agree in all other cells are up to this many times likelier than any two to agree in the last.
 _ALIKE = 10
 # The shares of repeated rows and IDs at which repeating is as likely a habit as a fault. A row with an ID of its own
@@ -45,7 +46,9 @@ def fit_habits(raws: Sequence[Raw], fields: Sequence[Field]) -> Habits:
     hashes = [cell_hashes(raw, at) for at, raw in enumerate(raws)]
     whole = np.sum(hashes, axis=0)
     n, n_distinct = len(whole), len(factorize(whole)[0])
-    identifiers = [at for at, field in enumerate(fields) if field.reading.role == "identifier"]
+    identifiers = [
+        at for at, field in enumerate(fields) if field.reading.role == "identifier" or _is_serial(raws[at], field)
+    ]
     n_alike = 0.0
     for at, own in enumerate(hashes):
         counts = np.bincount(factorize(own)[1]) if at not in identifiers and n_alike < n else np.ones(1)
@@ -97,6 +100,18 @@ def find_copies(hashes: Integers, identifiers: Integers, start: int = 0) -> Copi
         parts.append(np.stack([rows[later] + start, originals[later] + start, np.full(later.sum(), column)]))
     found = np.hstack(parts)
     return Copies(*found[:, np.argsort(found[0], kind="stable")])
+
+
+def _is_serial(raw: Raw, field: Field) -> bool:
+    """Whether a column counts its rows: whole numbers that run on with hardly a gap or a repeat."""
+    if (
+        raw.numbers is None
+        or field.style != "number"
+        or len(raw.numbers) < _FEWEST_COUNTED
+        or (raw.numbers[:8] % 1).any()
+    ):
+        return False
+    return bool(np.mean(np.diff(np.sort(raw.numbers)) == 1) > _COUNTING)
 
 
 def _unusual(n_repeats: int, n: int, habit: float) -> float:

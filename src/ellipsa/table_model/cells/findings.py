@@ -17,7 +17,7 @@ from ellipsa.tables.arrow import text_array, to_arrow
 
 LEAST_PROBABILITY = 0.01
 # A suggestion is shown where it has this share of the probability that the cell is wrong.
-_STANDS_OUT = 0.3
+_STANDS_OUT, _PLAIN_KIND = 0.4, 0.9
 # Where the rest of its row raises a cell's odds this much, the reason names that, and not the cell's own predictors.
 _OWN_EVIDENCE = 20
 # Sources copy each other, so no number of them makes a value certain.
@@ -37,11 +37,13 @@ SCHEMA = pa.schema(
         "suggested_number": pa.float64(),
         "evidence": pa.string(),
         "given": pa.list_(pa.string()),
+        "original": pa.int64(),
     }
 )
 PUBLIC = tuple(SCHEMA.names[:8])
 _KINDS = list(dict.fromkeys(slip.kind for slip in SLIPS))
 _SPELLING = np.isin(_KINDS, ("misspelling", "case or spacing"))
+_NEEDS_ORIGIN = np.isin(_KINDS, ("digit", "unit", "year"))
 _OF_KIND = np.array([[slip.kind == kind for kind in _KINDS] for slip in SLIPS], float)
 
 
@@ -60,6 +62,10 @@ def cell_findings(examined: Examined) -> list[dict[str, Any]]:
     rights = pointed.sum(axis=1) / own_odds
     # The slip that is named is the one that leads to the suggestion, where there is one.
     kinds = (np.where(rights[:, None] >= _STANDS_OUT, pointed, shares) @ _OF_KIND).argmax(axis=1)
+    # A slip that leads to no value in particular is a guess, unless no other comes near.
+    kinds[(rights < _STANDS_OUT) & _NEEDS_ORIGIN[kinds] & ((shares @ _OF_KIND).max(axis=1) < _PLAIN_KIND)] = (
+        _KINDS.index("unexplained")
+    )
     lines = []
     reported = probabilities >= LEAST_PROBABILITY
     for column in np.unique(suspects.columns[reported]).tolist():
@@ -150,7 +156,7 @@ def with_conflicts(lines: list[dict[str, Any]], examined: Examined) -> list[dict
 
 
 def copy_findings(model: CellModel, page: Page, copies: Copies) -> list[dict[str, Any]]:
-    """A reason counts back to the earlier row, which is the same whether rows are numbered from 0 or from 1."""
+    """A reason ends with the number of the earlier row, which is also in `original` for those who count from 1."""
     habits, lines = model.habits, []
     for column, probability in zip([-1, *habits.identifiers.tolist()], [habits.rows, *habits.ids], strict=True):
         mine = copies.columns == column
@@ -158,8 +164,8 @@ def copy_findings(model: CellModel, page: Page, copies: Copies) -> list[dict[str
             continue
         rows, name = copies.rows[mine], None if column < 0 else model.columns[column].name
         values = [None] * len(rows) if column < 0 else page.as_written(column, rows - page.block.start)
-        for row, value, distance in zip(rows.tolist(), values, (rows - copies.originals[mine]).tolist(), strict=True):
-            earlier = "the row above" if distance == 1 else f"the row {distance:,} above"
+        for row, value, original in zip(rows.tolist(), values, copies.originals[mine].tolist(), strict=True):
+            said = "The row is a copy of" if value is None else f"{name} should be unique, but {value} is also in"
             lines.append(
                 {
                     "row": row,
@@ -167,12 +173,11 @@ def copy_findings(model: CellModel, page: Page, copies: Copies) -> list[dict[str
                     "value": value,
                     "probability": probability,
                     "kind": "duplicate row" if value is None else "duplicate ID",
-                    "reason": f"The row is a copy of {earlier}"
-                    if value is None
-                    else f"{name} is {reasons.quoted(value)}, as in {earlier}: other values come once",
+                    "reason": f"{said} row {original}",
                     "log_odds": np.log(probability / (1 - probability)),
                     "evidence": "duplicate",
                     "given": [],
+                    "original": original,
                 }
             )
     return lines
@@ -193,11 +198,5 @@ def as_table(lines: list[dict[str, Any]]) -> pa.Table:
                 )
             )
         else:
-            columns.append(
-                to_arrow(
-                    np.array(
-                        [line.get(field.name, np.nan) for line in lines], np.int64 if field.name == "row" else float
-                    )
-                )
-            )
+            columns.append(to_arrow(np.array([line.get(field.name, np.nan) for line in lines], float)).cast(field.type))
     return pa.Table.from_arrays(columns, schema=SCHEMA)

@@ -35,6 +35,8 @@ class Numbers(Part):
     """The stretch of the density that a number owns, by the coarsest of the `grids` on which it lies."""
     roundness: Floats
     """The share of numbers with each count of significant digits, which may entitle one to a longer stretch."""
+    lattice: Floats
+    """A number of the column and the gap between its possible values, as after a change of unit, or a gap of 0."""
     step: float
     """The finest grid in common use."""
     n: float
@@ -48,6 +50,7 @@ class Numbers(Part):
         **dict.fromkeys(("atoms", "counts", "support"), (Floats, "a")),
         "spans": (Floats, "a3"),
         "knots": (Floats, "k"),
+        "lattice": (Floats, "2"),
         "ends": (Floats, "p2"),
         "others": (Floats, "p"),
         **dict.fromkeys(("grids", "widths", "roundness"), (Floats, "g")),
@@ -123,12 +126,13 @@ class Numbers(Part):
         return tails.broad_density(abs(numbers - self.centre) / (4 * self.spread)) * widths / (8 * self.spread)
 
     def _widths(self, numbers: Floats, by_grid: Floats) -> Floats:
-        grids = coarsest_grids(numbers, self.grids)
-        if not self.roundness.any():
-            return by_grid[grids]
-        return np.maximum(
-            by_grid[grids], self.roundness[significant_digits(numbers, self.grids, grids)] * self.grids[grids]
-        )
+        grids, (anchor, gap) = coarsest_grids(numbers, self.grids), self.lattice
+        widths = by_grid[grids]
+        if self.roundness.any():
+            widths = np.maximum(
+                widths, self.roundness[significant_digits(numbers, self.grids, grids)] * self.grids[grids]
+            )
+        return np.maximum(widths, gap * on_lattice(numbers, anchor, gap, self.step)) if gap else widths
 
     def _smooth(self, numbers: Floats) -> tuple[Floats, Floats, Integers]:
         scores, densities, pieces = interpolated_scores(numbers, self.knots, self.ends)
@@ -167,6 +171,12 @@ def snapped(numbers: Floats, steps: Floats | float) -> Floats:
     """The nearest multiples. Dividing by a whole number gives the float that a decimal's text would be read as."""
     per_unit = np.rint(1 / np.minimum(steps, 1))
     return np.where(steps < 1, np.rint(numbers * per_unit) / per_unit, np.rint(numbers / steps) * steps) + 0.0
+
+
+def on_lattice(numbers: Floats, anchor: float, gap: float, step: float) -> Booleans:
+    """To within their last digit, and the error with which the gap is known."""
+    places = (numbers - anchor) / gap
+    return abs(places - np.rint(places)) * gap <= step + gap / 100
 
 
 def significant_digits(numbers: Floats, grids: Floats, own: Integers) -> Integers:

@@ -9,8 +9,9 @@ from scipy.special import ndtri
 from ellipsa.arrays import Floats
 from ellipsa.kernels.cpu.copulas import coarsest_grids, interpolated_scores
 from ellipsa.table_model.cells import tails
-from ellipsa.table_model.cells.numbers import Numbers, number_keys, significant_digits
+from ellipsa.table_model.cells.numbers import Numbers, number_keys, on_lattice, significant_digits
 from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, discount, worth_keeping
+from ellipsa.tables.rounding_step import rounding_step
 
 # The share of the values on each side that the tail's own model takes over: enough to hold most errors.
 _TAIL = 0.05
@@ -22,6 +23,8 @@ _DIGITS = 11
 _CLOCK = np.array([1e-3, 1, 60, 3600, 86_400]) / 86_400
 # Negative numbers are a column's habit from this share on. Below it, zero is more and more likely a bound.
 _SIGNED = 0.01
+# Fewer values than this may lie evenly apart by chance.
+_FEWEST_ON_LATTICE = 8
 
 
 def tally(numbers: Floats) -> tuple[Floats, Floats]:
@@ -104,6 +107,7 @@ def fit_numbers(
         grids,
         widths,
         roundness,
+        _lattice(distinct[counts > 2], step),
         step,
         n,
         cut,
@@ -130,6 +134,18 @@ def _widths(distinct: Floats, weights: Floats, grids: Floats, by_grid_alone: boo
     # Where a column keeps to its decimals, one more is odd however few digits that makes in all.
     by_digits = (roundness**2).sum() > 0.8 * (shares**2).sum()
     return np.where(grids > step, np.maximum.accumulate(widths), widths), roundness * by_digits, step
+
+
+def _lattice(recurring: Floats, step: float) -> Floats:
+    """Knots given as miles an hour have five decimals, and yet lie evenly apart."""
+    if len(recurring) < _FEWEST_ON_LATTICE:
+        return np.zeros(2)
+    middle = recurring[len(recurring) // 5 : len(recurring) - len(recurring) // 5]
+    rough = rounding_step(middle, quantile=0.3)
+    gap = (middle[-1] - middle[0]) / np.rint(np.diff(middle) / rough).sum()
+    anchor = middle[len(middle) // 2]
+    even = gap > 4 * step and on_lattice(recurring, anchor, gap, step).mean() > 0.9
+    return np.array([anchor, gap * even])
 
 
 def _bulk(

@@ -60,8 +60,9 @@ def _own_evidence(
     if isinstance(marginal, Numbers):
         low, high = np.ravel(marginal.between_scores(*_NEARLY_ALL[:, None]))
         first, last = wording.spell(column, np.array([low, high]))
+        (typical,) = wording.spell(column, marginal.at_scores(np.zeros(1)))
         clauses = (
-            f"it is not {_NOUNS[model.style]}",
+            f"it is not {_NOUNS[model.style]} like the others, such as {typical}",
             f"nearly all others are {first}" + f" to {last}" * (first != last),
             "hardly any other value is written like it",
         )

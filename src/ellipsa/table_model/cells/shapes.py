@@ -73,7 +73,15 @@ def fit_shapes(letters: Letters, counts: Floats) -> Shapes:
 
     uses = np.bincount(np.minimum(letters.points, 128), minlength=129)
     common = np.flatnonzero((_CLASSES == MARK) & (uses >= max(_FEWEST_TEXTS, len(counts) / 2))).tolist()
-    marks = "".join(chr(point) for point in common if habitual(_count(letters, letters.points == point) > 0, _HABIT))
+    # In names and phrases, a comma or a dash is a manner of writing and no rule.
+    prose = (
+        np.mean((_count(letters, letters.points == ord(" ")) > 0) & (_n_digits(letters) == 0)) > 0.5
+        if common
+        else False
+    )
+    marks = "".join(
+        chr(point) for point in common if not prose and habitual(_count(letters, letters.points == point) > 0, _HABIT)
+    )
     digits = _n_digits(letters)
     usual = int(np.bincount(digits, counts, 1).argmax())
     n_digits = usual if usual > 1 and habitual(digits == usual) else -1

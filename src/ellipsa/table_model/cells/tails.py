@@ -14,10 +14,11 @@ from ellipsa.arrays import Floats
 STEPS = np.concatenate([[0], 2.0 ** np.arange(-5, 8, 0.5), 2.0 ** np.arange(8, 20, 2), 2.0 ** np.arange(20, 70, 8)])
 _SCALES = 2.0 ** np.arange(-5, 5)
 # From exponential to the tail of a Cauchy distribution, and the prior for each.
-_SHAPES, _SHAPE_PRIOR = np.array([0.02, 0.2, 0.5, 1.0]), np.array([0.4, 0.3, 0.2, 0.1])
+_SHAPES, _SHAPE_PRIOR = np.array([0.02, 0.2, 0.5, 1.0]), np.array([0.5, 0.3, 0.16, 0.04])
 _WRONG_SHARES = np.array([0.003, 0.03, 0.15, 0.4, 0.9])
 # The scale beyond the edge is within a factor of about three of that inside it.
 _LOG_SCALE_SD = 1.1
+_BEYOND = 10.0
 
 
 def broad_survival(distances: Floats) -> Floats:
@@ -40,7 +41,10 @@ def fit_tail(distances: Floats, weights: Floats, n_wrong: float) -> tuple[Floats
     fits = log_mixed @ counts + log_prior - 2 * np.log1p(_WRONG_SHARES * total / n_wrong)[:, None]
     posterior = np.exp(fits - fits.max())
     posterior /= posterior.sum()
-    return posterior.sum(axis=0) @ natural, float(total * (1 - posterior.sum(axis=1) @ _WRONG_SHARES))
+    # No power law goes on for ever. It is trusted to some way beyond the last value but one.
+    reach = _BEYOND * max(np.sort(distances)[-2:-1].sum(), 1)
+    shares = posterior.sum(axis=0) @ natural / (1 + STEPS[:-1] / reach) ** 2
+    return shares / shares.sum(), float(total * (1 - posterior.sum(axis=1) @ _WRONG_SHARES))
 
 
 @cache

@@ -17,17 +17,20 @@ from ellipsa.table_model.cells.values import BLANK, UNSEEN, UNSURE, Guesses, Val
 from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, discount, worth_keeping
 from ellipsa.table_model.cells.words import (
     AT_END,
+    IN_A_WORD,
     N_EDIT_KINDS,
     SEVERAL,
-    SWAPPED_LETTERS,
     VARIANT,
     Edits,
     Lexicon,
     Words,
 )
 
-# Before any is seen, this share of a column's labels is taken to lie one given kind of edit from another.
-_RESEMBLING = 0.01
+# Before any is seen, this share of a column's labels is taken to lie each kind of edit from another. Labels often
+# differ by a word, seldom by a letter within one, and hardly ever by two that have changed places or by their case.
+_RESEMBLING = np.full(N_EDIT_KINDS, 0.01)
+_RESEMBLING[[SEVERAL, *IN_A_WORD, IN_A_WORD[-1] + AT_END, VARIANT]] = 0.05, 0.002, 0.002, 1e-5, 1e-4, 1e-5
+_PRIOR_LABELS, _LEAST_RESEMBLING = 5, 1e-9
 # A label that comes this often is seldom a slip of the pen, so its near matches show what is natural.
 _RECURRING = 3
 # That holds less where it is rarer than this beside its match, since a common label is often misspelt alike.
@@ -83,7 +86,7 @@ class Texts(Part):
     def words(self, positions: Integers, texts: list[str]) -> Words:
         codes = self.codes_of(texts)
         letters = Letters.of(texts)
-        edits = self._lexicon.edits(texts, letters, np.append(self.counts, 0)[codes])
+        edits = self._lexicon.edits(texts, letters, codes, np.append(self.counts, 0)[codes])
         return Words(positions, texts, codes, self.shapes.chances(letters), self.shapes.malformed(letters), edits)
 
     def values(self, words: Words, own: Booleans) -> Values:
@@ -97,16 +100,18 @@ class Texts(Part):
         at = words.positions
         return Values.of_text(np.arange(len(at)), np.append(codes, BLANK)[at], chances[at, own.astype(np.int64)])
 
-    def as_new(self, words: Words) -> Floats:
-        """The chance of each text, given that it is genuine and has not been seen before."""
-        akin = np.bincount(words.edits.written, self.kinship(words.edits), len(words.texts)) / self.n_distinct
+    def as_new(self, words: Words, own: Floats | float = 0.0) -> Floats:
+        """The chance of each text as a genuine new one. `own` is what each of its edits gave to `resemblance`."""
+        akin = np.bincount(words.edits.written, self.kinship(words.edits, own), len(words.texts)) / self.n_distinct
         return (words.plain + akin) * self.conforming(words)
 
-    def kinship(self, edits: Edits) -> Floats:
+    def kinship(self, edits: Edits, own: Floats | float = 0.0) -> Floats:
         """The chance of each written text as a genuine new label that is modelled on the one meant."""
         places = np.where((edits.kinds >= AT_END) & (edits.kinds < SEVERAL), 1, edits.lengths)
         ways = places * np.where(edits.gained < 0, 1, _WAYS) * _FURTHER_WAYS ** np.minimum(edits.n_edits - 1, 30)
-        return self.resemblance[edits.kinds] / np.where(edits.kinds == VARIANT, 1, ways)
+        return np.maximum(self.resemblance[edits.kinds] - own, _LEAST_RESEMBLING) / np.where(
+            edits.kinds == VARIANT, 1, ways
+        )
 
     def conforming(self, words: Words) -> Floats:
         return np.where(words.malformed, _AGAINST_HABIT, 1)
@@ -121,18 +126,7 @@ class Texts(Part):
 
     def doubting(self, words: Words, counts: Floats, support: Floats) -> "Texts":
         """Counted again: `words` are the fitted texts, and a count of 0 marks a slip, which has its `support`."""
-        known, edits = words.codes >= 0, words.edits
-        recurring = counts >= min(_RECURRING, np.max(counts))
-        sure = np.minimum(counts[edits.written] / np.maximum(counts[known][edits.meant] * _SLIPPED, 1), 1) ** 2
-        keys, which = factorize(edits.written * N_EDIT_KINDS + edits.kinds)
-        natural = np.zeros(len(keys))
-        np.maximum.at(natural, which, sure * recurring[edits.written])
-        prior = np.full(N_EDIT_KINDS, _RESEMBLING)
-        # Labels often differ by a word, and hardly ever by two letters that have changed places.
-        prior[[SEVERAL, SWAPPED_LETTERS, SWAPPED_LETTERS + AT_END]] *= 5, 0.1, 0.1
-        resemblance = (np.bincount(keys % N_EDIT_KINDS, natural, N_EDIT_KINDS) + 5 * prior) / (
-            np.count_nonzero(recurring) + 5
-        )
+        known = words.codes >= 0
         return replace(
             self,
             counts=counts[known],
@@ -141,7 +135,7 @@ class Texts(Part):
             n_lone=float(np.sum(counts == 1) + np.minimum(np.sum(1 / counts[counts > 1]), 1 + np.sum(counts == 2) / 2)),
             n_distinct=max(float(np.count_nonzero(counts)), 1.0),
             discount=discount(counts),
-            resemblance=resemblance,
+            resemblance=resemblances(words, counts)[0],
         )
 
     @cached_property
@@ -161,6 +155,27 @@ def fit_texts(positions: Integers, texts: list[str], counts: Floats, personal: b
     counted = Texts(vocabulary, counts[kept], ones[kept], 1, 0, 1, 0, np.zeros(N_EDIT_KINDS), shapes, personal, False)
     words = counted.words(positions, texts)
     return counted.doubting(words, counts, ones), words
+
+
+def resemblances(words: Words, counts: Floats) -> tuple[Floats, Floats]:
+    """`Texts.resemblance` from the fitted texts, and the part of it that each edit's own text gives.
+
+    Slips are much rarer than what they are slips of. So a text shows what is natural if it is not.
+    """
+    edits, n = words.edits, len(counts)
+    own, theirs = counts[edits.written], counts[words.codes >= 0][edits.meant]
+    usual = np.where(edits.kinds == VARIANT, counts.sum(), theirs) * _SLIPPED
+    # Two slips of one label are often near each other too.
+    doubtful = np.bincount(edits.written, (theirs > 2 * own + 1) & (own < _RECURRING), n) > 0
+    sure = np.where(
+        own >= _RECURRING, np.minimum(own / np.maximum(usual, 1), 1) ** 2, (own > 0) & ~doubtful[edits.written]
+    )
+    keys, which = factorize(edits.written * N_EDIT_KINDS + edits.kinds)
+    natural = np.zeros(len(keys))
+    np.maximum.at(natural, which, sure)
+    total = np.count_nonzero(counts[~doubtful]) + _PRIOR_LABELS
+    found = np.bincount(keys % N_EDIT_KINDS, natural, N_EDIT_KINDS)
+    return (found + _PRIOR_LABELS * _RESEMBLING) / total, natural[which] / total
 
 
 def _digest(text: str) -> str:

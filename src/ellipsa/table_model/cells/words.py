@@ -1,5 +1,6 @@
 """The distinct texts of a column in a run of rows, and the known labels that each nearly matches."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.edits import NOTHING, SWAP, Letters, deletion_hashes, first_edits
 from ellipsa.kernels.cpu.hashing import Index, factorize
 from ellipsa.table_model.cells.contexts import paired
-from ellipsa.table_model.cells.shapes import DIGIT, N_CLASSES, character_classes
+from ellipsa.table_model.cells.shapes import DIGIT, LETTER, N_CLASSES, character_classes
 
 # The kinds of edit are a class of character taken out by one put in, or none; a swap of letters or of digits; the
 # same at the end of a text; and then the last two.
@@ -20,10 +21,13 @@ SWAPPED_LETTERS = (N_CLASSES + 1) ** 2
 AT_END = SWAPPED_LETTERS + 2
 SEVERAL, VARIANT = 2 * AT_END, 2 * AT_END + 1
 N_EDIT_KINDS = VARIANT + 1
+# Within a word: a letter dropped, a letter added, and two that have changed places.
+IN_A_WORD = [LETTER * (N_CLASSES + 1) + N_CLASSES, N_CLASSES * (N_CLASSES + 1) + LETTER, SWAPPED_LETTERS]
 # Several edits are looked for only against this many of the commonest labels, which keeps the work linear.
 _COMMONEST = 100
 # Beyond this share of its characters changed, a text is another text.
 _FARTHEST = 0.4
+_INCIDENTAL = re.compile(r"\s+|(?<!\d)[.,']")
 
 
 class Edits(NamedTuple):
@@ -58,17 +62,17 @@ class Words(NamedTuple):
 
 
 class Lexicon:
-    """The recurring labels of a vocabulary, arranged for finding near matches."""
+    """The labels of a vocabulary, arranged for finding near matches."""
 
     def __init__(self, texts: Sequence[str], counts: Floats) -> None:
-        self._codes = np.flatnonzero(counts > 1)
+        self._codes = np.flatnonzero(counts)
         self._codes = self._codes[np.argsort(-counts[self._codes], kind="stable")]
         self._counts = counts[self._codes]
         self._texts = [texts[code] for code in self._codes.tolist()]
         self._letters = Letters.of(self._texts)
 
-    def edits(self, texts: list[str], letters: Letters, counts: Floats) -> Edits:
-        """The near matches of texts that the vocabulary holds `counts` times, among labels that are commoner."""
+    def edits(self, texts: list[str], letters: Letters, codes: Integers, counts: Floats) -> Edits:
+        """The near matches of texts with these codes and counts in the vocabulary, among labels that are no rarer."""
         if not self._texts:
             return edits_between(letters, self._letters, np.zeros((2, 0), np.int64), np.zeros(0, np.int64))
         hashes, owners = deletion_hashes(letters)
@@ -78,7 +82,7 @@ class Lexicon:
         at, which = spans(starts[buckets[found]], starts[buckets[found] + 1])
         near = np.stack([owners[found][which], holders[at]])
 
-        commonest = self._texts[:_COMMONEST]
+        commonest = self._texts[: min(_COMMONEST, np.sum(self._counts > 1))]
         shares = process.cdist(texts, commonest, scorer=OSA.normalized_distance, score_cutoff=_FARTHEST)
         far = np.stack(np.nonzero(shares < 1))
         n_edits = np.rint(shares[*far] * np.maximum(letters.lengths[far[0]], self._letters.lengths[far[1]]))
@@ -87,7 +91,7 @@ class Lexicon:
 
         pairs = np.concatenate([variants, far, near], axis=1)
         n_edits = np.concatenate([np.full(variants.shape[1], -1), n_edits.astype(np.int64), np.ones_like(near[0])])
-        commoner = self._counts[pairs[1]] > counts[pairs[0]]
+        commoner = (self._counts[pairs[1]] >= counts[pairs[0]]) & (self._codes[pairs[1]] != codes[pairs[0]])
         pairs, n_edits = pairs[:, commoner], n_edits[commoner]
         edits = edits_between(letters, self._letters, pairs, n_edits)
         firsts = np.unique(paired(edits.written, edits.meant), return_index=True)[1]
@@ -121,8 +125,8 @@ def edits_between(written: Letters, meant: Letters, pairs: Integers, n_edits: In
 
 
 def folded(text: str) -> str:
-    """A text without its case and spaces."""
-    return "".join(text.casefold().split())
+    """A text without its case, its spaces, the dots, commas and apostrophes of its words, and a code's first zeros."""
+    return text.lstrip("0") if text.isdecimal() else _INCIDENTAL.sub("", text.casefold())
 
 
 def spans(starts: Integers, stops: Integers) -> tuple[Integers, Integers]:

@@ -193,5 +193,7 @@ def listed(words: Sequence[str]) -> str:
 
 def few_of(n: float, size: float, group: str) -> str:
     """Such as "none of the 12 other rows with this sku has"."""
+    if size == 1:
+        return f"the other row with {group} does not have"
     few = f"only {n:,.0f}" if n > 0 else "none"
     return f"{few} of the {size:,.0f} other rows with {group} {'have' if n > 1 else 'has'}"

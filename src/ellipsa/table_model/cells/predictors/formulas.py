@@ -25,6 +25,7 @@ _UNEXPLAINED = 0.25
 _NEAR = 0.25
 # A relation with other slopes, such as a change of unit, must hold to the last digit in this share of the rows.
 _EXACT = 0.8
+_KEPT = 0.97
 # A score beyond this is rare, and a cell beyond this many times its column's usual size would overflow a square.
 _ODD_SCORE, _FARTHEST = 3.0, 2.0**60
 
@@ -129,6 +130,8 @@ def fit(target: Target) -> None:
         distinct, counts = tally(snapped(written - factor * computed, marginal.step))
         if counts.sum() < 10:
             continue
+        if counts[counts > 2].sum() > _KEPT * counts.sum():  # then its exceptions are slips, and no tail
+            distinct, counts = distinct[counts > 2], counts[counts > 2]
         remainder = fit_numbers(distinct, counts, False, target.error_rate, like=marginal)
         formula = Formula(columns, slopes, relation.product, factor, remainder, marginal.step, 1.0)
         known = formula.prepare(target)

@@ -135,7 +135,15 @@ class Regression(Predictor):
             "series": "the rows just before and after it in time point to",
             "key": f"rows with this {listed(names)} have",
         }.get(self.lead, f"rows with a similar {listed(names)} have")
-        clauses = [f"{source} {a}" if a == b else f"{source} {a} to {b}" for a, b in zip(low, high, strict=True)]
+        # A row that is alone in its group is judged by its other cells.
+        alone = np.zeros(len(low), bool)
+        for means in (each for each in self.group_means if set(each.grouping.columns) <= set(self.chief)):
+            alone |= np.isnan(means.of(earlier.rows, earlier.column)[0])
+        alone |= np.isnan(earlier.rows.neighbours[earlier.column]).all(axis=0) if self.lead == "series" else False
+        clauses = [
+            f"{'rows like it have' if each else source} {a}" + f" to {b}" * (a != b)
+            for each, a, b in zip(alone, low, high, strict=True)
+        ]
         return [
             Evidence("regression" if self.lead == "column" else self.lead, self.chief, clause) for clause in clauses
         ]

@@ -17,6 +17,8 @@ N_SUMMARIES = 3
 AROUND, BESIDE, SWING = range(N_SUMMARIES)
 # An entity and a time should name one row, but for some errors and repeats.
 _DISTINCT = 0.9
+# A panel has rows at this share of its places. Two entities at times that hardly repeat would fill half of them.
+_FULL = 0.7
 # A column is a series where it is correlated this much with its own last value.
 _LEAST_CORRELATION = 0.3
 # A later choice of columns, which is the less plain one, must be this much better.
@@ -135,7 +137,7 @@ def fit_series(rows: EncodedRows, marginals: Sequence[Numbers | Texts], clocks: 
                 n_places = len(factorize(hashes)[0]) * len(factorize(owners)[0])
                 columns = tuple(np.array(others)[following].tolist())
                 step = float(np.quantile(np.diff(moments[order])[owners[1:] == owners[:-1]], 0.9))
-                panel = bool(entities) and 2 * len(order) > n_places
+                panel = bool(entities) and len(order) > _FULL * n_places
                 best, most = Series(times, entities, columns, panel, step), gain
     return best
 

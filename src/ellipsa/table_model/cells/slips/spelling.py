@@ -6,7 +6,7 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.edits import Letters
 from ellipsa.table_model.cells.contexts import paired
 from ellipsa.table_model.cells.numbers import Numbers
@@ -22,11 +22,16 @@ _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
 
 def misspelling_chances(written: Written, edits: Edits) -> Floats:
-    return written.typist.chances(edits) * (edits.kinds != VARIANT)
+    return written.typist.chances(edits) * ((edits.kinds != VARIANT) & _recurs(written, edits))
 
 
 def _variant_chances(written: Written, edits: Edits) -> Floats:
-    return _VARIANT_CHANCE * (edits.kinds == VARIANT)
+    return _VARIANT_CHANCE * ((edits.kinds == VARIANT) & _recurs(written, edits))
+
+
+def _recurs(written: Written, edits: Edits) -> Booleans:
+    """Of two labels that each came once, neither is the one that was meant."""
+    return written.marginal.counts[edits.meant] > 1
 
 
 def _near_matches(written: Written) -> tuple[Integers, Edits]:
