@@ -33,6 +33,11 @@ def factorize(keys: Integers) -> tuple[Integers, Integers]:
     return _entered(np.ascontiguousarray(keys))[1:]
 
 
+def paired(first: Integers, second: Integers) -> Integers:
+    """One key for two codes, or -1 where either is negative."""
+    return np.where((first | second) < 0, -1, (first << 31) | second)
+
+
 def scrambled(keys: Integers) -> Integers:
     """A one-to-one map that leaves no pattern, so that sums of results seldom collide (the SplitMix64 finaliser)."""
     bits = keys.view(np.uint64) + _GOLDEN

@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.kernels.cpu.hashing import Index, factorize
+from ellipsa.kernels.cpu.hashing import Index, factorize, paired
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.cells.values import BLANK, Values
-
-if TYPE_CHECKING:
-    from ellipsa.table_model.cells.words import Words
+from ellipsa.table_model.cells.words import Words
 
 # Bins of normal scores from -3 to 3: fine enough to follow a curve, and still full in a few hundred rows.
 N_BINS, _BIN_WIDTH = 15, 0.4
@@ -27,7 +25,7 @@ class EncodedRows:
     """For each column, a value per row."""
     own: Booleans
     """Whether each row is in the model's counts, and so has to be taken out of them."""
-    words: dict[int, "Words"]
+    words: dict[int, Words]
     """The texts of each column that has any."""
     neighbours: dict[int, Floats] = field(default_factory=dict)
     """For each column of a series, what the rows before and after in time say: see `Series.neighbours`."""
@@ -121,11 +119,6 @@ class Grouping(Part):
     @cached_property
     def _index(self) -> Index:
         return Index(self.keys)
-
-
-def paired(first: Integers, second: Integers) -> Integers:
-    """One key for two codes, or -1 where either is negative."""
-    return np.where((first | second) < 0, -1, (first << 31) | second)
 
 
 def _keys(rows: EncodedRows, columns: tuple[int, ...], binned: tuple[bool, ...]) -> Integers:

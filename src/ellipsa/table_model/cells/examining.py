@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.kernels.cpu.hashing import Index
+from ellipsa.kernels.cpu.hashing import Index, paired
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.table_model.cells.bayes import LEAST_CHANCE, Ratios, rough_chances, weigh
 from ellipsa.table_model.cells.column import ColumnModel
-from ellipsa.table_model.cells.contexts import EncodedRows, paired
+from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.cells.rivals import COUPLED, Pairs
 from ellipsa.table_model.cells.slips.base import Written
 from ellipsa.table_model.cells.slips.typist import Typist

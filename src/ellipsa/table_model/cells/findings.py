@@ -17,7 +17,7 @@ from ellipsa.tables.arrow import text_array, to_arrow
 
 LEAST_PROBABILITY = 0.01
 # A suggestion is shown where it has this share of the probability that the cell is wrong.
-_STANDS_OUT, _PLAIN_KIND = 0.4, 0.9
+_STANDS_OUT, _PLAIN_KIND = 0.35, 0.9
 # Where the rest of its row raises a cell's odds this much, the reason names that, and not the cell's own predictors.
 _OWN_EVIDENCE = 20
 # Sources copy each other, so no number of them makes a value certain.

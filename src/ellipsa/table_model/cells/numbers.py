@@ -176,7 +176,7 @@ def snapped(numbers: Floats, steps: Floats | float) -> Floats:
 def on_lattice(numbers: Floats, anchor: float, gap: float, step: float) -> Booleans:
     """To within their last digit, and the error with which the gap is known."""
     places = (numbers - anchor) / gap
-    return abs(places - np.rint(places)) * gap <= step + gap / 100
+    return abs(places - np.rint(places)) * gap <= 0.9 * step + gap / 1000
 
 
 def significant_digits(numbers: Floats, grids: Floats, own: Integers) -> Integers:

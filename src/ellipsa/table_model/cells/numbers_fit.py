@@ -20,11 +20,13 @@ _GAP = 0.15
 _MOST_PIECES, _SMALLEST_RATIO = 40, 1e-9
 # Powers of ten below a column's size that count as written digits. Any finer is taken for a computed number.
 _DIGITS = 11
+# One over the finest grid must not overflow.
+_LEAST_POWER = -280
 _CLOCK = np.array([1e-3, 1, 60, 3600, 86_400]) / 86_400
 # Negative numbers are a column's habit from this share on. Below it, zero is more and more likely a bound.
 _SIGNED = 0.01
 # Fewer values than this may lie evenly apart by chance.
-_FEWEST_ON_LATTICE = 8
+_FEWEST_ON_LATTICE, _ON_LATTICE = 8, 0.95
 
 
 def tally(numbers: Floats) -> tuple[Floats, Floats]:
@@ -107,7 +109,7 @@ def fit_numbers(
         grids,
         widths,
         roundness,
-        _lattice(distinct[counts > 2], step),
+        _lattice(distinct, counts, step),
         step,
         n,
         cut,
@@ -118,7 +120,9 @@ def fit_numbers(
 
 
 def _decimal_grids(size: float) -> Floats:
-    return np.array([float(f"1e{math.floor(math.log10(size)) + power}") for power in range(-_DIGITS, 1)])
+    return np.array(
+        [float(f"1e{max(math.floor(math.log10(size)), _LEAST_POWER) + power}") for power in range(-_DIGITS, 1)]
+    )
 
 
 def _widths(distinct: Floats, weights: Floats, grids: Floats, by_grid_alone: bool) -> tuple[Floats, Floats, float]:
@@ -136,15 +140,16 @@ def _widths(distinct: Floats, weights: Floats, grids: Floats, by_grid_alone: boo
     return np.where(grids > step, np.maximum.accumulate(widths), widths), roundness * by_digits, step
 
 
-def _lattice(recurring: Floats, step: float) -> Floats:
+def _lattice(distinct: Floats, counts: Floats, step: float) -> Floats:
     """Knots given as miles an hour have five decimals, and yet lie evenly apart."""
+    recurring = distinct[counts > 2]
     if len(recurring) < _FEWEST_ON_LATTICE:
         return np.zeros(2)
     middle = recurring[len(recurring) // 5 : len(recurring) - len(recurring) // 5]
     rough = rounding_step(middle, quantile=0.3)
     gap = (middle[-1] - middle[0]) / np.rint(np.diff(middle) / rough).sum()
     anchor = middle[len(middle) // 2]
-    even = gap > 4 * step and on_lattice(recurring, anchor, gap, step).mean() > 0.9
+    even = gap > 4 * step and counts @ on_lattice(distinct, anchor, gap, step) > _ON_LATTICE * counts.sum()
     return np.array([anchor, gap * even])
 
 

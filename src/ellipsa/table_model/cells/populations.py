@@ -18,6 +18,8 @@ from ellipsa.table_model.cells.values import BLANK
 # mistake is often copied to all the rows of a customer.
 _ODD, _FEWEST_VALUES = 0.05, 3
 _MOST_GROUPINGS = 3
+# A spelling that comes this often may be meant, however it looks, so its odds stay below these.
+_RECURRING, _RECURRING_ODDS = 3, 30.0
 # A whole group with its decimal point or its sign astray has a fault in common, which is worth reporting.
 _EXCUSABLE = np.array([slip.vague or slip.kind in ("misspelling", "malformed", "year") for slip in SLIPS])
 
@@ -39,6 +41,12 @@ def excused(suspects: Suspects, rows: EncodedRows, populations: Sequence[Populat
         mine = np.flatnonzero((suspects.columns == population.column) & excusable)
         groups = Index(population.labels).find(_labels(rows, population.by)[suspects.rows[mine]])
         natural[mine] = np.maximum(natural[mine], np.append(population.shares, 0)[groups])
+    for column, words in rows.words.items():
+        mine = np.flatnonzero((suspects.columns == column) & (words.positions[suspects.rows] >= 0))
+        texts = words.positions[suspects.rows[mine]]
+        odd = np.bincount(texts)[texts]
+        recurring = (odd >= _RECURRING) & (2 * odd > np.bincount(words.positions + 1)[texts + 1])
+        natural[mine] += recurring * rates[column].sum() / _RECURRING_ODDS
     return suspects._replace(natural=natural)
 
 

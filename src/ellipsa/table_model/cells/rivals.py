@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.kernels.cpu.hashing import Index
-from ellipsa.table_model.cells.contexts import paired
+from ellipsa.kernels.cpu.hashing import Index, paired
 
 # Two cells bear on each other where hiding one makes the other this much likelier, as a log.
 COUPLED = 0.7

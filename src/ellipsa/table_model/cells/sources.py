@@ -11,8 +11,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.kernels.cpu.hashing import factorize
-from ellipsa.table_model.cells.contexts import EncodedRows, paired
+from ellipsa.kernels.cpu.hashing import factorize, paired
+from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.cells.numbers import Numbers, number_keys
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.cells.texts import Texts

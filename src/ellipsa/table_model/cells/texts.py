@@ -1,6 +1,5 @@
 """The distribution of one column of text: its repeated values, backed off to what new ones look like."""
 
-import hashlib
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -25,12 +24,13 @@ from ellipsa.table_model.cells.words import (
     Lexicon,
     Words,
 )
+from ellipsa.tables.hashes import text_hash
 
 # Before any is seen, this share of a column's labels is taken to lie each kind of edit from another. Labels often
 # differ by a word, seldom by a letter within one, and hardly ever by two that have changed places or by their case.
 _RESEMBLING = np.full(N_EDIT_KINDS, 0.01)
 _RESEMBLING[[SEVERAL, *IN_A_WORD, IN_A_WORD[-1] + AT_END, VARIANT]] = 0.05, 0.002, 0.002, 1e-5, 1e-4, 1e-5
-_PRIOR_LABELS, _LEAST_RESEMBLING = 5, 1e-9
+_PRIOR_LABELS, _FEW_VARIANTS, _LEAST_RESEMBLING = 5, 8, 1e-9
 # A label that comes this often is seldom a slip of the pen, so its near matches show what is natural.
 _RECURRING = 3
 # That holds less where it is rarer than this beside its match, since a common label is often misspelt alike.
@@ -164,7 +164,7 @@ def resemblances(words: Words, counts: Floats) -> tuple[Floats, Floats]:
     """
     edits, n = words.edits, len(counts)
     own, theirs = counts[edits.written], counts[words.codes >= 0][edits.meant]
-    usual = np.where(edits.kinds == VARIANT, counts.sum(), theirs) * _SLIPPED
+    usual = theirs * _SLIPPED
     # Two slips of one label are often near each other too.
     doubtful = np.bincount(edits.written, (theirs > 2 * own + 1) & (own < _RECURRING), n) > 0
     sure = np.where(
@@ -174,9 +174,12 @@ def resemblances(words: Words, counts: Floats) -> tuple[Floats, Floats]:
     natural = np.zeros(len(keys))
     np.maximum.at(natural, which, sure)
     total = np.count_nonzero(counts[~doubtful]) + _PRIOR_LABELS
-    found = np.bincount(keys % N_EDIT_KINDS, natural, N_EDIT_KINDS)
+    found = np.bincount(keys % N_EDIT_KINDS, natural, N_EDIT_KINDS).astype(float)
+    # A few variants in case or spacing are slips however often they come, unless they fill much of the column.
+    minor = (keys % N_EDIT_KINDS == VARIANT) & (counts[keys // N_EDIT_KINDS] < _SLIPPED * counts.sum())
+    found[VARIANT] -= min(natural[minor].sum(), _FEW_VARIANTS)
     return (found + _PRIOR_LABELS * _RESEMBLING) / total, natural[which] / total
 
 
 def _digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+    return text_hash(text).hex()

@@ -11,8 +11,7 @@ from rapidfuzz.distance import OSA
 
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.edits import NOTHING, SWAP, Letters, deletion_hashes, first_edits
-from ellipsa.kernels.cpu.hashing import Index, factorize
-from ellipsa.table_model.cells.contexts import paired
+from ellipsa.kernels.cpu.hashing import Index, factorize, paired
 from ellipsa.table_model.cells.shapes import DIGIT, LETTER, N_CLASSES, character_classes
 
 # The kinds of edit are a class of character taken out by one put in, or none; a swap of letters or of digits; the
@@ -27,7 +26,7 @@ IN_A_WORD = [LETTER * (N_CLASSES + 1) + N_CLASSES, N_CLASSES * (N_CLASSES + 1) +
 _COMMONEST = 100
 # Beyond this share of its characters changed, a text is another text.
 _FARTHEST = 0.4
-_INCIDENTAL = re.compile(r"\s+|(?<!\d)[.,']")
+_INCIDENTAL = re.compile(r"\s+|(?<!\d)[.']")
 
 
 class Edits(NamedTuple):
@@ -125,7 +124,7 @@ def edits_between(written: Letters, meant: Letters, pairs: Integers, n_edits: In
 
 
 def folded(text: str) -> str:
-    """A text without its case, its spaces, the dots, commas and apostrophes of its words, and a code's first zeros."""
+    """A text without its case, its spaces, the dots and apostrophes of its words, and a code's first zeros."""
     return text.lstrip("0") if text.isdecimal() else _INCIDENTAL.sub("", text.casefold())
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import same_count
-from ellipsa.kernels.cpu.hashing import Index, factorize
-from ellipsa.table_model.cells.contexts import N_BINS, Grouping, paired
+from ellipsa.kernels.cpu.hashing import Index, factorize, paired
+from ellipsa.table_model.cells.contexts import N_BINS, Grouping
 from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, few_of, listed
 from ellipsa.table_model.cells.values import BLANK, UNSEEN, Guesses, Values
 

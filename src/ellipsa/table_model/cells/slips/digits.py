@@ -9,6 +9,8 @@ from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
 _MOST_DIGITS = 7
 # A difference this small, over the column's spread, is more often another rounding than a slip.
 _TRIFLE = 1e-4
+# Up to this, it is often a true revision, such as a flight that is put back five minutes, and counts for less.
+_SLIGHT, _REVISED = 0.02, 0.1
 _WRONG, _SWAPPED, _DOUBLED = 0.6, 0.3, 0.1
 
 
@@ -34,7 +36,10 @@ def _mistyped(written: Written) -> Origins:
     doubled = np.where((jumps == 0) & (places[:, 1:] >= 1), (sizes - sizes % places[:, :-1]) / 10 + rest, np.nan)
     chances = np.repeat([_WRONG / 9, _SWAPPED, _DOUBLED], [wrong.shape[1], *[n_places - 1] * 2]) / n_digits
     values = snapped(signs * np.hstack([wrong, swapped, doubled]), steps)
-    return Origins.of_each(np.where(abs(values - numbers) > _TRIFLE * written.numbers.spread, values, np.nan), chances)
+    changes = abs(values - numbers) / written.numbers.spread
+    return Origins.of_each(
+        np.where(changes > _TRIFLE, values, np.nan), chances * np.where(changes < _SLIGHT, _REVISED, 1)
+    )
 
 
 SLIPS = (Slip("digit", ("number",), 0.25, _mistyped, vague=True),)

@@ -36,6 +36,11 @@ def _coded(written: Written) -> Floats:
     return _looked_up(written.values.numbers, np.append(list(_CODES), _NINES), np.append(list(_CODES.values()), nines))
 
 
+def _zero(written: Written) -> Floats:
+    """In a column of 0 and 1, it is an answer."""
+    return 1.0 * (written.values.numbers == 0) * (written.numbers.centre != 1 or len(written.numbers.atoms) > 2)
+
+
 def _dated(written: Written) -> Floats:
     return _looked_up(np.floor(written.values.numbers), _DAYS, np.full(len(_DAYS), 1 / len(_DAYS)))
 
@@ -47,7 +52,7 @@ SLIPS = (
         "placeholder",
         ("number", "time"),
         0.04,
-        regardless=lambda written: 1.0 * (written.values.numbers == 0),
+        regardless=_zero,
         repeats=5.0,
         vague=True,
     ),

@@ -18,7 +18,7 @@ def _shifted(written: Written) -> Origins:
     exact = snapped(numbers / factors, np.where(factors > 1, places / factors, places))
     # A number made smaller is often rounded too, which hides its last digits. For a tenth, each is tried.
     rounded = snapped(10 * numbers + places * np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4]), places)
-    rounded[places[:, 0] < step] = np.nan
+    rounded[(places[:, 0] < step) | (numbers[:, 0] == 0)] = np.nan
     # A computed number has no last digit, so a larger one comes from a narrower range of true ones.
     narrowing = np.where((places == written.numbers.grids[0]) & (factors > 1), factors, 1)
     chances = np.hstack([list(_SHIFTS.values()) / narrowing, np.full_like(rounded, _SHIFTS[0.1])])

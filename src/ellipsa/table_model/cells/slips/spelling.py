@@ -8,7 +8,7 @@ from rapidfuzz.distance import OSA
 
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.edits import Letters
-from ellipsa.table_model.cells.contexts import paired
+from ellipsa.kernels.cpu.hashing import paired
 from ellipsa.table_model.cells.numbers import Numbers
 from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
 from ellipsa.table_model.cells.values import Guesses
