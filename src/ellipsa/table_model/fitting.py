@@ -18,7 +18,7 @@ from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.filling.fitting import fit_filler
 from ellipsa.table_model.filling.privacy import with_identifiers
-from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.filling.rules import ExactRelations
 from ellipsa.table_model.loads.fitting import fit_history
 from ellipsa.table_model.margins import Margins
 from ellipsa.table_model.model import TableModel
@@ -153,7 +153,7 @@ def _model(rows: Rows, sample: _Sample, trained: Trained, cells: CellModel) -> T
         schema=rows.schema,
         density=trained.scorer.mixtures.density(0),
         rounding=trained.rounding,
-        rules=Rules.none(width, most_levels),
+        rules=ExactRelations.none(width, most_levels),
         scorer=trained.scorer,
         cells=cells,
         n_reference_rows=float(sample.weights.sum()),

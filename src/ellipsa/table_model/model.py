@@ -22,7 +22,7 @@ from ellipsa.table_model.filling.nearness import Nearness, nearness
 from ellipsa.table_model.filling.privacy import hashed_schema
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.table_model.filling.rounding import Rounding
-from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.filling.rules import ExactRelations
 from ellipsa.table_model.loads.history import History
 from ellipsa.table_model.margins import Margins
 from ellipsa.table_model.mixture.density import Density
@@ -40,7 +40,7 @@ SAVED: dict[str, Any] = {
     "schema": Schema,
     "density": Density,
     "rounding": Rounding,
-    "rules": Rules,
+    "rules": ExactRelations,
     "n_reference_rows": float,
     "conditions": Floats,
     "library": str,
@@ -56,7 +56,7 @@ class TableModel(Fitted):
     schema: Schema
     density: Density
     rounding: Rounding
-    rules: Rules
+    rules: ExactRelations
     scorer: Scorer
     """Judges a row as a whole, with mixtures of its own."""
     cells: CellModel

@@ -35,7 +35,7 @@ _SPIKE_ROWS = 4096
 _THREADED_WORK = 10**6
 
 
-class Ensemble(NamedTuple):
+class FoldEnsemble(NamedTuple):
     density: Density
     folds: Integers
     """(n,): the fold that holds each row out."""
@@ -52,7 +52,7 @@ def fit_ensemble(
     most_components: float,
     rng: np.random.Generator,
     report: Reporter,
-) -> Ensemble:
+) -> FoldEnsemble:
     """Fit distinct rows, from a table of `n_rows`.
 
     Rows that share one of the `units`, such as a person's visits, are held out together, so that the blend cannot gain
@@ -94,7 +94,7 @@ def fit_ensemble(
         no_spikes = np.zeros((len(shapes.spikes), len(mixture.weights)))
         return Density(encoding, mixture, prior.floor, shapes.spikes, no_spikes, 1.0, stack.owners[shares > 0], counts)
 
-    return Ensemble(blended(joined(stacks)), folds, [blended(stack) for stack in stacks])
+    return FoldEnsemble(blended(joined(stacks)), folds, [blended(stack) for stack in stacks])
 
 
 def _members(n_distinct: int, n_trained: float, width: int, most: float, long: bool) -> tuple[Integers, Floats]:

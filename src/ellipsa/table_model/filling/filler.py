@@ -10,7 +10,7 @@ from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.filling.advice import Adviser
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.table_model.filling.rounding import Rounding
-from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.filling.rules import ExactRelations
 from ellipsa.table_model.mixture.density import Density
 from ellipsa.tables.schema import Schema
 
@@ -20,7 +20,7 @@ class Filler:
     schema: Schema
     density: Density
     rounding: Rounding
-    rules: Rules
+    rules: ExactRelations
     cells: CellModel
     regularities: Regularities | None
     """None for a model that knows only its density, as one from a file of format 1 does."""

@@ -9,7 +9,7 @@ from ellipsa.kernels.cpu import normal
 from ellipsa.kernels.cpu.lanes import elementwise
 from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.filling.advice import MOST_OPINIONS, SCORES, WEIGHTS, Adviser
-from ellipsa.table_model.filling.ensemble import Ensemble
+from ellipsa.table_model.filling.ensemble import FoldEnsemble
 from ellipsa.table_model.filling.forecasts import forecast, label_chances, number_scores
 from ellipsa.table_model.mixture.density import Density
 
@@ -34,7 +34,7 @@ _FULL_TRUST = 0.9
 _EXACT = 0.97
 
 
-def fit_doubt(ensemble: Ensemble, values: Floats) -> Floats:
+def fit_doubt(ensemble: FoldEnsemble, values: Floats) -> Floats:
     """(p,): what each number's variances must be multiplied by."""
     columns = ensemble.density.encoding.number_columns
     if not len(columns):
@@ -56,7 +56,7 @@ def fit_doubt(ensemble: Ensemble, values: Floats) -> Floats:
     return np.exp(shared + (own - shared) * weights).clip(_LEAST_DOUBT) * (1 + _NOISE * weights**2 / sizes)
 
 
-def fit_trust(ensemble: Ensemble, values: Floats, adviser: Adviser, context: EncodedRows) -> Floats:
+def fit_trust(ensemble: FoldEnsemble, values: Floats, adviser: Adviser, context: EncodedRows) -> Floats:
     """(d, opinions): by least squares, for one opinion after another. `context` leaves each row out of its counts."""
     encoding, trust = ensemble.density.encoding, np.zeros((values.shape[1], MOST_OPINIONS))
     for column in adviser.advised:
@@ -91,7 +91,7 @@ def _means(density: Density, values: Floats, column: int) -> Floats:
 
 
 def _held_out(
-    ensemble: Ensemble, values: Floats, rows: Integers, column: int, ask: Callable[[Density, Floats, int], Floats]
+    ensemble: FoldEnsemble, values: Floats, rows: Integers, column: int, ask: Callable[[Density, Floats, int], Floats]
 ) -> Floats:
     hidden, folds = values[rows], ensemble.folds[rows]
     hidden[:, column] = np.nan

@@ -1,6 +1,5 @@
 """Made-up e-mail addresses, phone numbers and IDs, of the shapes that a column's own have."""
 
-import hashlib
 import re
 import string
 from collections import Counter
@@ -13,6 +12,7 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import positive, require
 from ellipsa.table_model.cells.parts import Part
+from ellipsa.tables.hashes import text_hash
 
 # In a shape these stand for a random small letter, capital, digit, and first digit of a number. They are private-use
 # characters, which text does not hold.
@@ -84,9 +84,7 @@ class Identifiers(Part):
 
 
 def _hash(text: str) -> int:
-    return int.from_bytes(
-        hashlib.blake2b(text.strip().casefold().encode(errors="replace"), digest_size=8).digest(), signed=True
-    )
+    return int.from_bytes(text_hash(text.strip().casefold()), signed=True)
 
 
 def _shape(text: str, shared: set[str]) -> str:

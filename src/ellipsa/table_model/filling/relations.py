@@ -13,7 +13,7 @@ from ellipsa.table_model.cells.predictors.base import Predictor
 from ellipsa.table_model.cells.predictors.formulas import Formula
 from ellipsa.table_model.cells.predictors.orders import Order
 from ellipsa.table_model.filling.rounding import Rounding
-from ellipsa.table_model.filling.rules import TOLERANCE, Lookups, Rules, Sums
+from ellipsa.table_model.filling.rules import TOLERANCE, ExactRelations, LinearIdentities, Lookups
 from ellipsa.table_model.mixture.encoding import Encoding
 from ellipsa.tables.schema import Schema
 
@@ -75,13 +75,13 @@ class Ordering(Part):
         return values
 
 
-class Relations(NamedTuple):
-    rules: Rules
+class FoundRelations(NamedTuple):
+    rules: ExactRelations
     products: tuple[Product, ...]
     orderings: tuple[Ordering, ...]
 
 
-def exact_relations(cells: CellModel, schema: Schema, straight: Encoding, values: Floats) -> Relations:
+def exact_relations(cells: CellModel, schema: Schema, straight: Encoding, values: Floats) -> FoundRelations:
     """`values` are distinct rows, and `straight` an encoding of them with no bend."""
     links = sorted(_links(cells, schema, straight), key=lambda link: (len(link[1]), *straight.ranks[link[1]]))
     formulas = [(columns, each) for each, columns in links if isinstance(each, Formula)]
@@ -94,9 +94,9 @@ def exact_relations(cells: CellModel, schema: Schema, straight: Encoding, values
     # Dates keep an order however long the wait between them.
     dates = [at for at in straight.number_columns.tolist() if schema.columns[at].kind == "date"]
     ordered |= set(itertools.combinations(dates, 2))
-    rules = Rules(_lookups(straight, values, pairs), _sums(straight, values, formulas))
+    rules = ExactRelations(_lookups(straight, values, pairs), _sums(straight, values, formulas))
     orderings = [each for pair in sorted(ordered) for each in _ordering(values, *pair)]
-    return Relations(rules, _products(values, formulas), tuple(orderings))
+    return FoundRelations(rules, _products(values, formulas), tuple(orderings))
 
 
 def _links(cells: CellModel, schema: Schema, encoding: Encoding) -> Iterator[tuple[Predictor, list[int]]]:
@@ -137,11 +137,11 @@ def _lookups(encoding: Encoding, values: Floats, pairs: set[tuple[int, int]]) ->
     return Lookups(keys, targets, np.array(list(found.values())).reshape(len(found), width))
 
 
-def _sums(encoding: Encoding, values: Floats, formulas: list[tuple[list[int], Formula]]) -> Sums:
+def _sums(encoding: Encoding, values: Floats, formulas: list[tuple[list[int], Formula]]) -> LinearIdentities:
     width = values.shape[1]
     spreads, middle = np.ones(width), np.nan_to_num(encoding.constants)
     spreads[encoding.number_columns], middle[encoding.number_columns] = encoding.scales.spreads, encoding.scales.centres
-    best, offsets = Sums(np.zeros((0, width)), middle, spreads, np.zeros(0, np.int64)), np.zeros(0)
+    best, offsets = LinearIdentities(np.zeros((0, width)), middle, spreads, np.zeros(0, np.int64)), np.zeros(0)
     # A total goes before the same sum solved for one of its parts.
     for columns, formula in sorted(formulas, key=lambda each: bool((each[1].slopes < 0).any())):
         terms = np.zeros(width)
@@ -153,7 +153,7 @@ def _sums(encoding: Encoding, values: Floats, formulas: list[tuple[list[int], Fo
         wanted = np.append(offsets, np.nanmedian(misses))
         centres = middle + spreads * np.linalg.lstsq(stacked, wanted)[0]
         total = next((column for column in columns if column not in best.totals), columns[0])
-        sums = Sums(stacked, centres, spreads, np.append(best.totals, total))
+        sums = LinearIdentities(stacked, centres, spreads, np.append(best.totals, total))
         if _exact(sums.broken(values, TOLERANCE / 10)[:, -1], values[:, columns]):
             best, offsets = sums, wanted
     return best

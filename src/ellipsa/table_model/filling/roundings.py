@@ -56,16 +56,6 @@ def _entries(tally: Tally) -> tuple[Any, ...]:
     return step, values[len(values) // 2], atoms, lowest, highest, reach, _decimals(values), bool(values[0] >= 0)
 
 
-def closed_set(tally: Tally) -> Floats:
-    """(a,): the few, much repeated values of a column in which any other is a slip, then NaN. Or all NaN."""
-    usual, allowed = tally.counts >= _ROWS_PER_ATOM, np.full(_MOST_ATOMS, np.nan)
-    slips = tally.counts[~usual]
-    # Values seen a few times are the tail of a count, where more may follow.
-    if 1 < usual.sum() <= _MOST_ATOMS and (slips <= 1).all() and len(slips) <= _most_slips(tally):
-        allowed[: usual.sum()] = tally.values[usual]
-    return allowed
-
-
 def fences(tally: Tally) -> tuple[float, float]:
     """The ends at which many rows pile up with no more than slips beyond, such as a count's zero. Or infinities."""
     piles = np.flatnonzero(tally.counts >= max(_ROWS_PER_ATOM, _FENCED_SHARE * tally.counts.sum()))

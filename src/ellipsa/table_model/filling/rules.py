@@ -38,7 +38,7 @@ class Lookups(Frozen):
         return ~(same_value(found, expected) | np.isnan(found) | np.isnan(expected))
 
 
-class Sums(Frozen):
+class LinearIdentities(Frozen):
     """Linear identities among numbers, such as a total or a copy: terms @ ((x - centres) / spreads) = 0."""
 
     terms: Floats
@@ -69,14 +69,14 @@ class Sums(Frozen):
         )
 
 
-class Rules(Frozen):
+class ExactRelations(Frozen):
     lookups: Lookups
-    sums: Sums
+    sums: LinearIdentities
 
     @classmethod
-    def none(cls, width: int, most_levels: int) -> "Rules":
+    def none(cls, width: int, most_levels: int) -> "ExactRelations":
         empty = np.zeros(0, np.int64)
-        sums = Sums(np.zeros((0, width)), np.zeros(width), np.ones(width), empty)
+        sums = LinearIdentities(np.zeros((0, width)), np.zeros(width), np.ones(width), empty)
         return cls(Lookups(empty, empty, np.zeros((0, most_levels))), sums)
 
     @cached_property

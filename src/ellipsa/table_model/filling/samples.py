@@ -96,7 +96,7 @@ def _screened(model: Filler, values: Floats, table: pa.Table, rng: np.random.Gen
     rows, names = open_rows(table, like=model.schema, mixed=True, keep_strays=True), model.schema.names
     finder = Finder.against(model.cells, rows)
     found = rows.joined(lambda block: finder.of_block(block).findings).filter(pc.field("probability") >= _SUSPECT)
-    lines = found.select(["row", "column", "evidence"]).to_pylist()
+    lines = found.select(["row", "column"]).to_pylist()
     # A given cell is the user's own choice.
     excused = {line["row"] for line in lines if line["column"] in np.array(names)[~np.isnan(model.conditions)]}
     drawn = {column.name for column in model.schema.columns if not column.personal} | {None}
@@ -105,7 +105,7 @@ def _screened(model: Filler, values: Floats, table: pa.Table, rng: np.random.Gen
     followed = {model.cells.names[at] for at in model.cells.series.columns}
     hidden, whole = np.zeros(values.shape, bool), np.zeros(len(values), bool)
     for line in lines:
-        if line["evidence"] == "series" and line["column"] in followed:
+        if line["column"] in followed:
             hidden[line["row"], names.index(line["column"])] = True
         else:
             whole[line["row"]] = True

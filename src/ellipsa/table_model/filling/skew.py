@@ -4,7 +4,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.table_model.filling.rules import Rules
+from ellipsa.table_model.filling.rules import ExactRelations
 from ellipsa.table_model.mixture import ensembles
 from ellipsa.table_model.mixture.columns import Shapes
 from ellipsa.table_model.mixture.encoding import Scales
@@ -19,7 +19,7 @@ _WIDEST_TRIED_ALONE = 60
 _CLEAR_GAIN = 10.0
 
 
-def likeliest_shapes(bent: Shapes, straight: Shapes, rules: Rules, values: Floats, weights: Floats) -> Shapes:
+def likeliest_shapes(bent: Shapes, straight: Shapes, rules: ExactRelations, values: Floats, weights: Floats) -> Shapes:
     """Clusters can make a column look skewed, and a bend would warp them, or curve a straight relation.
 
     So a small mixture is fitted with the bends and without, and then, if they are few, with each choice reversed.

@@ -7,7 +7,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
-from ellipsa.table_model.filling.ensemble import Ensemble
+from ellipsa.table_model.filling.ensemble import FoldEnsemble
 from ellipsa.table_model.mixture.density import Density
 from ellipsa.table_model.mixture.encoding import Encoded
 
@@ -28,7 +28,7 @@ class _Group(NamedTuple):
     component: MixtureStack
 
 
-def with_small_groups(ensemble: Ensemble, values: Floats, weights: Floats) -> Ensemble:
+def with_small_groups(ensemble: FoldEnsemble, values: Floats, weights: Floats) -> FoldEnsemble:
     density = ensemble.density
     encoding, mixture = density.encoding, density.mixture
     if mixture.level_shares is None or not len(encoding.number_columns):
@@ -64,7 +64,7 @@ def with_small_groups(ensemble: Ensemble, values: Floats, weights: Floats) -> En
     if not found:
         return ensemble
     density, *held_out = (_with_groups(each, found, rows, weights) for each in (density, *ensemble.held_out))
-    return Ensemble(density, ensemble.folds, held_out)
+    return FoldEnsemble(density, ensemble.folds, held_out)
 
 
 def _with_groups(density: Density, found: list[_Group], rows: Encoded, weights: Floats) -> Density:
@@ -91,7 +91,7 @@ def _with_groups(density: Density, found: list[_Group], rows: Encoded, weights: 
     return density._replace(mixture=mixture, members=np.append(density.members, np.full(len(found), -1)))
 
 
-def _gain(ensemble: Ensemble, group: MixtureStack, rows: Encoded, positions: Integers, level: int) -> float:
+def _gain(ensemble: FoldEnsemble, group: MixtureStack, rows: Encoded, positions: Integers, level: int) -> float:
     """In nats, for the group's numbers given its label, over members that did not see them."""
     numbers, folds = rows.numbers, ensemble.folds[positions]
     # Less a nat for each mean, since the group's own component has seen these rows (Akaike).
