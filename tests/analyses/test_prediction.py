@@ -9,6 +9,12 @@ import pytest
 import ellipsa as el
 
 
+def test_a_mean_that_cannot_win_is_not_fitted_again_with_varying_noise(rng):
+    X = rng.normal(size=(400, 2))
+    scores = el.predictor(X, X[:, 0] * X[:, 1] + 0.1 * rng.normal(size=400)).scores
+    assert list(scores)[1:] == ["linear mean, constant noise", "curved mean, constant noise"]
+
+
 def test_curves_and_uneven_noise_are_found_and_the_scores_hold_on_new_rows(rng):
     x = rng.uniform(0, 3, 6000)
     table = pd.DataFrame({"x": x, "y": np.sin(3 * x) + (0.1 + 0.3 * x) * rng.normal(size=6000)})

@@ -20,7 +20,7 @@ from ellipsa.tables.rows import Rows
 from ellipsa.values import FitInfo
 
 ENSEMBLE = "boosted trees and an additive model"
-# From the simplest, which wins a tie.
+# From the simplest, which wins a tie. Each mean comes with constant noise, and then with varying noise.
 _PLAIN: dict[str, Callable[..., Any]] = {
     "linear mean, constant noise": bayesian,
     "linear mean, varying noise": heteroscedastic,
@@ -33,6 +33,8 @@ _MOST_CELLS_FOR_PLAIN, _MOST_ROWS_FOR_PLAIN = 8000, 2000
 _COST_OF_GAPS = 2
 # An ensemble's scores come from the rows that also set its few weights, which flatters it by about this many nats.
 _OPTIMISM = 5.0
+# Weighting n rows by their noise only fits the same mean better, which takes at most about this / n off its error.
+_GAIN_FROM_WEIGHTS = 30.0
 
 
 class Choice(NamedTuple):
@@ -52,16 +54,20 @@ def choose_regression(rows: Rows, sample: Folded, level: float, rng: np.random.G
     n_terms = sum(max(1, len(column.levels)) for column in rows.schema.columns)
     n_terms *= _COST_OF_GAPS if np.isnan(sample.values).any() else 1
     small = n_rows <= _MOST_ROWS_FOR_PLAIN and n_rows * n_terms <= _MOST_CELLS_FOR_PLAIN
-    for done, (name, fit) in enumerate(list(_PLAIN.items())[: len(_PLAIN) if small else model is None]):
+    allowance = _OPTIMISM / n_rows
+    worst = (results[ENSEMBLE].rmse or 0.0) * (1 + allowance) if model else np.inf
+    within_reach, names = worst * (1 + (_GAIN_FROM_WEIGHTS + n_terms) / n_rows), list(_PLAIN)
+    for done, name in enumerate(names[: len(_PLAIN) if small else model is None]):
         report("Comparing models", done, len(_PLAIN))
+        constant = results.get(names[done - 1]) if done % 2 else None
+        if constant is not None and (constant.rmse or 0.0) > within_reach:
+            continue
         try:
-            results[name] = cross_validate(partial(fit, y=None), sample, rows.schema, rows.target, level)
+            results[name] = cross_validate(partial(_PLAIN[name], y=None), sample, rows.schema, rows.target, level)
         except EllipsaError:
             if not results:  # what the simplest cannot fit is bad input, whereas the others may just lack rows
                 raise
 
-    allowance = _OPTIMISM / n_rows
-    worst = (results[ENSEMBLE].rmse or 0.0) * (1 + allowance) if model else np.inf
     losses = {name: each.log_loss for name, each in results.items() if (each.rmse or 0.0) <= worst}
     best = min(losses, key=lambda name: losses[name] + allowance * (name == ENSEMBLE))
     if model is None or best != ENSEMBLE:
