@@ -143,7 +143,7 @@ CASES = {
     "heteroscedastic spline": Case(of_target(el.fit.heteroscedastic, "y", mean="spline"), target_densities),
     "table": Case(el.fit.table, lambda model, table: relative(model.logpdf(table))),
     "screen": Case(el.screen, lambda frame, _: frame["p_value"], VERB),
-    "impute": Case(el.impute, filled_scores, VERB),
+    "impute": Case(partial(el.impute, fill_all=True), filled_scores, VERB),
     "predict": Case(predicted, predictions, ("files",)),
     "graph": Case(of_numbers(el.graph), pairs, ("files",)),
     "drift": Case(halves, lambda drift, _: [drift.kl, drift.p_value], VERB),

@@ -81,7 +81,7 @@ def _how_near(near: Nearness) -> str:
     )
     if near.too_near > _TOO_NEAR:
         return f"{distances}. {percent(near.too_near)} are unusually near one, so check them before you share them."
-    return f"{distances}, so they do not copy the table."
+    return f"{distances}, so the sample copies the table no more than its own rows do."
 
 
 def _given_cells(given: Sequence[str], names: Sequence[str]) -> dict[str, str]:

@@ -5,8 +5,9 @@ from typing import ClassVar
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.consistency import require
+from ellipsa.consistency import require, shaped
 from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.filling.advice import MOST_OPINIONS
 from ellipsa.table_model.filling.blanks import Blanks
 from ellipsa.table_model.filling.combinations import Combinations
 from ellipsa.table_model.filling.date_lookups import DateLookup
@@ -53,7 +54,16 @@ class Regularities(Part):
         used += [np.array([each.column, each.entity, each.time]) for each in self.trends]
         used += [np.array([each.date, each.target]) for each in self.date_lookups]
         width = len(schema.columns)
-        require(len(self.thin) == width and np.isin(np.concatenate(used), range(width)).all(), "it names a lost column")
+        shaped(
+            self, trust=(width, MOST_OPINIONS), state_shares=(width, max(len(each.states) for each in schema.columns))
+        )
+        require(
+            len(self.blanks.shares) == width and np.isin(np.concatenate(used), range(width)).all(),
+            "it names a lost column",
+        )
+
+        for trend in self.trends:
+            shaped(trend, lines=(len(schema.columns[trend.entity].levels), 3))
 
     def faults(self, values: Floats) -> Booleans:
         """(n, d): the cells that take part in a combination, product, order or date that the table never holds."""

@@ -27,7 +27,7 @@ _BATCH_CELLS = 2**19
 # A row is drawn again if one of its cells is wrong with this probability. It lies below that of a likely error, since
 # the probabilities move a little with the other rows.
 _SUSPECT = 0.3
-_SCREENINGS = 5
+_SCREENINGS = 8
 # Drawing eight times as many rows as a panel has places leaves one place in 3,000 without a row.
 _PANEL_ROUNDS, _PANEL_ROWS = 8, 500
 
@@ -103,6 +103,7 @@ def _screened(model: Filler, values: Floats, table: pa.Table, rng: np.random.Gen
     lines = [line for line in lines if line["row"] not in excused and line["column"] in drawn]
     # Another row would suit its neighbours in time no better, so there the cell alone is drawn, from them.
     followed = {model.cells.names[at] for at in model.cells.series.columns}
+    followed -= {names[each.target] for each in model.regularities.date_lookups} if model.regularities else set()
     hidden, whole = np.zeros(values.shape, bool), np.zeros(len(values), bool)
     for line in lines:
         if line["column"] in followed:
@@ -113,6 +114,6 @@ def _screened(model: Filler, values: Floats, table: pa.Table, rng: np.random.Gen
         block, hidden = take_sample(rows, silent).block, hidden[some]
         context = model.adviser.subset(Contexts(model.cells, rows.layout, None).of_block(block), some)
         again = completions(model, np.where(hidden, np.nan, values[some]), rng, context=context)
-        values[some] = np.where(hidden, again, values[some])
+        values[some] = np.where(hidden, model.adviser.recurring(again, hidden, rng), values[some])
     values[whole] = _more_rows(model, values[~whole], int(whole.sum()), rng)
     return bool(lines)
