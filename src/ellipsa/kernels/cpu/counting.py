@@ -68,7 +68,10 @@ def winsorised(
 def grouped_grams(rows: Floats, weights: Floats, groups: Integers, n_groups: int) -> Floats:
     """The weighted sum of the outer products of the rows of each group."""
     grams = np.zeros((n_groups, rows.shape[1], rows.shape[1]))
-    _grouped_grams(np.ascontiguousarray(rows), weights, groups, grams)
+    largest = np.bincount(groups, minlength=1).argmax()
+    others = np.flatnonzero(groups != largest)
+    _grouped_grams(np.ascontiguousarray(rows[others]), weights[others], groups[others], grams)
+    grams[largest] = (rows.T * (weights * (groups == largest))) @ rows
     return grams
 
 

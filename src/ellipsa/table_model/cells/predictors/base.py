@@ -20,6 +20,9 @@ Found = TypeVar("Found")
 
 # Contexts are compared on as many rows as keep the pairs of columns within this many steps, and within these limits.
 _SEARCH_STEPS, _SEARCH_ROWS = 12_000_000, (600, 20_000)
+# Counts tell nothing of a column in which fewer cells than this repeat a value.
+_REPEATED = 0.05
+_MOST_BINNED = 24
 # A predictor's few settings are chosen on this many rows.
 _TUNING_ROWS = 3000
 # A predictor is kept if it gains this much log-likelihood, which chance seldom gives the best of many, and this much
@@ -120,7 +123,13 @@ class Search:
         )
         self.head = rows.subset(slice(self.n), set(range(len(marginals))))
         self.levels = np.array([self.head.levels(*context) for context in self.contexts], np.int64).reshape(-1, self.n)
+        self.binned = np.array([binned for _, binned in self.contexts], bool)
         self.columns = np.array([at for at, _ in self.contexts], np.int64)
+
+    def contexts_near(self, column: int) -> Integers:
+        """Places in `contexts`: all the exact ones, and the bins of the numbers that go most with this one."""
+        closest = np.argsort(-abs(self.products[self.numbers.index(column)]), kind="stable")[:_MOST_BINNED]
+        return np.flatnonzero(~self.binned | np.isin(self.columns, np.take(self.numbers, closest)))
 
     def shared(self, find: Callable[["Search"], Found]) -> Found:
         """What a search across all the columns finds, made once."""
@@ -177,6 +186,8 @@ class Target(Conditional):
     def telling_contexts(self) -> list[tuple[tuple[int, bool], float]]:
         """The contexts whose groups repeat this column's values, best first, with the gain in each row."""
         search, values = self.search, self.search.head.written[self.column]
+        if self.marginal.counts[self.marginal.counts > 1].sum() < _REPEATED * self.marginal.n:
+            return []
         gains = count_gains(search.levels, search.orders, values.codes, np.fmax(values.chances, 0.5 / self.marginal.n))
         gains[search.columns == self.column] = 0
         n = max(np.count_nonzero(values.codes != BLANK), 1)

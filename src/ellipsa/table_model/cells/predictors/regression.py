@@ -167,7 +167,8 @@ def fit(target: Target) -> None:
     groups: list[tuple[Floats, ...]] = []
     wholes: list[tuple[Floats, ...]] = []
     contexts: list[tuple[int, bool]] = []
-    tried = search.columns == column
+    options = search.contexts_near(column)
+    levels, tried = search.levels[options], search.columns[options] == column
 
     def design(found: list[tuple[Floats, ...]]) -> Floats:
         head = [tuple(each[: search.n] for each in group) for group in found]
@@ -202,12 +203,12 @@ def fit(target: Target) -> None:
     for _ in range(_MOST_GROUPINGS):
         left, reach = np.full(search.n, np.nan), 3 * np.sqrt(np.mean(residuals**2))
         left[present] = np.clip(residuals, -reach, reach)
-        gains = mean_gains(search.levels, left) * ~tried
+        gains = mean_gains(levels, left) * ~tried
         if not gains.max(initial=0) > least * np.nansum(left**2):
             break
         tried[best := gains.argmax()] = True
-        if offer(search.contexts[best]):
-            contexts.append(search.contexts[best])
+        if offer(context := search.contexts[options[best]]):
+            contexts.append(context)
     if len(contexts) > 1:
         offer(*contexts[:2])
     if len(slopes) > 1:
@@ -221,10 +222,10 @@ def _finish(target: Target, model: Regression, groups: list[tuple[Floats, ...]],
     """Fit the slopes robustly, then the residual's width and its mixture."""
     rows, column, series = target.rows, target.column, bool(model.series)
     design = _design(rows, column, model.columns, groups, series)
-    present = np.flatnonzero(~np.isnan(scores))[: 4 * len(target.picks)]
-    inputs, observed = design[present], scores[present]
+    present = np.flatnonzero(~np.isnan(scores))[: 2 * len(target.picks)]
+    inputs, observed = design.T.take(present, axis=1).T, scores[present]
     patterns, which = _patterns(inputs)
-    filled, weights = np.column_stack([without_gaps(inputs), observed]), np.ones(len(present))
+    filled, weights = np.vstack([without_gaps(inputs).T, observed]).T, np.ones(len(present))
     for _ in range(2):
         model = replace(model, patterns=patterns, grams=grouped_grams(filled, weights, which, len(patterns)))
         means, spreads = model.predicted(inputs)
