@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test test-gpu lint bench docs figures
 
 demo: .venv/has-core
-	$(BIN)/ellipsa screen examples/penguins.csv
+	$(BIN)/ellipsa screen examples/diamonds.csv
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile

@@ -19,6 +19,12 @@ def data_folder():
     return folder
 
 
+def audit_files(pattern):
+    if not (files := sorted((data_folder().parent / "audit").glob(pattern))):
+        raise UnavailableError("the audit tables are absent")
+    return files
+
+
 def optional(module):
     try:
         return importlib.import_module(module)

@@ -3,13 +3,7 @@
 import numpy as np
 
 import ellipsa as el
-from benchmarks.harness import UnavailableError, data_folder, figure, optional
-
-
-def audit_files(pattern):
-    if not (files := sorted((data_folder().parent / "audit").glob(pattern))):
-        raise UnavailableError("the audit tables are absent")
-    return files
+from benchmarks.harness import audit_files, figure, optional
 
 
 def as_written(path):

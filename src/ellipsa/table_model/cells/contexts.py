@@ -14,7 +14,7 @@ from ellipsa.table_model.cells.values import BLANK, Values
 from ellipsa.table_model.cells.words import Words
 
 # Bins of normal scores from -3 to 3: fine enough to follow a curve, and still full in a few hundred rows.
-N_BINS, _BIN_WIDTH = 15, 0.4
+N_BINS, BIN_WIDTH = 15, 0.4
 # No genuine row of a sample has a score much beyond this.
 _FARTHEST = 4.0
 
@@ -89,7 +89,7 @@ def without_gaps(values: Floats) -> Floats:
 
 
 def _bins(values: Values) -> Integers:
-    bins = np.clip(values.scores / _BIN_WIDTH + (N_BINS / 2 + 1), 1, N_BINS)
+    bins = np.clip(values.scores / BIN_WIDTH + (N_BINS / 2 + 1), 1, N_BINS)
     return np.where(np.isnan(bins), (values.codes == BLANK) - 1, bins).astype(np.int64)
 
 

@@ -24,7 +24,6 @@ from ellipsa.table_model.cells.predictors.series import fit_series
 from ellipsa.table_model.cells.rates import PRIOR_RATE, learnt_misfits, learnt_rates
 from ellipsa.table_model.cells.reading import Field, Page, Raw, fields_of
 from ellipsa.table_model.cells.sample import take_sample
-from ellipsa.table_model.cells.slips import SLIPS
 from ellipsa.table_model.cells.sources import fit_sources
 from ellipsa.table_model.cells.suspects import Suspects
 from ellipsa.table_model.cells.values import BLANK
@@ -84,7 +83,6 @@ def fit_block(block: Block, layout: Layout, report: Reporter = silent) -> Examin
             (),
             typist,
             habits,
-            tuple(slip.kind for slip in SLIPS),
             rates,
             np.zeros(len(rates)),
         )

@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.consistency import require
+from ellipsa.consistency import require, typed
 from ellipsa.table_model.cells.column import ColumnModel
-from ellipsa.table_model.cells.contexts import EncodedRows
+from ellipsa.table_model.cells.contexts import BIN_WIDTH, N_BINS, EncodedRows
 from ellipsa.table_model.cells.duplicates import Habits
 from ellipsa.table_model.cells.encoding import encode
 from ellipsa.table_model.cells.examining import Examiner
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.cells.populations import Population
 from ellipsa.table_model.cells.predictors.series import Series
+from ellipsa.table_model.cells.rates import prior_rates
 from ellipsa.table_model.cells.reading import Page, fields_of
 from ellipsa.table_model.cells.slips import SLIPS
 from ellipsa.table_model.cells.slips.typist import Typist
@@ -26,6 +27,12 @@ from ellipsa.table_model.cells.values import UNSEEN
 from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.rows import Block
 
+# Slips of one kind are told apart by their order.
+_SLIP_NAMES = tuple(
+    f"{slip.kind} {[each.kind for each in SLIPS[:at]].count(slip.kind) + 1}" for at, slip in enumerate(SLIPS)
+)
+_BINS = N_BINS, BIN_WIDTH
+
 
 class CellModel(Part):
     columns: tuple[ColumnModel, ...]
@@ -34,8 +41,6 @@ class CellModel(Part):
     populations: tuple[Population, ...]
     typist: Typist
     habits: Habits
-    slips: tuple[str, ...]
-    """The kind of slip that each column of `rates` is for."""
     rates: Floats
     """(columns, slips): the share of cells that each slip spoils."""
     misfits: Floats
@@ -48,14 +53,30 @@ class CellModel(Part):
         "populations": tuple[Population, ...],
         "typist": Typist,
         "habits": Habits,
-        "slips": tuple[str, ...],
         "rates": (Floats, "cs"),
         "misfits": (Floats, "c"),
     }
 
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"slips": _SLIP_NAMES, "bins": _BINS}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """A slip that was not known when the state was saved gets its prior rate."""
+        typed(state, slips=tuple[str, ...])
+        require(state["bins"] == _BINS, "its bins are not those of its format")
+        model = super().from_state({name: part for name, part in state.items() if name not in ("slips", "bins")})
+        require(model.rates.shape == (len(model.columns), len(state["slips"])), "the rates of slips are misshapen")
+        rates, saved = (
+            prior_rates([column.style for column in model.columns]),
+            dict(zip(state["slips"], model.rates.T, strict=True)),
+        )
+        return replace(
+            model,
+            rates=np.column_stack([saved.get(name, prior) for name, prior in zip(_SLIP_NAMES, rates.T, strict=True)]),
+        )
+
     def check(self) -> None:
-        require(self.slips == tuple(slip.kind for slip in SLIPS), "its slips are not those of its format")
-        require(self.rates.shape == (len(self.columns), len(SLIPS)), "the rates of slips are misshapen")
         used = [*self.series.inputs, *self.series.columns, *self.habits.identifiers.tolist()]
         used += [*self.sources.keys, *self.sources.columns]
         used += [at for each in self.populations for at in (each.column, each.by)]

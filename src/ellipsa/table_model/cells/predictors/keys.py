@@ -26,7 +26,7 @@ _SETTINGS = np.array(
 _MOST_KEYS, _LOOKUP = 4, 0.96
 
 
-class Known(NamedTuple):
+class KnownKeys(NamedTuple):
     groups: Integers
     own: Integers
     sizes: Floats
@@ -67,20 +67,20 @@ class Keys(Predictor):
     def inputs(self) -> tuple[int, ...]:
         return self.grouping.columns
 
-    def prepare(self, earlier: Conditional) -> Known:
+    def prepare(self, earlier: Conditional) -> KnownKeys:
         return self.known(self.grouping.groups(earlier.rows), earlier.counted)
 
-    def known(self, groups: Integers, own: Integers) -> Known:
+    def known(self, groups: Integers, own: Integers) -> KnownKeys:
         counted = (own != BLANK) & (groups >= 0)
         alone = counted & (self.together(groups, own) < 2)
-        return Known(groups, own, self.sizes[groups] - counted, self.kinds[groups] - alone)
+        return KnownKeys(groups, own, self.sizes[groups] - counted, self.kinds[groups] - alone)
 
-    def update(self, known: Known, values: Values, chances: Floats) -> Floats:
+    def update(self, known: KnownKeys, values: Values, chances: Floats) -> Floats:
         return _backed_off(
             *self.evidence(known, values, chances), chances, (self.concentration, self.discount, self.weight)
         )
 
-    def evidence(self, known: Known, values: Values, chances: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    def evidence(self, known: KnownKeys, values: Values, chances: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The other rows of its group that hold each value, all those rows, their distinct values, and the value's
         chance as one that is new to the group.
 
@@ -105,12 +105,12 @@ class Keys(Predictor):
     def together(self, groups: Integers, codes: Integers) -> Floats:
         return np.append(self.counts, 0)[self._index.find(paired(groups, codes))]
 
-    def guesses(self, known: Known, earlier: Conditional) -> list[Guesses]:
+    def guesses(self, known: KnownKeys, earlier: Conditional) -> list[Guesses]:
         commonest = self.commonest[known.groups]
         rows, places = np.nonzero(commonest >= 0)
         return [Guesses(rows, earlier.marginal.vocabulary(commonest[rows, places]))]
 
-    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[Evidence]:
+    def explain(self, known: KnownKeys, earlier: Conditional, wording: Wording) -> list[Evidence]:
         first, second = self.commonest[known.groups].T
         usual = np.where(first == earlier.written.codes, second, first)
         counts, texts = self.together(known.groups, usual), np.full(len(usual), "", object)

@@ -42,7 +42,7 @@ class Factor(Part):
         return reweighed(chances, groups, own, self.observed, self.expected, self.strength)
 
 
-class Known(NamedTuple):
+class KnownShares(NamedTuple):
     before: Floats
     after: Floats
     """(rows, classes). The last class is that of all other values."""
@@ -63,22 +63,22 @@ class LogLinear(Predictor):
     def inputs(self) -> tuple[int, ...]:
         return tuple(dict.fromkeys(at for factor in self.factors for at in factor.grouping.columns))
 
-    def prepare(self, earlier: Conditional) -> Known:
+    def prepare(self, earlier: Conditional) -> KnownShares:
         before = after = _class_chances(earlier, self.codes)
         own = _classes(self.codes, earlier.counted)
         for factor in self.factors:
             after = factor.applied(after, factor.grouping.groups(earlier.rows), own)
-        return Known(before, after)
+        return KnownShares(before, after)
 
-    def update(self, known: Known, values: Values, chances: Floats) -> Floats:
+    def update(self, known: KnownShares, values: Values, chances: Floats) -> Floats:
         at = values.rows * known.after.shape[1] + _classes(self.codes, values.codes)
         return np.minimum(chances * known.after.take(at) / known.before.take(at), 1)
 
-    def guesses(self, known: Known, earlier: Conditional) -> list[Guesses]:
+    def guesses(self, known: KnownShares, earlier: Conditional) -> list[Guesses]:
         likeliest = self.codes[known.after[:, :-1].argmax(axis=1)]
         return [Guesses(np.arange(len(likeliest)), earlier.marginal.vocabulary(likeliest))]
 
-    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[Evidence]:
+    def explain(self, known: KnownShares, earlier: Conditional, wording: Wording) -> list[Evidence]:
         """By the context in which the written value is rarest."""
         own, classes = _classes(self.codes, earlier.counted), _classes(self.codes, earlier.written.codes)
         groups = [factor.grouping.groups(earlier.rows) for factor in self.factors]
@@ -126,14 +126,14 @@ def fit(target: Target) -> None:
             grouping, groups = Grouping.of(rows, *zip(chosen.grouping.columns, chosen.grouping.binned, strict=True))
             factors[at] = Factor(grouping, *class_totals(after, groups, own, len(grouping.keys)), chosen.strength)
             after = factors[at].applied(after, groups, own)
-        known = Known(before, after)
+        known = KnownShares(before, after)
     if factors:
         target.offer(LogLinear(codes, tuple(factors)), known)
 
 
 def _chosen(
     target: Target, head: Conditional, codes: Integers, choices: list[tuple[int, bool]]
-) -> tuple[list[Factor], Known]:
+) -> tuple[list[Factor], KnownShares]:
     """Each context in turn, and then pairs of the first that were kept."""
     before = after = _class_chances(head, codes)
     own, picks = _classes(codes, head.counted), target.picks
@@ -155,7 +155,7 @@ def _chosen(
             factors.append(Factor(grouping, *totals, _STRENGTHS[gains.argmax()]))
             after, gain = factors[-1].applied(after, groups, own), gains.max()
             sample = after[picks]
-    return (factors if gain > target.least_gain else []), Known(before, after)
+    return (factors if gain > target.least_gain else []), KnownShares(before, after)
 
 
 def _classes(held: Integers, codes: Integers) -> Integers:

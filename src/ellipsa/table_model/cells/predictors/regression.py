@@ -37,7 +37,7 @@ _NARROWEST = 0.004
 _LIKELY = 2.0
 
 
-class Known(NamedTuple):
+class KnownMeans(NamedTuple):
     means: Floats
     spreads: Floats
 
@@ -83,13 +83,13 @@ class Regression(Predictor):
         grouped = [at for means in self.group_means for at in (*means.grouping.columns, *means.columns.tolist())]
         return tuple(dict.fromkeys([*self.chief, *self.series, *self.columns.tolist(), *grouped]))
 
-    def prepare(self, earlier: Conditional) -> Known:
+    def prepare(self, earlier: Conditional) -> KnownMeans:
         rows, column = earlier.rows, earlier.column
         groups = [means.of(rows, column) for means in self.group_means]
         means, spreads = self.predicted(_design(rows, column, self.columns, groups, bool(self.series)))
         return self.widened(means, spreads, _spread_inputs(rows, column, groups, bool(self.series), means))
 
-    def predicted(self, design: Floats) -> Known:
+    def predicted(self, design: Floats) -> KnownMeans:
         """A row with gaps gets the regression on the inputs that it has, from all fitted rows that had those."""
         patterns, which = _patterns(design)
         size = design.shape[1]
@@ -113,20 +113,20 @@ class Regression(Predictor):
             means = design @ slopes[0]
         else:
             means = np.einsum("ij,ij->j", without_gaps(design).T, slopes.T.take(which, axis=1))
-        return Known(means, np.maximum(spreads, _NARROWEST)[which])
+        return KnownMeans(means, np.maximum(spreads, _NARROWEST)[which])
 
-    def widened(self, means: Floats, spreads: Floats, inputs: Floats) -> Known:
-        return Known(means, np.maximum(spreads * np.exp(np.clip(self.widening @ inputs, -2.5, 2.5)), _NARROWEST))
+    def widened(self, means: Floats, spreads: Floats, inputs: Floats) -> KnownMeans:
+        return KnownMeans(means, np.maximum(spreads * np.exp(np.clip(self.widening @ inputs, -2.5, 2.5)), _NARROWEST))
 
-    def update(self, known: Known, values: Values, chances: Floats) -> Floats:
+    def update(self, known: KnownMeans, values: Values, chances: Floats) -> Floats:
         ratios = copula_ratios(values.low, values.high, *known, self.scales, values.rows)
         return np.minimum(chances * (self.weights[:-1] @ ratios + self.weights[-1]), 1)
 
-    def guesses(self, known: Known, earlier: Conditional) -> list[Guesses]:
+    def guesses(self, known: KnownMeans, earlier: Conditional) -> list[Guesses]:
         assert isinstance(earlier.marginal, Numbers)
         return [Guesses(np.arange(len(known.means)), earlier.marginal.at_scores(known.means))]
 
-    def explain(self, known: Known, earlier: Conditional, wording: Wording) -> list[Evidence]:
+    def explain(self, known: KnownMeans, earlier: Conditional, wording: Wording) -> list[Evidence]:
         assert isinstance(earlier.marginal, Numbers)
         ends = (np.clip(known.means + side * _LIKELY * np.minimum(known.spreads, 1), -3, 9) for side in (-1, 1))
         low, high = (wording.spell(earlier.column, end) for end in earlier.marginal.between_scores(*ends))
