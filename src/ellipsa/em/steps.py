@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ellipsa import kernels
-from ellipsa.arrays import Array, Floats, Integers
+from ellipsa.arrays import Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.kernels.interface import Expectation, Sums
 from ellipsa.tables.rows import Rows
@@ -27,11 +27,6 @@ def expect(rows: Rows, stack: MixtureStack) -> Expectation:
     """The E-step: one pass over the rows, exact where cells are missing."""
     components = stack.components
     return rows.reduce(lambda block: kernels.on(block.values).expectation(block.values, block.weights, components)[0])
-
-
-def total_loglik(log_densities: Array, weights: Array | None) -> float:
-    """The weighted sum of (n,) log-densities, on any device. A row of no weight may have no density."""
-    return float((log_densities if weights is None else log_densities[weights > 0] * weights[weights > 0]).sum())
 
 
 def scatter(sums: Sums, centres: Floats) -> Scatter:

@@ -38,3 +38,8 @@ def beside(values: Array, parameter: Any) -> Array:
 def to_host(values: Array) -> Any:
     """`values` as a NumPy array."""
     return values.detach().cpu().numpy() if is_tensor(values) else values
+
+
+def weighted_total(terms: Array, weights: Array | None) -> float:
+    """The weighted sum of (n,) terms, on any device. A term of no weight may be anything, NaN included."""
+    return float((terms if weights is None else terms[weights > 0] * weights[weights > 0]).sum())

@@ -8,12 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ellipsa import kernels
 from ellipsa.arrays import ColumnKey, Seed, TableLike
 from ellipsa.distributions import parameters
 from ellipsa.distributions.gaussian_set import LOG_TWO_PI, GaussianSet
 from ellipsa.distributions.moments import MissingCellsError, Moments, moments_of, require_rows
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
-from ellipsa.em.steps import total_loglik
 from ellipsa.errors import EllipsaError, require_choice
 from ellipsa.fit.covariance.estimators import Empirical, Estimator, Shrunk, Sparse, free_entries
 from ellipsa.fit.covariance.incomplete import (
@@ -182,4 +182,4 @@ def _robust(source: Source, rng: np.random.Generator, report: Reporter) -> Multi
 
 def _loglik(fitted: MultivariateNormal, rows: Rows) -> float:
     alone = GaussianSet([fitted])
-    return rows.reduce(lambda block: total_loglik(alone.log_joints(block.values)[:, 0], block.weights))
+    return rows.reduce(lambda block: kernels.weighted_total(alone.log_joints(block.values)[:, 0], block.weights))

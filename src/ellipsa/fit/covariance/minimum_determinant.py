@@ -40,17 +40,6 @@ def robust_scales(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return centre, _MAD_TO_SD * spread
 
 
-def distinct_rows(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Equal rows merged, in order of first appearance, so that a weight of 2 and a repeated row search alike."""
-    mixers = np.random.default_rng(0).integers(2**63, size=values.shape[1], dtype=np.uint64) * 2 + 1
-    bits = (values + 0.0).view(np.uint64)
-    _, firsts, groups = np.unique((bits ^ (bits >> 32)) @ mixers, return_index=True, return_inverse=True)
-    if len(firsts) == len(values) or not np.array_equal(values[firsts[groups]], values):
-        return values, weights
-    order = np.argsort(firsts)
-    return values[firsts[order]], np.bincount(groups, weights).astype(np.float64)[order]
-
-
 def tightest_subset(
     values: Floats, weights: Floats, kept: float, rng: np.random.Generator, report: Reporter = silent
 ) -> Floats:

@@ -11,9 +11,10 @@ from ellipsa.arrays import Booleans, Floats
 from ellipsa.distributions.moments import moments_of_values, require_rows
 from ellipsa.distributions.multivariate_normal import MultivariateNormal
 from ellipsa.fit.covariance.incomplete import observed_cells, weighed_rows
-from ellipsa.fit.covariance.minimum_determinant import distinct_rows, robust_scales, tightest_subset
+from ellipsa.fit.covariance.minimum_determinant import robust_scales, tightest_subset
 from ellipsa.linalg.covariance import reciprocal
 from ellipsa.progress import Reporter
+from ellipsa.tables.distinct import distinct_rows
 from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Schema
@@ -62,7 +63,8 @@ def inliers(rows: Rows, fit: Fit, rng: np.random.Generator, report: Reporter) ->
         observed_cells(rows)  # refuses a column with no cell
         used = ~np.isnan(values).all(axis=1)
         values, weights = values[used], weights[used]
-    table = _Table(*distinct_rows(values, weights), rows.schema)
+    firsts, weights = distinct_rows(values, weights)  # so that a weight of 2 and a repeated row search alike
+    table = _Table(values if len(firsts) == len(values) else values[firsts], weights, rows.schema)
     if table.n_rows < _FEWEST_ROWS_PER_COLUMN * table.width + 1:
         return _wide_inliers(table)
 

@@ -12,7 +12,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.distributions.stack import MixtureStack
-from ellipsa.em.steps import expect, maximise, total_loglik
+from ellipsa.em.steps import expect, maximise
 from ellipsa.fit.convergence import conditional_variances, variances_of
 from ellipsa.fit.mixtures.resolution import Resolution
 from ellipsa.kernels.cpu.factors import whiteners_of
@@ -169,7 +169,7 @@ def _at_least(scatters: Floats, floors: Floats) -> tuple[Floats, Floats]:
 
 
 def _loglik(block: Block, components: Components) -> float:
-    return total_loglik(kernels.on(block.values).log_mixtures(block.values, components)[:, 0], block.weights)
+    return kernels.weighted_total(kernels.on(block.values).log_mixtures(block.values, components)[:, 0], block.weights)
 
 
 def _pooled(stack: MixtureStack) -> Floats:

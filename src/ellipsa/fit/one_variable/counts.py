@@ -9,7 +9,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Floats, TableLike
 from ellipsa.distributions import parameters
-from ellipsa.fit.one_variable.observations import observed, open_column, refuse_any, weighted_total
+from ellipsa.fit.one_variable.observations import observed, open_column, refuse_any
 from ellipsa.progress import Reporter
 from ellipsa.tables.rows import Block
 
@@ -44,4 +44,6 @@ def _totals(block: Block, n: Any, of_trials: bool) -> Floats:
 
 def _loglik(block: Block, n: Any, distribution_for: Callable[[Any], Any]) -> float:
     values, weights = observed(block)
-    return weighted_total(weights, distribution_for(kernels.to_host(block.target) if n is None else n).logpmf(values))
+    return kernels.weighted_total(
+        distribution_for(kernels.to_host(block.target) if n is None else n).logpmf(values), weights
+    )

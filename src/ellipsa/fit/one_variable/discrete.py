@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers, TableLike
 from ellipsa.distributions.bernoulli import Bernoulli
 from ellipsa.distributions.beta import Beta
@@ -14,7 +15,7 @@ from ellipsa.distributions.dirichlet import Dirichlet
 from ellipsa.distributions.joint_table import JointTable
 from ellipsa.fit.one_variable.conjugate import counts_under
 from ellipsa.fit.one_variable.counts import CountData
-from ellipsa.fit.one_variable.observations import require_prior, require_values, weighted_total
+from ellipsa.fit.one_variable.observations import require_prior, require_values
 from ellipsa.fit.one_variable.tallies import count_labels, label_counts
 from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.values import FitInfo
@@ -28,7 +29,7 @@ def bernoulli(x: TableLike, prior: Beta | None = None, *, weights: Any = None, p
     with reporting(progress) as report:
         count, successes, failures = CountData(x, 1, weights, report, of_trials=True).totals()
     fitted = Bernoulli(_rate(successes, failures, prior))
-    loglik = weighted_total(np.array([failures, successes]), fitted.logpmf([0, 1]))
+    loglik = kernels.weighted_total(fitted.logpmf([0, 1]), np.array([failures, successes]))
     return fitted.with_fit_info(FitInfo(loglik, float(count), 1, converged=True))
 
 
@@ -65,7 +66,7 @@ def categorical(
         labels, counts = prior.labels, counts_under(prior, seen)
         shares = Dirichlet(prior.alpha + counts).mode()
     fitted = Categorical(shares, labels)
-    loglik = weighted_total(counts, fitted.log_probabilities)
+    loglik = kernels.weighted_total(fitted.log_probabilities, counts)
     return fitted.with_fit_info(FitInfo(loglik, float(counts.sum()), len(labels) - 1, converged=True))
 
 

@@ -52,11 +52,6 @@ def observed(block: Block) -> tuple[Floats, Floats]:
     return values, weights if block.complete else np.where(np.isnan(values), 0.0, weights)
 
 
-def weighted_total(weights: Floats, terms: Floats) -> float:
-    """A term of no weight may be anything, NaN included."""
-    return float(weights @ np.where(weights > 0, terms, 0))
-
-
 def refuse_any(block: Block, wrong: Any, remedy: str) -> None:
     """Name the first row that counts and is `wrong`."""
     if wrong.any():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ellipsa import kernels
 from ellipsa.arrays import TableLike
 from ellipsa.distributions.gamma import Gamma
 from ellipsa.distributions.log_normal import LogNormal
@@ -19,7 +20,6 @@ from ellipsa.fit.one_variable.observations import (
     require_prior,
     require_values,
     require_variation,
-    weighted_total,
 )
 from ellipsa.progress import Progress, reporting
 from ellipsa.tables.rows import Block
@@ -74,4 +74,4 @@ def log_normal(x: TableLike, *, weights: Any = None, progress: Progress = None) 
 
 def _total_deviance(block: Block, mean: float) -> float:
     values, weights = observed(block)
-    return weighted_total(weights, deviance(mean, np.where(weights > 0, values, mean)) / mean)
+    return kernels.weighted_total(deviance(mean, np.where(weights > 0, values, mean)) / mean, weights)
