@@ -119,3 +119,40 @@ def test_findings_of_many_blocks_are_ranked_together(rng):
     order = np.argsort(-findings["log_odds"].to_numpy(), kind="stable")
     assert listed["row"].to_pylist() == (order + 1).tolist()
     assert listed.drop_columns("row") == findings.take(order).select(listed.column_names[1:])
+
+
+def test_findings_given_as_the_table_are_refused_with_the_right_command(ellipsa, refusal, dirty):
+    ellipsa("screen", dirty, "-o", "review.xlsx", "--cells", "cells.csv")
+    command = f"ellipsa fix {dirty} --findings review.xlsx -o clean.csv"
+    assert command in refusal("fix", "review.xlsx", "-o", "clean.csv")
+    assert "--findings cells.csv" in refusal("fix", "cells.csv", "-o", "clean.csv")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_an_undo_puts_removed_rows_back_and_finds_the_cells_below_them(ellipsa, read, write, suffix):
+    rows = [{"id": f"r{row}", "x": str(row % 7), "y": f'a "{row % 3}"'} for row in range(4200)]
+    rows[9]["x"] = rows[3000]["x"] = "seven"
+    # The first row, rows in a run, the edge of a block, and the last row.
+    copies = {0: 5, 20: 9, 21: 9, 2051: 9, 2052: 40, 4199: 41}
+    for copy, original in copies.items():
+        rows[copy] = rows[original] | {"id": f"copy {copy}"}
+    lines = [
+        {"row": row + 1, "column": "", "value": "", "kind": "duplicate row", "decision": "accept"} for row in copies
+    ]
+    lines += [{"row": row + 1, "column": "x", "value": "seven", "kind": "", "decision": "7"} for row in (9, 20, 3000)]
+    options = "--findings", write("review.csv", lines), "--ignore", "id", "--cells", "changes.csv"
+    assert ellipsa("fix", write("dirty.csv", rows), *options, "-o", "clean.csv", "--json").json["n_removed"] == 6
+    undo = "fix", "clean.csv", "--findings", "changes.csv", "--undo", "-o"
+    assert "Put back 6 removed rows." in ellipsa(*undo, f"back.{suffix}").out
+    ellipsa("fix", f"back.{suffix}", "--findings", write("none.csv", [lines[0] | {"decision": ""}]), "-o", "as.csv")
+    assert read("as.csv") == rows
+
+    write("changes.csv", [line | {"value": line["column"] and line["value"]} for line in read("changes.csv")])
+    assert "Cannot put back 6 removed rows" in ellipsa(*undo, "short.csv").out
+    assert read("short.csv") == [row for at, row in enumerate(rows) if at not in copies]
+
+
+@pytest.mark.parametrize("command", ["graph", "whiten"])
+def test_a_stray_word_counts_as_unknown(ellipsa, penguins, write, command):
+    penguins[5]["body_mass_g"] = "heavy"
+    assert "count as unknown: 1 in body_mass_g" in " ".join(ellipsa(command, write("t.csv", penguins)).out.split())

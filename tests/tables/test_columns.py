@@ -44,6 +44,11 @@ FIVE_DIGITS = [str(35_000 + 17 * (index % 30)) for index in range(100)]
         ("CustomerID", [f"{cell}.0" for cell in FIVE_DIGITS], "category"),
         ("CustomerID", list(map(float, FIVE_DIGITS)), "category"),
         ("item", FIVE_DIGITS + ["35017A", "35034B"] * 4, "category"),
+        ("licence", [*FIVE_DIGITS, *AMOUNTS, *(f"S{cell}9" for cell in FIVE_DIGITS)], "category"),
+        ("house", [*AMOUNTS, "12A", "7b", "103A", "41C", "9A", "150B"], "category"),
+        ("size", AMOUNTS + [f"{index}-{index + 5}" for index in range(40)], "category"),
+        ("amount", AMOUNTS + [each for digit in range(6) for each in (f"x{digit}", f"{digit}x")], "number"),
+        ("amount", AMOUNTS + [f"{index}k" for index in range(10)], "number"),
         ("salary", FIVE_DIGITS, "number"),
         ("salary", FIVE_DIGITS + [f"35x{index:02}" for index in range(15)], "number"),
         ("week_number", [str(index % 52 + 1) for index in range(100)], "number"),
@@ -266,3 +271,19 @@ def test_which_columns_identify_people(name, cells, personal):
 )
 def test_suggestions_are_spelled_like_their_column(cells, spelled):
     assert read(cells)[0].spell([7, 7.5, 7.126, NAN]).to_pylist() == [*spelled, None]
+
+
+@pytest.mark.parametrize("form", ["{}%", "${}", "{} kg"])
+def test_a_unit_is_the_columns_only_if_most_cells_carry_it(form):
+    dressed = [form.format(cell) for cell in AMOUNTS]
+    reading, block = read(AMOUNTS + dressed[:30])
+    assert (reading.role, reading.spelling.unit, reading.n_strays) == ("number", "", 30)
+    assert np.isnan(block.values[100:, 0]).all()
+    reading, _ = read(dressed + AMOUNTS[:30] + ["0"] * 200)
+    assert (reading.spelling.unit, reading.n_strays) == (form.format("").strip(), 0)
+
+
+@pytest.mark.parametrize("cells", [FIVE_DIGITS, [f"{cell}.25" for cell in FIVE_DIGITS], list(map(int, FIVE_DIGITS))])
+def test_serial_numbers_under_the_name_of_a_date_get_a_note(cells):
+    assert "serial numbers" in read(cells, "OrderDate")[0].note
+    assert not read(cells, "start_salary")[0].note + read(AMOUNTS, "OrderDate")[0].note

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ellipsa.analyses.removals import Removals
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.display import count
 from ellipsa.errors import EllipsaError
@@ -27,7 +28,7 @@ from ellipsa.tables.frames import frame_cells
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import listing
 
-SHEET = "Findings"
+SHEET, SUMMARY = "Findings", "Summary"
 ACCEPT, REJECT, CLEAR = DECISIONS = "accept", "reject", "clear"
 DUPLICATE_ROW = "duplicate row"
 # Typed as a decision, these are far more likely to be meant as one than as the cell's new value.
@@ -62,6 +63,8 @@ class Decisions:
     readings: dict[str, Reading]
     first_row: int
     """What the first row is called in messages."""
+    removals: Removals
+    """In an undo, the rows that are to be put back."""
 
     @classmethod
     def read(cls, findings: Any, rows: Rows, probability: float, undo: bool = False) -> "Decisions":
@@ -70,6 +73,7 @@ class Decisions:
         title, first_row = (os.fspath(findings), 1) if from_file else ("The findings", 0)
         given = _Columns(_file_cells(findings) if from_file else frame_cells(findings)[0], title, from_file)
         readings = {reading.name: reading for reading in rows.layout.readings}
+        given, removals = _after_removals(given, rows, first_row) if undo else (given, Removals())
         positions = given.numbers("row", needed=True) - first_row
         columns, values = given.texts("column", needed=True), given.texts("value", needed=True)
         suggestions, kinds = given.texts("suggestion", needed=not given.has("decision")), given.texts("kind")
@@ -78,12 +82,6 @@ class Decisions:
 
         decisions = given.texts("decision")
         if undo:
-            if given.has("decision"):
-                raise EllipsaError(
-                    f"{title} is a review, and no list of changes. Give the --cells file that fix wrote."
-                )
-            if None in columns:
-                raise EllipsaError(f"{title} lists rows that were removed, which cannot be put back. Use the original.")
             values, suggestions = suggestions, values
             decisions = [CLEAR if text is None else ACCEPT for text in suggestions]
         elif not given.has("decision"):
@@ -118,7 +116,8 @@ class Decisions:
         kept = arrow_table(lines).take(to_arrow(order[~rejected[order]]))
         _check_agreement(title, kept, first_row)
         _check_copies(rows, to_numpy(kept.filter(pc.and_(kept["apply"], kept["column"].is_null()))["row"]), first_row)
-        return cls(kept, [(columns[line], values[line]) for line in np.flatnonzero(rejected)], readings, first_row)
+        refused = [(columns[line], values[line]) for line in np.flatnonzero(rejected)]
+        return cls(kept, refused, readings, first_row, removals)
 
     @property
     def right(self) -> list[tuple[str, str | None]]:
@@ -137,7 +136,8 @@ class Decisions:
         def fitting(reading: Reading) -> Reading:
             if reading.spelling is None:
                 return reading
-            texts = plain(applied.filter(pc.field("column") == reading.name)["suggestion"]).drop_null()
+            new = applied.filter(pc.field("column") == reading.name)["suggestion"].to_pylist()
+            texts = text_array(list(filter(None, new + self.removals.texts(reading.name))))
             values = reading.spelling.read(texts)
             exact = np.array_equal(values, reading.spelling.read(reading.spelling.spell(values)))
             return reading if exact else dataclasses.replace(reading, exact=False)
@@ -178,10 +178,10 @@ class _Columns:
     from_file: bool
 
     def has(self, name: str) -> bool:
-        return name in self._names
+        return name in self.names
 
     @property
-    def _names(self) -> list[str]:
+    def names(self) -> list[str]:
         return [name.strip().lower() for name in self.cells.column_names]
 
     def texts(self, name: str, needed: bool = False) -> list[str | None]:
@@ -192,7 +192,7 @@ class _Columns:
                     "or the --cells file that ellipsa screen wrote, or the frame from el.findings."
                 )
             return [None] * len(self.cells)
-        texts = as_text(plain(self.cells.column(self._names.index(name)))).to_pylist()
+        texts = as_text(plain(self.cells.column(self.names.index(name)))).to_pylist()
         return [(_QUOTED_FORMULA.sub("", text) if self.from_file else text) if text else None for text in texts]
 
     def numbers(self, name: str, needed: bool = False) -> Floats:
@@ -200,27 +200,63 @@ class _Columns:
         return np.array(NumberSpelling().read(text_array(texts)), np.float64)
 
 
+def holds_findings(file: File) -> bool:
+    """Whether a file is a workbook for review or a list of findings, and so not a table to be fixed."""
+    sheet = _sheet(file.path, SHEET) or file
+    return {"row", "column", "value", "suggestion", "suggestion_probability"} <= set(open_source(sheet).fields.names)
+
+
+def screened_table(path: str) -> str | None:
+    """The table that a workbook for review was made from, as the command on its summary spells it."""
+    sheet = _sheet(path, SUMMARY)
+    lines = _file_cells(sheet).column(0).drop_null().to_pylist() if sheet else []
+    return next((found[1] for line in lines[-1:] if (found := re.search("ellipsa fix (.+) --findings", line))), None)
+
+
+def _sheet(path: str, name: str) -> File | None:
+    if not (path.lower().endswith(".xlsx") and os.path.isfile(path)):
+        return None
+    from python_calamine import CalamineWorkbook
+
+    return File(path, sheet=name, header=True) if name in CalamineWorkbook.from_path(path).sheet_names else None
+
+
+def _after_removals(given: _Columns, rows: Rows, first_row: int) -> tuple[_Columns, Removals]:
+    """A list of changes counts rows as they were. Gives its lines on cells, counted as the rows now are."""
+    if given.has("decision"):
+        raise EllipsaError(f"{given.title} is a review, and no list of changes. Give the --cells file that fix wrote.")
+    positions, values = given.numbers("row", needed=True) - first_row, given.texts("value", needed=True)
+    gone = {positions[line]: values[line] for line, name in enumerate(given.texts("column", True)) if name is None}
+    _check_rows(given.title, positions, rows, rows.n_rows + len(gone), first_row)
+    removed = np.array(sorted(gone))
+    stays = ~np.isin(positions, removed)
+    now = (positions - removed.searchsorted(positions))[stays] + first_row
+    cells = given.cells.filter(to_arrow(stays)).set_column(given.names.index("row"), "row", to_arrow(now))
+    return dataclasses.replace(given, cells=cells), Removals.read(gone, rows, given.title)
+
+
 def _file_cells(path: Any) -> pa.Table:
     file = path if isinstance(path, File) else File(path, header=True)
-    if file.sheet is None and file.path.lower().endswith(".xlsx"):
-        from python_calamine import CalamineWorkbook
-
+    if file.sheet is None:
         open_source(file)  # says what is wrong with it
-        if SHEET in CalamineWorkbook.from_path(file.path).sheet_names:
-            file = File(file.path, sheet=SHEET, header=True)
+        file = _sheet(file.path, SHEET) or file
     source = open_source(file)
     batches = [load().replace_schema_metadata() for load in source.loaders()]
     return pa.concat_tables(batches) if batches else source.fields.empty_table()
 
 
-def _check_places(title: str, positions: Floats, columns: list[str | None], rows: Rows, first_row: int) -> None:
-    table, names = rows.layout.origin.title, [reading.name for reading in rows.layout.readings]
-    if not (valid := (positions >= 0) & (positions < rows.n_rows) & (positions % 1 == 0)).all():
-        wrong = positions[valid.argmin()] + first_row
+def _check_rows(title: str, positions: Floats, rows: Rows, stop: int, first_row: int) -> None:
+    if not (valid := (positions >= 0) & (positions < stop) & (positions % 1 == 0)).all():
+        table, wrong = rows.layout.origin.title, positions[valid.argmin()] + first_row
         raise EllipsaError(
             f"{title} has a line {'with no row number' if np.isnan(wrong) else f'for row {wrong:.15g}'}, and {table} "
             f"has rows {first_row} to {rows.n_rows - 1 + first_row}. Give the findings that were made from this table."
         )
+
+
+def _check_places(title: str, positions: Floats, columns: list[str | None], rows: Rows, first_row: int) -> None:
+    _check_rows(title, positions, rows, rows.n_rows, first_row)
+    table, names = rows.layout.origin.title, [reading.name for reading in rows.layout.readings]
     if unknown := sorted(set(filter(None, columns)) - set(names)):
         raise EllipsaError(
             f"{title} has a line for column {unknown[0]!r}, and {table} has {listing(names)}. "

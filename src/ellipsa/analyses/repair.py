@@ -91,6 +91,8 @@ class Repaired(NamedTuple):
     cells: pa.Table
     kept: Booleans
     """False for a duplicate row that a person agreed to remove. It is still in `cells`."""
+    removed: pa.Table
+    """Those rows, as they were written."""
     applied: pa.Table
     left: pa.Table
     """The likely errors that stay as they are."""
@@ -129,4 +131,5 @@ def _repair(block: Block, findings: pa.Table, chosen: Booleans) -> Repaired:
         applied[own] = True
         done |= (names == name) & np.isin(rows, rows[own])
     left = ~done & kept[rows] & ~(to_numpy(findings["probability"]) < LIKELY)
-    return Repaired(cells, kept, findings.filter(to_arrow(applied)), findings.filter(to_arrow(left)))
+    removed = block.cells().filter(to_arrow(~kept))
+    return Repaired(cells, kept, removed, findings.filter(to_arrow(applied)), findings.filter(to_arrow(left)))

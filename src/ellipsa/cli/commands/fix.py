@@ -1,5 +1,6 @@
 """ellipsa fix"""
 
+import shlex
 from collections import Counter
 from pathlib import PurePath
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ellipsa.analyses import repair
-from ellipsa.analyses.decisions import Decisions
+from ellipsa.analyses.decisions import Decisions, holds_findings, screened_table
 from ellipsa.analyses.findings import prepare
+from ellipsa.analyses.removals import Removals, with_records
 from ellipsa.cli.cells import Head, for_new_cells
 from ellipsa.cli.findings import for_people, open_judged
 from ellipsa.cli.job import Job
@@ -40,6 +42,12 @@ def run(
     job.outputs.protect(rules if findings is None else None)
     job.begin([table, findings, against], [output, cells])
     rows, reference = open_judged(job, table, against)
+    if findings is None and holds_findings(job.file(table)):
+        raise EllipsaError(
+            f"{table} holds findings, whose decisions would be ignored. To apply them, name the table that was "
+            f"screened as well: ellipsa fix {screened_table(job.file(table).path) or 'TABLE'} "
+            + shlex.join(["--findings", table, "-o", output or "FILE"])
+        )
     job.outputs.expect(output, rows.n_rows)
     accepting = False
     if findings is None:
@@ -55,16 +63,16 @@ def run(
                 file.write(with_accepted(rules, decisions.right, decisions.personal).encode())
 
     layout = rows.layout if decisions is None else decisions.widened(rows.layout)
+    removals = Removals() if decisions is None else decisions.removals
     write_table, write_cells = job.outputs.table(output, layout), job.outputs.table(cells, for_new_cells(rows))
     changed, left = Head(job.options.n_listed), Head(job.options.n_listed)
     slips, n_rows_read = Counter[tuple[str | None, str | None]](), 0
     for block in job.stream(rows, repair_block, "Fixing"):
-        if block.kept.all():
-            write_table(block.cells)
-        else:
-            write_table(block.cells.filter(to_arrow(block.kept)), rows=n_rows_read + np.flatnonzero(block.kept))
+        fixed = block.cells if block.kept.all() else block.cells.filter(to_arrow(block.kept))
+        fixed, positions = removals.put_back(fixed, n_rows_read + np.flatnonzero(block.kept))
+        write_table(fixed, rows=positions)
         n_rows_read += len(block.cells)
-        write_cells(applied := for_people(block.applied))
+        write_cells(with_records(applied := for_people(block.applied), block.removed))
         changed.add(applied)
         left.add(for_people(block.left))
         slips.update(zip(applied["column"].to_pylist(), applied["kind"].to_pylist(), strict=True))
@@ -76,17 +84,21 @@ def run(
     n_removed, n_rejected = changed.n_rows - n_changed, len(decisions.rejected) if decisions else 0
     n_remembered = len(decisions.right) if decisions and accepting else 0
     none_left = "No likely error is left." if findings is None else f"No likely error in {findings} is left undecided."
+    n_restored = len(removals.records)
     verb = "Changed" if output else "Would change"
     sentences = [
         f"{verb} {count(n_changed, 'cell')} in {count(len(by_column), 'column')}." if n_changed else "Changed no cell.",
         *[f"{'Removed' if output else 'Would remove'} {count(n_removed, 'duplicate row')}."] * bool(n_removed),
-        f"Left {count(n_left, 'likely error')} for a person to decide." if n_left else none_left,
+        *[f"{'Put' if output else 'Would put'} back {count(n_restored, 'removed row')}."] * bool(n_restored),
+        *[f"Cannot put back {count(removals.n_lost, 'removed row')}, whose cells {findings} does not record."]
+        * bool(removals.n_lost),
+        *[f"Left {count(n_left, 'likely error')} for a person to decide." if n_left else none_left] * (not undo),
         *[f"Kept {count(n_rejected, 'rejected finding')} as written."] * bool(n_rejected),
         *[f"Added {count(n_remembered, 'value')} to those that {rules} accepts."] * bool(n_remembered),
     ]
     return Summary(
         title=f"What was put right in {PurePath(table).name}?",
-        findings=sentences[: 1 if undo else None],
+        findings=sentences,
         key_figures=[
             (f"{rows.n_rows:,}", "rows"),
             (f"{n_changed:,}", "cells changed"),
@@ -123,6 +135,7 @@ def run(
             "findings": findings,
             "n_changed": n_changed,
             "n_removed": n_removed,
+            "n_restored": n_restored,
             "n_left": n_left,
             "n_rejected": n_rejected,
             "changed": dict(by_column.most_common()),

@@ -21,7 +21,7 @@ def run(job: Job, table: str, fdr: float, level: float, output: str | None) -> S
     require_share("--fdr", fdr)
     require_share("--level", level)
     job.begin([table], [output])
-    rows = job.open(table)
+    rows = job.open(table, keep_strays=True)
     numbers = job.numbers_of(rows, "Left out")
     pairs = graph(numbers, fdr, level=level, progress=job.report)
     job.outputs.table(output, for_new_cells(rows))(pairs)
@@ -61,7 +61,7 @@ def run(job: Job, table: str, fdr: float, level: float, output: str | None) -> S
             "Two columns can move together only because both follow a third. A link here is a straight-line dependence "
             "that remains after allowing for every other number column. It does not say which is the cause."
         ),
-        notes=[_FEW_ROWS] * (rows.n_rows < _ROWS_PER_COLUMN * n_columns),
+        notes=[*rows.layout.stray_notes, *[_FEW_ROWS] * (rows.n_rows < _ROWS_PER_COLUMN * n_columns)],
         facts={
             "n_rows": rows.n_rows,
             "fdr": fdr,

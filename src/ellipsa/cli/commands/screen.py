@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ellipsa.analyses.audit import Audited, Verdict, audit_block
-from ellipsa.analyses.decisions import DECISIONS, SHEET
+from ellipsa.analyses.decisions import DECISIONS, SHEET, SUMMARY
 from ellipsa.analyses.flags import Flags
 from ellipsa.analyses.patterns import Errors, Pattern
 from ellipsa.analyses.screening import prepare
@@ -75,7 +75,7 @@ def run(
     ]
     if _is_workbook(output):
         command = _fix_command(table, "--findings", output)
-        job.outputs.sheet(output, "Summary", review.summary_sheet(title, sentences, errors, command))
+        job.outputs.sheet(output, SUMMARY, review.summary_sheet(title, sentences, errors, command))
     teller = Teller(rows, label, job.options.n_printed, job.options.n_listed)
     return Summary(
         title=title,

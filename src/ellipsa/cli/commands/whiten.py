@@ -22,7 +22,7 @@ from ellipsa.tables.rows import Block
 def run(job: Job, table: str, method: str, estimator: str, components: int | None, output: str | None) -> Summary:
     require_choice("--method", method, METHODS)
     job.begin([table], [output])
-    rows = job.open(table)
+    rows = job.open(table, keep_strays=True)
     job.outputs.expect(output, rows.n_rows)
     numbers = job.numbers_of(rows, "Carried through unchanged")
     fitted = whitening(numbers, method, estimator, components, rng=job.options.rng, progress=job.report)
@@ -35,7 +35,7 @@ def run(job: Job, table: str, method: str, estimator: str, components: int | Non
         first.add(white)
         n_missing += n_gaps
 
-    notes = list(fitted.fit_info.notes if fitted.fit_info else ())
+    notes = [*rows.layout.stray_notes, *(fitted.fit_info.notes if fitted.fit_info else ())]
     if n_missing:
         notes.append(f"Whitened {count(n_missing, 'missing cell')} as the value expected from the rest of the row.")
     n_before, n_after = len(fitted.schema.columns), len(fitted.names)

@@ -21,6 +21,8 @@ Content = Literal["number", "time", "date", "compact", "codes", "labels"]
 _MOST_STATES = 5
 # The share of cells that must have a form for it to be the column's, which leaves room for slips.
 _NEARLY_ALL = 0.8
+# Fewer lettered cells than this share are not worth giving up a column of quantities for.
+_LETTERED = 0.02
 # Bands and true/false columns have few spellings, even with slips, and looking through more would be slow.
 _FEW_SPELLINGS = 500
 
@@ -38,7 +40,8 @@ def content_of(name: str, survey: Survey, read_codes: bool) -> Content:
         return "time"
     if 2 * survey.n_numbers <= rest or len(words) > _MOST_STATES or _holds_bands(survey):
         return "labels"
-    if _has_other_labels(survey, present - survey.n_numbers - sum(words.values())):
+    n_unread = present - survey.n_numbers - sum(words.values())
+    if _has_other_labels(survey, n_unread) or _strays_are_habit(survey, n_unread - survey.n_other_units):
         return "labels"
     if is_common(tally["fraction"], present, least=1) or survey.unit != ("", ""):
         return "number"
@@ -72,6 +75,11 @@ def states_of(content: Content, survey: Survey) -> tuple[str, ...]:
 
 def hardly_repeats(n_distinct: int, present: int) -> bool:
     return present >= 8 and n_distinct >= _NEARLY_ALL * present
+
+
+def may_hold_serial_dates(name: str, survey: Survey) -> bool:
+    """Whether numbers may be a spreadsheet's count of days."""
+    return names.names_date(name) and survey.tally["serial"] > _NEARLY_ALL * survey.tally["present"]
 
 
 def holds_truths(survey: Survey) -> bool:
@@ -111,6 +119,17 @@ def _has_other_labels(survey: Survey, n_unread: int) -> bool:
         return False
     repeated = sum(count for count in _few_levels(survey).values() if is_common(count, present))
     return repeated > 0.95 * present
+
+
+def _strays_are_habit(survey: Survey, n_strays: int) -> bool:
+    """Whether the cells that are not numbers are too many to be slips, or too alike, as S1234 and S5678 are."""
+    present = survey.tally["present"]
+    if n_strays > (1 - _NEARLY_ALL) * present and is_common(n_strays, present):
+        return True
+    # A slip falls anywhere in a number, where a code's letters keep to one end.
+    lettered = max(survey.tally["prefixed"], survey.tally["suffixed"])
+    whole = not is_common(survey.tally["fraction"], present, least=1)
+    return whole and is_common(lettered, present) and lettered >= max(_NEARLY_ALL * n_strays, _LETTERED * present)
 
 
 def _are_codes(name: str, survey: Survey) -> bool:

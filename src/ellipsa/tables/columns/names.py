@@ -24,6 +24,9 @@ _PERSONAL = re.compile(
 )
 _PERSON = re.compile(f"{_PEOPLE}")
 _DATE = re.compile(r"date|\b(day|dt|dob|born|birth|birthday|datum|fecha|ymd|yyyymmdd|start|end|at|on)\b|일자|날짜|일$")
+_SURE_DATE = re.compile(
+    r"\b(date|dt|dob|born|birthdate|birthday|datetime|timestamp|datum|fecha)\b|\b(at|on)$|^day$|일자|날짜"
+)
 _PAST = re.compile(r"birth|\b(dob|born)\b|생년")
 _FUTURE = re.compile(r"expir|matur|\b(due|until|deadline|renewal)\b")
 
@@ -59,8 +62,12 @@ def names_person(name: str) -> bool:
     return _PERSON.fullmatch(words_of(name)) is not None
 
 
+def names_date(name: str) -> bool:
+    return _SURE_DATE.search(words_of(name)) is not None
+
+
 def may_name_date(name: str) -> bool:
-    return _DATE.search(words_of(name)) is not None
+    return names_date(name) or _DATE.search(words_of(name)) is not None
 
 
 def names_past(name: str) -> bool:

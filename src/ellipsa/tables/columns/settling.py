@@ -25,6 +25,10 @@ from ellipsa.tables.schema import Column, unnamed_column
 
 # A model's column, or: any kind, numbers, a category, a target's classes, or a target of any kind.
 Wanted = Column | Literal["any", "number", "category", "classes", "target"]
+_SERIAL_NOTE = (
+    "Column {} is read as numbers, but may hold a spreadsheet's serial numbers for dates, where 45292 is 2024-01-01. "
+    "If so, format it as dates in the spreadsheet and save it again."
+)
 
 
 def may_identify(name: str) -> bool:
@@ -110,6 +114,8 @@ class Settler:
             states=kinds.states_of(content, survey) if survey else (),
         )
         reading = self._as_column(reading, values, survey, column)
+        if content == "number" and wanted == "any" and survey and kinds.may_hold_serial_dates(name, survey):
+            reading = replace(reading, note=_SERIAL_NOTE.format(name))
         zoned = getattr(values, "tz", None) or (isinstance(reading.spelling, DateSpelling) and reading.spelling.zoned)
         return replace(reading, column=column._replace(zoned=True)) if zoned else reading
 

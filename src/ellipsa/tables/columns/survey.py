@@ -41,6 +41,10 @@ _MOST_WORDS = 64
 _TOO_FINE = r"[1-9](?:[.,]?\d){16,}[.,]?[1-9]|:\d\d\.\d{6,}[1-9]"
 # A census's 1900-01-01 has another date within this many days, and a placeholder has none.
 _NEAR_DAYS = 11 * 365
+# A spreadsheet's numbers for the years 1927 to 2064.
+_SERIALS = 10_000, 60_000
+# O and l are slips for digits, and k and M stand for thousands and millions.
+_AFFIXES = {"prefixed": r"^(?:[A-Za-z]{2,}|[A-NP-Za-kmnp-z])[-_/]?\d+$", "suffixed": r"^\d+[-_/]?[A-JLNP-Za-jnp-z]+$"}
 
 
 @dataclass
@@ -57,6 +61,8 @@ class Survey:
         9999-12-31 and the other placeholders: that date. "near 9999-12-31": other dates near it.
         fine: a number or a date with more digits than can be kept.
         clock: text such as 45:10, of which "time" is a time of day.
+        serial: a number of the size that a spreadsheet gives a date of our time.
+        prefixed, suffixed: digits with letters before or after them, as in S1234 and 12A.
         spaced, email: text with a space inside; an e-mail address.
     """
 
@@ -112,16 +118,14 @@ class Survey:
 
     @property
     def unit(self) -> tuple[str, str]:
-        """The usual spelling of the commonest unit, as prefix and suffix. A word counts if most numbers carry it."""
+        """The usual spelling of the commonest unit, as prefix and suffix, if at least half the numbers carry it."""
         totals: Counter[str] = Counter()
         for unit, count in sorted(self.units.items()):
             totals[unit_key(*unit)] += count
         for key, total in totals.most_common(1):
-            prefix, suffix = max(
-                sorted(unit for unit in self.units if unit_key(*unit) == key), key=self.units.__getitem__
-            )
-            if not suffix.strip()[:1].isalpha() or 2 * total > self.count(*NUMBERS):
-                return prefix, suffix
+            # A zero needs no unit.
+            if 2 * total >= self.count(*NUMBERS) - self.tally["zero"]:
+                return max(sorted(unit for unit in self.units if unit_key(*unit) == key), key=self.units.__getitem__)
         return "", ""
 
     @property
@@ -230,7 +234,7 @@ def _tally_numbers(values: Floats, counts: Integers | None = None) -> Counter[st
     def total(cells: Booleans) -> int:
         return int(np.count_nonzero(cells) if counts is None else counts[cells].sum())
 
-    tally = Counter(zero=total(values == 0))
+    tally = Counter(zero=total(values == 0), serial=total(_may_be_serial(values)))
     if values.dtype.kind == "f":
         tally["fraction"] = total(np.rint(values) != values) - total(np.isnan(values))
     if (dated := may_be_compact(values)).any():
@@ -238,6 +242,10 @@ def _tally_numbers(values: Floats, counts: Integers | None = None) -> Counter[st
         tally["compact"] = total(dated)
         tally += _placeholders(days[~np.isnan(days)], None if counts is None else counts[dated])
     return tally
+
+
+def _may_be_serial(values: Floats) -> Booleans:
+    return (values >= _SERIALS[0]) & (values < _SERIALS[1])
 
 
 def may_be_compact(values: Floats) -> Booleans:
@@ -280,6 +288,7 @@ def _survey_plain(text: pa.Array, values: Floats, mark: str, depth: Depth) -> Su
         found.decimals = +Counter({(each, 0): count for each in ".,"})
     if np.count_nonzero(np.modf(values[:_HEAD])[0] > 0) > _HEAD // 4:
         found.tally["fraction"] = count
+        found.tally["serial"] = int(np.count_nonzero(_may_be_serial(values))) if depth != "spelling" else 0
     elif depth != "spelling":
         found.tally += _tally_numbers(values)
     return found
@@ -302,6 +311,7 @@ def _survey_text(text: pa.Array, counts: Integers) -> Survey:
         return holds(pc.match_substring_regex(cells, pattern))
 
     note("spaced", holds(pc.match_substring(text, " ")))
+    has_digits = matching(r"\d").any()
     bare, units = undress(text)
     understood = np.zeros(len(text), bool)
     if matching(r"(?i)^[-+]?(?:[\d.,]|inf)", bare).any():
@@ -339,6 +349,9 @@ def _survey_text(text: pa.Array, counts: Integers) -> Survey:
         note("time", ~np.isnan(TimeSpelling().read(text)))
     if holds(pc.match_substring(text, "@")).any():
         note("email", matching(r"^[^@ ]+@[^@ ]+\.[^@ ]+$"))
+    if has_digits:
+        for name, pattern in _AFFIXES.items():
+            note(name, ~understood & matching(pattern))
     words = np.flatnonzero(~understood & ~dated & matching(_MAY_BE_STATE))
     words = words[np.argsort(-counts[words], kind="stable")[:_MOST_WORDS]]
     found.words = Counter(dict(zip(text.take(to_arrow(words)).to_pylist(), counts[words].tolist(), strict=True)))
