@@ -36,10 +36,9 @@ def test_each_command_refuses_bad_files(refusal, tmp_path, command):
     assert "no column 'weight'" in refusal(*COMMANDS[command].format("table.csv").split(), "--ignore", "weight")
 
 
-@pytest.mark.parametrize("command", ["graph", "whiten"])
-def test_a_stray_word_is_named_with_the_option_to_use(refusal, penguins, write, command):
+def test_a_stray_word_in_a_target_is_named_with_the_option_to_use(refusal, penguins, write):
     penguins[6]["body_mass_g"] = "heavy"
-    line = refusal(*COMMANDS[command].format(write("word.csv", penguins)).split())
+    line = refusal("predict", write("word.csv", penguins), "table.csv", "--target", "body_mass_g")
     assert "row 7 of word.csv, column body_mass_g holds 'heavy'" in line
     assert "--na" in line
     assert "Python" not in line

@@ -20,7 +20,7 @@ from ellipsa.table_model.loads.errors import error_rates
 from ellipsa.table_model.loads.fitting import fit_history
 from ellipsa.table_model.loads.history import History, Judgement
 from ellipsa.table_model.loads.measures import Estimate, Key
-from ellipsa.table_model.loads.problems import Problem, changed_columns, problems_of, retyped_columns
+from ellipsa.table_model.loads.problems import Problem, changed_columns, header_rows, problems_of, retyped_columns
 from ellipsa.table_model.loads.sample import Load, loads_in
 from ellipsa.table_model.loads.wording import moment
 from ellipsa.table_model.model import TableModel
@@ -210,7 +210,7 @@ def check_load(
     retyped = [] if layout.origin.all_text else list(retyped_columns(history, load))
     unusual = problems_of(history, load, judgement, alpha)
     problems += [*retyped, *(each for each in unusual if all(each.column != other.column for other in retyped))]
-    problems += read.broken_rules(rules, rows) if rules else []
+    problems += read.repeated_headers(history, rows) + (read.broken_rules(rules, rows) if rules else [])
     p_value = min([float(np.nanmin(judgement.p_values)), *(each.p_value for each in problems)])
     notes = history.notes[:1] * history.is_short
     evidence = Evidence(history, load, found, judgement)
@@ -232,12 +232,13 @@ def problem_table(problems: Sequence[Problem]) -> pa.Table:
 class _Read:
     load: Load
     counts: Integers
-    """For each rule, how many rows break it."""
+    """For each rule, how many rows break it, and last of all how many repeat the header."""
     firsts: list[int | None]
 
     @classmethod
     def of(cls, block: Block, cells: Cells, batch: Sequence[str], rules: Rules | None) -> "_Read":
         broken = [rows for _, rows in rules.broken(cells)] if rules else []
+        broken.append(header_rows(cells.table))
         firsts = [block.start + int(rows[0]) if len(rows) else None for rows in broken]
         return cls(
             loads_in(cells, [np.arange(len(cells))], batch)[0], np.array(list(map(len, broken)), np.int64), firsts
@@ -247,15 +248,25 @@ class _Read:
         firsts = [later if own is None else own for own, later in zip(self.firsts, other.firsts, strict=True)]
         return _Read(self.load + other.load, self.counts + other.counts, firsts)
 
+    def repeated_headers(self, history: History, rows: Rows) -> list[Problem]:
+        n, first = int(self.counts[-1]), self.firsts[-1]
+        # A table of labels alone may have such a row in earnest.
+        if first is None or all(name in (each.labels or ()) for name, each in history.extents.items()):
+            return []
+        return [Problem(None, "repeated header", 0.0, f"{_rows_that('repeat', n, first, rows)} the header")]
+
     def broken_rules(self, rules: Rules, rows: Rows) -> list[Problem]:
         problems = []
-        for rule, n, first in zip(rules.rules, self.counts.tolist(), self.firsts, strict=True):
+        for rule, n, first in zip(rules.rules, self.counts[:-1].tolist(), self.firsts[:-1], strict=True):
             if first is not None and (rows.n_rows - n) / rows.n_rows < rule.mostly:
-                place = rows.layout.origin.where(first) or f"row {first + (rows.layout.origin.file is not None)}"
-                where = f"1 row, at {place}," if n == 1 else f"{n:,} rows, the first at {place},"
-                detail = f"{where} break{'s' * (n == 1)} a rule: {rule.statement}"
+                detail = f"{_rows_that('break', n, first, rows)} a rule: {rule.statement}"
                 problems.append(Problem(rule.names[0], BROKEN_RULE, 0.0, detail))
         return problems
+
+
+def _rows_that(verb: str, n: int, first: int, rows: Rows) -> str:
+    place = rows.layout.origin.where(first) or f"row {first + (rows.layout.origin.file is not None)}"
+    return f"1 row, at {place}, {verb}s" if n == 1 else f"{n:,} rows, the first at {place}, {verb}"
 
 
 def _is_table(item: Any) -> bool:

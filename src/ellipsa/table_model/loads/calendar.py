@@ -59,3 +59,11 @@ def phases(days: Floats, step: float) -> Floats:
         return np.floor(days) % 7
     months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.float64) % 12
     return months if step < 200 else np.full(len(days), np.nan)
+
+
+def phase_name(day: float, step: float) -> str:
+    """That place in words, such as "for a Tuesday"."""
+    date = to_datetime(day)
+    if step < 0.5:
+        return "for this hour"
+    return f"for a {_WEEKDAYS[date.weekday()]}" if step < 4 else f"for {MONTHS[date.month - 1]}"

@@ -1,4 +1,4 @@
-"""A load's rates of findings: the cells that contradict a key, a formula or an ordering."""
+"""Findings in loads: the rates of those that contradict a key, a formula or an ordering, and those in the history."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,11 +9,12 @@ import pyarrow as pa
 from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.predictors.regression import Regression
+from ellipsa.table_model.loads.extent import Extent
 from ellipsa.table_model.loads.measures import Estimate, Key, as_share
 from ellipsa.table_model.loads.profile import Profile
 from ellipsa.table_model.loads.sample import Load
-from ellipsa.table_model.rules.cells import among
-from ellipsa.tables.arrow import arrow_table, plain, to_numpy
+from ellipsa.table_model.rules.cells import Cells, among
+from ellipsa.tables.arrow import arrow_table, plain, to_arrow, to_numpy
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block
 from ellipsa.tables.schema import Column, Schema
@@ -23,6 +24,7 @@ _EXAMINED_ROWS = 500
 # Well under a half, since cells that contradict each other share the blame, by error rates as low as the history's.
 _SUSPECT = 0.1
 _EVIDENCE = ("key", "formula", "order")
+_MISSPELT = ("misspelling", "case or spacing", "malformed", "placeholder", "another column's value")
 
 
 def error_rates(
@@ -52,6 +54,21 @@ def error_rates(
         {Key("findings", name): as_share(counts[name][at] / len(head), len(head)) for name in watched}
         for at, head in enumerate(heads)
     ]
+
+
+def without_errors(extents: dict[str, Extent], findings: pa.Table, cells: Cells) -> dict[str, Extent]:
+    """The extents that rules should keep to, given the findings in some of the rows."""
+    likely = findings.filter(to_arrow(to_numpy(findings["probability"]) >= 0.5))
+    rows, columns = to_numpy(likely["row"]), plain(likely["column"])
+    # A right label may stand in the wrong row, which says nothing against the label.
+    misspelt = among(plain(likely["kind"]), _MISSPELT)
+
+    def cleaned(name: str, extent: Extent) -> Extent:
+        own = among(columns, [name])
+        masks = (np.bincount(rows[lines], minlength=len(cells)) > 0 for lines in (own, own & misspelt))
+        return extent.without_errors(name, cells, *masks) if own.any() else extent
+
+    return {name: cleaned(name, extent) for name, extent in extents.items()}
 
 
 def _lasting(labels: set[str], column: str, evidence: str, given: list[str] | None) -> bool:

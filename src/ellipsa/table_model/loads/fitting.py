@@ -10,9 +10,10 @@ import numpy as np
 
 from ellipsa.errors import EllipsaError
 from ellipsa.progress import Reporter, silent
+from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.loads.batches import Batches, batches_of
-from ellipsa.table_model.loads.errors import error_rates
+from ellipsa.table_model.loads.errors import error_rates, without_errors
 from ellipsa.table_model.loads.extent import Extent
 from ellipsa.table_model.loads.history import History, column_medians
 from ellipsa.table_model.loads.memory import MOST_LOADS, Memory
@@ -29,7 +30,7 @@ from ellipsa.table_model.loads.profile import (
 from ellipsa.table_model.loads.relations import fit_relations
 from ellipsa.table_model.loads.sample import Load, loads_in
 from ellipsa.table_model.rules.cells import Cells
-from ellipsa.table_model.rules.learnt import learnt_rules
+from ellipsa.table_model.rules.learnt import LearntRule, learnt_conditions, learnt_habits
 from ellipsa.table_model.rules.ruleset import cells_of
 from ellipsa.tables.rows import Block, Rows
 
@@ -66,10 +67,12 @@ def fit_history(
     report("Measuring the loads", 0, None)
     layout = rows.layout
     readings = [each for each in layout.readings if each.role not in ("ignored", "weights")]
-    table = cells_of(rows.sample(_SAMPLED_ROWS, np.random.default_rng(0)), layout)
+    sample = rows.sample(_SAMPLED_ROWS, np.random.default_rng(0))
+    table = cells_of(sample, layout)
     profiles = [first_profile(each, None if layout.origin.all_text else table[each.name].type) for each in readings]
     own = {each.name: each.reading for each in profiles}
-    batches = batches_of(rows, profiles, Cells(table, own), batch)
+    sampled = Cells(table, own)
+    batches = batches_of(rows, profiles, sampled, batch)
 
     aside = [each.name for each in profiles if each.name == batches.column and each.kind != "date"]
     profiles = [each._replace(optional=each.name in aside) for each in profiles]
@@ -88,15 +91,21 @@ def fit_history(
     if not loads:
         raise EllipsaError(f"Column {batches.column} is empty, so it cannot tell the loads apart.")
     unchecked = tuple(each.name for each in layout.readings if each.name not in own)
-    fit = functools.partial(_fit, model, profiles, unchecked, gathered)
+    conditions = learnt_conditions(model, model.page(sample, layout), sampled) if model else ()
+    fit = functools.partial(_fit, model, conditions, profiles, unchecked, gathered)
     whole = None
     if batches.guessed:
         note = f"The load spans the same dates of {batches.column} as the reference, so only gross faults are seen."
         whole = fit({"the reference": gathered.whole}, None, None)._replace(notes=(note,))
     history, doubted = _without_broken_loads(fit(_without_partial_ends(loads, batches), batches.column, whole))
-    steady = [each.name for each in history.profiles if each.role == "steady"]
-    rules = learnt_rules(model, Cells(table, own), steady) if model else ()
-    return history._replace(rules=rules, notes=(_described(history, batches), *doubted))
+    if model is not None:
+        steady = [each.name for each in history.profiles if each.role == "steady"]
+        findings = Finder(model, layout).of_block(sample).findings
+        history = history._replace(
+            rules=conditions + learnt_habits(model, sampled, steady, conditions),
+            extents=without_errors(history.extents, findings, sampled),
+        )
+    return history._replace(notes=(_described(history, batches), *doubted))
 
 
 def _without_partial_ends(loads: dict[str, Load], batches: Batches) -> dict[str, Load]:
@@ -110,6 +119,7 @@ def _without_partial_ends(loads: dict[str, Load], batches: Batches) -> dict[str,
 
 def _fit(
     model: CellModel | None,
+    conditions: tuple[LearntRule, ...],
     profiles: Sequence[Profile],
     unchecked: tuple[str, ...],
     gathered: _Gathered,
@@ -128,7 +138,7 @@ def _fit(
     none, columns = np.zeros((0, 0)), np.zeros((0, len(profiles)))
     history = History(
         tuple(profiles), unchecked, extents, relations, Memory({}, {}), (), (), none, none, columns,
-        columns.astype(np.int64), whole=whole,
+        columns.astype(np.int64), conditions, whole=whole,
     )  # fmt: skip
     examined = ordered[-_EXAMINED_LOADS:] * (len(names) >= FEWEST_LOADS)
     rates = dict(zip(names[::-1], error_rates(model if examined else None, profiles, examined)[::-1], strict=False))

@@ -8,14 +8,15 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import require, shaped
-from ellipsa.table_model.loads.calendar import phases
+from ellipsa.table_model.loads.calendar import phase_name, phases
 from ellipsa.table_model.loads.extent import Extent
-from ellipsa.table_model.loads.measures import MEASURES, Estimate, Key, measure
+from ellipsa.table_model.loads.measures import MEASURES, Estimate, Key, broken_formulas, measure
 from ellipsa.table_model.loads.memory import MOST_LOADS, Memory
 from ellipsa.table_model.loads.profile import FEWEST_LOADS, Profile
 from ellipsa.table_model.loads.relations import Relations, feature_names
 from ellipsa.table_model.loads.sample import Load, quantiles
 from ellipsa.table_model.loads.variation import Timeline, forecast
+from ellipsa.table_model.rules.conditions import Condition, parse_condition
 from ellipsa.table_model.rules.learnt import LearntRule
 from ellipsa.tables.columns.reading import Reading
 from ellipsa.values import Frozen
@@ -24,6 +25,8 @@ from ellipsa.values import Frozen
 _BLIND = 3.0
 # The part in the chance of a false alarm of a share that is at its extreme for the first time. Few normal loads are.
 _EXTREME_PART = 0.2
+# A formula that fewer rows keep has exceptions of its own, which come and go.
+_FIRM = 0.995
 
 
 class Judgement(NamedTuple):
@@ -76,6 +79,14 @@ class History(Frozen):
     def clock(self) -> str | None:
         return next((each.name for each in self.profiles if each.role == "clock"), None)
 
+    @cached_property
+    def formulas(self) -> list[Condition]:
+        """The sums and products that all or almost all past rows kept, among columns that do not move on."""
+        firm = (each for each in self.rules if each.kind == "condition" and each.n_kept >= _FIRM * each.n_tested)
+        steady = {each.name for each in self.profiles if each.role == "steady"}
+        parsed = (parse_condition(each.text) for each in firm if not each.is_order)
+        return [each for each in parsed if steady >= set(each.names)]
+
     @property
     def batch(self) -> list[str]:
         return [each.name for each in self.profiles if each.optional]
@@ -118,6 +129,7 @@ class History(Frozen):
         self, load: Load, allowed: dict[str, list[str]] | None = None, relations: Relations | None = None
     ) -> dict[Key, Estimate]:
         found = measure(load, self.profiles, self.memory, relations or self.relations, allowed or {})
+        found |= broken_formulas(load, self.formulas)
         if self.whole is not None:
             rows = found[Key("rows")]
             found[Key("rows")] = rows._replace(value=rows.value - np.log(self.n_days(load)))
@@ -145,14 +157,18 @@ class History(Frozen):
         timeline = self._timeline(self.median(load, self.clock), cyclic=self.n_days(load) < 2 or self.whole is None)
         return self._judged(self.values, timeline, values, variances, np.arange(len(values)))
 
-    def alike(self, at: int, load: Load) -> Floats:
-        """A statistic's values in the recent loads. For a row count with a weekly rhythm, on the load's weekday."""
-        cycle = self._timeline(self.median(load, self.clock), cyclic=self.n_days(load) < 2).phases
+    def alike(self, at: int, load: Load) -> tuple[Floats, str]:
+        """A statistic's values in the recent loads. If it has a rhythm, only those that are "for a Tuesday" too."""
+        day = self.median(load, self.clock)
+        cycle = self._timeline(day, cyclic=self.n_days(load) < 2).phases
         values = self.values[:, at]
         known = ~np.isnan(values)
         same = known & (cycle[:-1] == cycle[-1])
-        rhythmic = same.sum() > 1 and np.ptp(values[same]) < np.ptp(values[known]) / 4 and np.ptp(values[known]) > 1
-        return values[same if rhythmic and self.keys[at].measure == "rows" else known][-30:]
+        groups = [values[known & (cycle[:-1] == phase)] for phase in np.unique(cycle[:-1][known])]
+        n_free = known.sum() - len(groups)
+        if same.sum() > 1 and sum(len(each) * each.var() for each in groups) < n_free * values[known].var() / 3:
+            return values[same][-30:], phase_name(day, self.pace(str(self.clock)))
+        return values[known][-30:], ""
 
     def judge_own(self, index: int, columns: Integers) -> Judgement:
         """Some statistics of a past load, by the other loads."""

@@ -13,6 +13,7 @@ from ellipsa.table_model.loads.profile import Profile, indicators, measured
 from ellipsa.table_model.loads.relations import Relations
 from ellipsa.table_model.loads.sample import Load, quantiles
 from ellipsa.table_model.rules.cells import among
+from ellipsa.table_model.rules.conditions import Condition
 from ellipsa.tables.arrow import to_numpy
 
 _HOUR = 1 / 24
@@ -60,6 +61,7 @@ MEASURES = {
     "label": Measure("share", 0.06, weight=0.5, extreme=0),
     "span": Measure("time covered", 0.08, share=False),
     "hour": Measure("share", 0.06, side=1),
+    "formula": Measure("fails", 0.01, side=1, weight=5, restless=False),
     "relation": Measure("misfit to the other columns", 0.12, share=False, side=1, weight=2),
     "findings": Measure("likely errors", 0.05, side=1),
 }
@@ -100,6 +102,16 @@ def measure(
     for name, sizes in relations.misfits(profiles, load):
         found[Key("relation", name)] = _log_mean(sizes + SLIGHT, weights)
     return {key: estimate for key, estimate in found.items() if estimate is not None}
+
+
+def broken_formulas(load: Load, formulas: Sequence[Condition]) -> dict[Key, Estimate]:
+    """For each, the share that break it of the rows that can be tested."""
+    found = {}
+    for formula in (each for each in formulas if load.sums.keys() >= set(each.names)):
+        kept, broken = formula.verdicts(load.cells)
+        if share := _share(broken, load.weights * (kept | broken)):
+            found[Key("formula", formula.names[0], formula.text)] = share
+    return found
 
 
 def _of_column(profile: Profile, load: Load, memory: Memory, clock: str | None, allowed: list[str]) -> Estimates:

@@ -6,12 +6,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from ellipsa.arrays import Integers
 from ellipsa.table_model.loads.history import History, Judgement
 from ellipsa.table_model.loads.measures import MEASURES, Key
 from ellipsa.table_model.loads.profile import Profile, stored_as
 from ellipsa.table_model.loads.sample import Load
 from ellipsa.table_model.loads.wording import duration, figure, moment, sentence
+from ellipsa.table_model.rules.cells import among
+from ellipsa.tables.arrow import is_text, plain, to_arrow, value_type
 
 # A model may go this long without a refit, and a date that is a year out is still caught.
 _MOST_DAYS_AHEAD = 300
@@ -24,6 +29,7 @@ _KINDS = {
     "seen": "repeated rows",
     "strays": "retyped",
     "calendar": "relation",
+    "formula": "relation",
     "negatives": "sign",
     "nonzeros": "zeros",
     "new shapes": "format",
@@ -60,6 +66,15 @@ def changed_columns(history: History, names: Collection[str], ignored: Collectio
         *(Problem(name, "column lost", 0.0, f"{name} is missing") for name in lost),
         *(Problem(name, "column added", 0.0, f"{name} is a new column") for name in added),
     ]
+
+
+def header_rows(cells: pa.Table) -> Integers:
+    """The rows that repeat the names of the columns, as they do where files were joined end to end."""
+    rows = np.arange(len(cells) * all(is_text(value_type(kind)) for kind in cells.schema.types))
+    for name, column in zip(cells.column_names, cells.columns, strict=True):
+        if len(rows):
+            rows = rows[among(pc.utf8_trim(plain(column.take(to_arrow(rows))), ' "\ufeff'), [name])]
+    return rows
 
 
 def retyped_columns(history: History, load: Load) -> Iterator[Problem]:
@@ -102,7 +117,7 @@ def problems_of(history: History, load: Load, judgement: Judgement, alpha: float
 
 def _follows(key: Key, reported: set[str], column_failed: bool) -> bool:
     """Whether a failing statistic is only to be expected, given what is reported already."""
-    if key.measure in ("relation", "findings", "calendar"):
+    if key.measure in ("formula", "relation", "findings", "calendar"):
         return column_failed
     if key.measure in ("span", "hour"):
         return bool(reported & {"rows", "seen"})

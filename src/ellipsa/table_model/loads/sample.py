@@ -38,10 +38,6 @@ class Load:
     def cells(self) -> Cells:
         return Cells(self.table.combine_chunks(), self.readings)
 
-    @property
-    def is_whole(self) -> bool:
-        return self.weights.sum() == self.n_rows
-
     def __add__(self, other: "Load") -> "Load":
         table = pa.concat_tables([self.table, other.table], promote_options="permissive")
         keys, weights = np.concatenate([self.keys, other.keys]), np.concatenate([self.weights, other.weights])

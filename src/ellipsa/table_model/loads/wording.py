@@ -1,6 +1,7 @@
 """A statistic that is out of line, in plain words."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _SHARES = {
     "duplicates": ("", "{share} of the rows appear more than once"),
     "seen": ("every row was in an earlier load", "{share} of the rows were in an earlier load"),
     "findings": ("", "{name} contradicts the rest of its row in about {share} of the rows"),
+    "formula": ("{formula} no longer holds", "{formula} fails in {share} of the rows"),
     "gaps": ("{name} is empty", "{name} is empty in {share} of the rows"),
     "strays": (
         "{name} no longer holds {kind}s of the usual form{such}",
@@ -40,6 +42,17 @@ _SHARES = {
 }
 
 
+class _Usual(NamedTuple):
+    """What a statistic is compared with."""
+
+    values: Floats
+    when: str
+
+    def spelt(self, spell: Callable[[float], str]) -> str:
+        low, high = map(spell, np.quantile(self.values, [0.05, 0.95]))
+        return f"usually {low if low == high else f'{low} to {high}'} {self.when}".strip()
+
+
 def natural(history: History, key: Key, values: Any) -> Any:
     """A statistic in its own units: a share, a count, a typical value."""
     if MEASURES[key.measure].share:
@@ -53,14 +66,17 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
     key = history.keys[at]
     name, profile = key.column, history.columns.get(key.column)
     now, expected = (natural(history, key, each[at]) for each in (judgement.values, judgement.expected))
-    past = natural(history, key, history.alike(at, load))
+    alike, when = history.alike(at, load)
+    past = _Usual(natural(history, key, alike), when)
+    if np.quantile(past.values, 0.05) < now < np.quantile(past.values, 0.95):  # so it is off its trend
+        past = _Usual(np.array([expected]), "by now")
     if key.measure == "rows":
-        scaled = _usually(past * history.n_days(load), lambda n: f"{float(f'{n:.2g}'):,.0f}")
+        scaled = past.spelt(lambda n: f"{float(f'{n * history.n_days(load):.2g}'):,.0f}")
         return f"{load.n_rows:,} row{'s' * (load.n_rows > 1)}, {scaled}"
     if key.measure == "duplicates" and (copies := int(load.weights.min())) > 1:
         return f"every row appears {'twice' if copies == 2 else f'{copies} times'}"
     if key.measure == "label" and now == 0:
-        return f"{name} is never {_quoted(key.label)}, which is {_usually(past, _percent)} of the rows"
+        return f"{name} is never {_quoted(key.label)}, which is {past._replace(when=f'of the rows {past.when}').spelt(_percent)}"
     if key.measure == "habits":
         location = history.keys.index(Key("location", name))
         if judgement.p_values[location] < 1:  # too little to fail by itself, but it says more
@@ -71,9 +87,9 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
     if key.measure in _SHARES:
         total, partial = _SHARES[key.measure]
         words = {"name": name, "share": _percent(now), "clock": history.clock, "label": _quoted(key.label)}
-        words["hours"] = key.label
+        words["hours"] = words["formula"] = key.label
         words |= _examples(history, key, profile, load) if profile else {}
-        return total.format(**words) if now == 1 and total else f"{partial.format(**words)}, {_usually(past, _percent)}"
+        return total.format(**words) if now == 1 and total else f"{partial.format(**words)}, {past.spelt(_percent)}"
     assert profile is not None
     if key.measure == "location":
         return _moved(history, profile, now, expected, past, load)
@@ -82,22 +98,22 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
     if key.measure == "spread":
         return f"{name} varies far {'more' if now > expected else 'less'} than usual"
     if key.measure == "length":
-        return f"{name} is typically {figure(now)} characters long, {_usually(past, figure)}"
-    return f"{name} covers {duration(now)}, {_usually(past, duration)}"
+        return f"{name} is typically {figure(now)} characters long, {past.spelt(figure)}"
+    return f"{name} covers {duration(now)}, {past.spelt(duration)}"
 
 
-def _moved(history: History, profile: Profile, now: float, expected: float, past: Floats, load: Load) -> str:
+def _moved(history: History, profile: Profile, now: float, expected: float, past: _Usual, load: Load) -> str:
     name = profile.name
     if profile.kind == "date" and profile.role == "moving":
         lags = (f"{duration(abs(lag))} {'after' if lag >= 0 else 'before'}" for lag in (now, expected))
         return f"{name} is typically {next(lags)} {history.clock}, and usually {next(lags)} it"
     if profile.kind == "date":
-        return f"{name} is typically {moment(np.floor(now))}, {_usually(np.floor(past), moment)}"
+        return f"{name} is typically {moment(np.floor(now))}, {past.spelt(lambda day: moment(np.floor(day)))}"
     # Scores are blunted far out, so the mean of the values themselves gives the truer ratio there.
     if not profile.logged and abs(profile.scores(np.array(now))) > 3:
         now = float(quantiles(measured(profile, load.cells, None), load.weights, 0.5)[0])
-    evidence = f"typically {figure(now)}, {_usually(past, figure)}"
-    ratio = float(now / expected) if np.all(past * now > 0) and expected * now > 0 else 1.0
+    evidence = f"typically {figure(now)}, {past.spelt(figure)}"
+    ratio = float(now / expected) if np.all(past.values * now > 0) and expected * now > 0 else 1.0
     if max(ratio, 1 / ratio) < 1.5:
         return f"{name} is {'higher' if now > expected else 'lower'} than usual: {evidence}"
     factor = max(ratio, 1 / ratio)
@@ -134,11 +150,6 @@ def _examples(history: History, key: Key, profile: Profile, load: Load) -> dict[
         "common": shown[0] if shown else "one value",
         "fraction": "times of day" if profile.kind == "date" else "decimals",
     }
-
-
-def _usually(past: Floats, spell: Any) -> str:
-    low, high = map(spell, np.quantile(past, [0.05, 0.95]))
-    return f"usually {low}" if low == high else f"usually {low} to {high}"
 
 
 def _quoted(text: str) -> str:

@@ -1,7 +1,6 @@
 """The cells of a table by column name, as text, numbers or hashes, whatever types they came in."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
@@ -17,6 +16,7 @@ from ellipsa.tables.columns.labels import MISSING_LABELS, MISSING_NUMBERS
 from ellipsa.tables.columns.numbers import NumberSpelling
 from ellipsa.tables.columns.reading import Reading, Spelling
 from ellipsa.tables.columns.times import TimeSpelling
+from ellipsa.tables.hashes import text_hash
 from ellipsa.tables.schema import Column
 from ellipsa.tables.states import state_codes
 
@@ -131,10 +131,6 @@ def present(text: pa.Array) -> Booleans:
 def matching(text: pa.Array, pattern: str) -> Booleans:
     """Where the whole cell matches. Arrow's RE2 takes linear time, so no pattern can hang a run."""
     return holds(pc.match_substring_regex(text, f"^(?:{pattern})$"))
-
-
-def text_hash(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(), digest_size=8).digest()
 
 
 def label_hashes(labels: Iterable[str]) -> Integers:

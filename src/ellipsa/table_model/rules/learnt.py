@@ -6,13 +6,19 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
+import numpy as np
+
 from ellipsa.arrays import Booleans
 from ellipsa.table_model.cells.column import ColumnModel
 from ellipsa.table_model.cells.model import CellModel
-from ellipsa.table_model.cells.predictors.formulas import Formula
+from ellipsa.table_model.cells.numbers import Numbers
+from ellipsa.table_model.cells.numbers_fit import fit_numbers
+from ellipsa.table_model.cells.predictors.base import Search
+from ellipsa.table_model.cells.predictors.formulas import Formula, find_relations
 from ellipsa.table_model.cells.predictors.keys import Keys
 from ellipsa.table_model.cells.predictors.loglinear import LogLinear
 from ellipsa.table_model.cells.predictors.orders import Order
+from ellipsa.table_model.cells.reading import Page
 from ellipsa.table_model.cells.texts import Texts
 from ellipsa.table_model.rules.cells import Cells, among, matching
 from ellipsa.table_model.rules.conditions import Condition, parse_condition, quoted_name
@@ -38,19 +44,34 @@ class LearntRule(Frozen):
     n_tested: int
     values: dict[str, str] | None = None
 
+    @property
+    def is_order(self) -> bool:
+        return self.kind == "condition" and " <= " in self.text and not self.text.startswith("abs(")
 
-def learnt_rules(model: CellModel, cells: Cells, steady: Collection[str]) -> tuple[LearntRule, ...]:
-    """Those that hold in some rows. Only `steady` columns, which do not move on, have lookups and patterns."""
+
+def learnt_conditions(model: CellModel, page: Page, cells: Cells) -> tuple[LearntRule, ...]:
+    """Those that hold in some rows, which are given both as the model reads them and by name."""
     found: list[LearntRule] = []
     related: list[set[str]] = []
-    for name, conditions in sorted(_conditions(model), key=lambda each: _rank(each[1][0])):
+    for name, conditions in sorted(_conditions(model, page), key=lambda each: _rank(each[1][0])):
         # A part of a sum, a sum turned round, or an order within a sum says nothing more.
         if not any(set(conditions[0].names) <= names for names in related):
             new = _tested("condition", name, ((each.text, *each.verdicts(cells)) for each in conditions))
             found, related = found + new, related + [set(conditions[0].names)] * len(new)
+    return tuple(found)
+
+
+def learnt_habits(
+    model: CellModel, cells: Cells, steady: Collection[str], conditions: Iterable[LearntRule]
+) -> tuple[LearntRule, ...]:
+    """Lookups and patterns, of the `steady` columns, which do not move on."""
+    found: list[LearntRule] = []
+    formulas = [set(parse_condition(each.text).names) for each in conditions if not each.is_order]
     for column in (each for each in model.columns if each.name in steady):
         name, filled = column.name, ~cells.gaps(column.name)
         for key in _keys(model, column, steady):
+            if any({name, key} <= names for names in formulas):
+                continue  # a few prices and quantities make each total look like a key
             values = _lookup(cells, key, name)
             broken = Lookup((name, key), "", (), 1, values).broken(cells)
             kept = among(cells.text(key), values) & filled & ~broken
@@ -75,11 +96,11 @@ def _rank(condition: Condition) -> tuple[int, int]:
     return -len(condition.names), condition.text.count(" - ") + condition.text.count(" / ")
 
 
-def _conditions(model: CellModel) -> Iterator[tuple[str, list[Condition]]]:
+def _conditions(model: CellModel, page: Page) -> Iterator[tuple[str, list[Condition]]]:
     """Each relation's wordings, from the plainest."""
     names = list(map(quoted_name, model.names))
-    for own, column in zip(names, model.columns, strict=True):
-        for each in column.predictors:
+    for own, column, plain in zip(names, model.columns, _plain_formulas(model, page), strict=True):
+        for each in (*column.predictors, *plain):
             if isinstance(each, Formula):
                 usual = each.usual_remainder[0]
                 formula = each.written(names) + f" {'-' if usual < 0 else '+'} {abs(usual):.10g}" * bool(usual)
@@ -89,6 +110,20 @@ def _conditions(model: CellModel) -> Iterator[tuple[str, list[Condition]]]:
                 # A zero often stands for an unknown amount.
                 order = f"{own} <= {names[each.other]}"
                 yield column.name, list(map(parse_condition, [order, f"{order} or {names[each.other]} = 0"]))
+
+
+def _plain_formulas(model: CellModel, page: Page) -> list[list[Formula]]:
+    """By column, with no factor or remainder. A model leaves one out where its other predictors do as well."""
+    marginals = [column.marginal for column in model.columns]
+    rows = model.encode(page, np.zeros(len(page.block.values), bool))
+    found: list[list[Formula]] = [[] for _ in marginals]
+    for columns, slopes, product in find_relations(Search(rows, marginals)):
+        for place, at in enumerate(columns):
+            if isinstance(marginal := marginals[at], Numbers):
+                terms = np.delete(columns, place), np.delete(slopes, place) / -slopes[place]
+                nothing = fit_numbers(np.zeros(1), np.array([marginal.n]), False, 0.0, like=marginal)
+                found[at].append(Formula(*terms, product, 1.0, nothing, marginal.step, 1.0))
+    return found
 
 
 def _keys(model: CellModel, column: ColumnModel, steady: Collection[str]) -> list[str]:

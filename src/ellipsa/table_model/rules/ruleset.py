@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Integers
-from ellipsa.table_model.rules.cells import Cells, among, comparable, text_hash, text_hashes
+from ellipsa.table_model.rules.cells import Cells, among, comparable, text_hashes
 from ellipsa.table_model.rules.rule import OneOf, Rule, Unique
 from ellipsa.table_model.rules.source import RulesText
 from ellipsa.tables.arrow import holds, plain, text_array, to_arrow, to_numpy
 from ellipsa.tables.columns.layout import Layout
+from ellipsa.tables.hashes import text_hash
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import listing
 

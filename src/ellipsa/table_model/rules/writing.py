@@ -18,7 +18,8 @@ _HEAD = """\
 # Give this file to screen, fix or check with --rules.
 #
 # A row that breaks a rule is a finding, and fails a check. With mostly = 0.98, a check allows 2% of the rows to break
-# it. Ranges are wider than the values seen. A line that begins with # is off: remove the # to turn it on.
+# it. Ranges are wider than the values seen, and likely errors count towards neither ranges nor labels. A line that
+# begins with # is off: remove the # to turn it on.
 """
 _TAIL = """\
 # Conditions of your own look like this. Put `backticks` around a name that has spaces or signs.
@@ -74,6 +75,7 @@ def _column(profile: Profile, extent: Extent, pattern: LearntRule | None) -> Ite
         ranked = sorted(extent.labels.items(), key=lambda each: -each[1])
         listed = [f"    {_value(label)},  # {n:,} row{'s' * (n > 1)}" for label, n in ranked]
         yield from (_off(line, once) for line in ("labels = [", *listed, "]"))
+        supports += [Support(sum(extent.labels.values()), extent.n_filled)] * (not once)
     elif pattern is not None:
         supports.append(Support(pattern.n_kept, pattern.n_tested))
         yield _entry("pattern", pattern.text, _kept(supports[-1], "cells tested"))
@@ -85,7 +87,7 @@ def _relation(rule: LearntRule) -> list[str]:
     kept = _kept(support, "rows tested")
     if rule.values is None:
         # An order that many rows break may only be a tendency, as with bathrooms and bedrooms.
-        doubtful = support.share < 0.999 and " <= " in rule.text and not rule.text.startswith("abs(")
+        doubtful = support.share < 0.999 and rule.is_order
         return [
             _off(line, doubtful) for line in ("[[conditions]]", _entry("holds", rule.text, kept), *_mostly(support))
         ]

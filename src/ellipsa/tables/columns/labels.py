@@ -1,6 +1,5 @@
 """Text that names a category, and text that means a missing cell."""
 
-import hashlib
 import re
 import unicodedata
 from collections import Counter
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 from ellipsa.arrays import Booleans, Integers
 from ellipsa.tables.arrow import holds, is_text, text_array, to_arrow, to_numpy
 from ellipsa.tables.columns.counts import summed
+from ellipsa.tables.hashes import text_hash
 
 _SPREADSHEET_ERRORS = (
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!", "#field!"),
@@ -127,7 +127,7 @@ def _are_hashed(levels: Sequence[Any]) -> bool:
 
 def _hashes(keys: pa.Array) -> list[str]:
     texts = _without_zero_decimals(keys).to_pylist()
-    return [_HASHED + hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest() for text in texts]
+    return [_HASHED + text_hash(text).hex() for text in texts]
 
 
 class LevelIndex:
