@@ -1,3 +1,6 @@
+import re
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from benchmarks.loads import simulated_feed
 from ellipsa.analyses.checking import Past, check_load, open_load
 from ellipsa.progress import silent
 from ellipsa.table_model.loads import variation
+from ellipsa.table_model.rules.writing import rules_text
 
 # About 400 orders on a weekday, with quiet weekends and growth.
 FEED = simulated_feed(21, 28)
@@ -53,6 +57,7 @@ FAULTS = {
     "order_id has not moved on": lambda t: t.assign(order_id=t.order_id - t.order_id.min() + 1000),
     "of the rows were in an earlier load": lambda t: pd.concat([t, PAST[-3].iloc[::4]]),
     "no longer goes with": lambda t: t.assign(total=t.total.to_numpy()[::-1]),
+    "fails in 9% of the rows, usually 0%": lambda t: t.assign(total=t.total + (t.index < 8)),
     "placed is from 00:00 to 06:00": lambda t: shifted(t, -5 / 24),
     'channel is never "shop"': lambda t: t.assign(channel=t.channel.replace("shop", "web")),
     "placed covers": lambda t: t.assign(placed=t.placed.str[:11] + "13:" + t.placed.str[14:]),
@@ -76,6 +81,26 @@ def test_the_size_of_a_load_depends_on_its_weekday():
     history = Past.of_loads([load(day, rng.poisson(60 if day.day_of_week > 4 else 600)) for day in days[:21]])
     verdicts = [checked(load(day, n), history).passed for day in days[[22, 26]] for n in (600, 60)]
     assert verdicts == [True, False, False, True]
+    detail = checked(load(days[22], 100), history).found[0].detail
+    assert re.fullmatch(r"100 rows, usually [56]\d0( to [56]\d0)? for a Tuesday", detail)
+
+
+def test_a_header_in_the_middle_fails_a_load(history, tmp_path):
+    (path := tmp_path / "joined.csv").write_text(LOAD[:50].to_csv(index=False) + LOAD[50:].to_csv(index=False))
+    assert [each.detail for each in checked(path, history).found] == ["1 row, at line 52, repeats the header"]
+
+
+def test_rules_state_a_product_of_few_values_and_leave_out_slips(rng):
+    n, prices = 1500, {"Widget": 9.99, "Gadget": 24.5, "Gizmo": 4.25, "Doohickey": 99}
+    table = pd.DataFrame({"product": rng.choice(list(prices), n), "qty": rng.integers(1, 6, n)})
+    table["price"], table["age"] = table["product"].map(prices), rng.integers(18, 80, n)
+    table["total"], table["city"] = (table.qty * table.price).round(2), rng.choice(["Chicago", "Seattle"], n)
+    table.loc[:3, "city"], table.loc[4:5, "age"] = ["Chicgao", "Seattle "] * 2, [-34, 999]
+    rules = tomllib.loads(rules_text(Past.of_loads([table]).history))
+    assert rules["conditions"] == [{"holds": "total = qty * price"}]
+    assert all(each["key"] != "total" for each in rules["lookups"])
+    assert sorted(rules["columns"]["city"]["labels"]) == ["Chicago", "Seattle"]
+    assert (rules["columns"]["age"]["min"], rules["columns"]["age"]["max"]) == (0, 140)
 
 
 def test_units_and_order_change_nothing(history):

@@ -156,3 +156,16 @@ def test_an_undo_puts_removed_rows_back_and_finds_the_cells_below_them(ellipsa, 
 def test_a_stray_word_counts_as_unknown(ellipsa, penguins, write, command):
     penguins[5]["body_mass_g"] = "heavy"
     assert "count as unknown: 1 in body_mass_g" in " ".join(ellipsa(command, write("t.csv", penguins)).out.split())
+
+
+def test_a_copy_names_its_original_by_the_row_that_people_see(ellipsa, penguins, write, read):
+    table, said = write("copied.csv", [*penguins, penguins[9]]), "The row is a copy of row 10"
+    assert said in ellipsa("screen", table, "--cells", "cells.csv", "-o", "r.xlsx", "--report", "r.html").out
+    book = openpyxl.load_workbook("r.xlsx")
+    texts = (
+        *(Path(name).read_text() for name in ("cells.csv", "r.html")),
+        *(ellipsa(command, table, "--json").out for command in ("screen", "fix")),
+        str(list(book["Findings"].values)),
+        book.active["A346"].comment.text,
+    )
+    assert all(said in text and "copy of row 9" not in text for text in texts)

@@ -1,6 +1,7 @@
 """What each kind of column is taken for, and that its cells come back as they went in."""
 
 import datetime
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -287,3 +288,10 @@ def test_a_unit_is_the_columns_only_if_most_cells_carry_it(form):
 def test_serial_numbers_under_the_name_of_a_date_get_a_note(cells):
     assert "serial numbers" in read(cells, "OrderDate")[0].note
     assert not read(cells, "start_salary")[0].note + read(AMOUNTS, "OrderDate")[0].note
+
+
+@pytest.mark.parametrize("forms", list(itertools.permutations(["%Y-%m-%d", "%m/%d/%Y", "%d %b %Y"], 2)))
+def test_a_new_date_is_written_in_the_commonest_form(forms):
+    days = pd.date_range("2021-01-01", periods=200)
+    cells = [*days.strftime(forms[0]), *days[:20].strftime(forms[1]), ""]
+    assert filled(cells, day("2021-03-04"))[-1] == datetime.date(2021, 3, 4).strftime(forms[0])

@@ -74,7 +74,7 @@ class Past(NamedTuple):
         return past._replace(history=past.history._replace(notes=past.history.notes[not past.history.is_short :]))
 
 
-class Evidence(NamedTuple):
+class LoadEvidence(NamedTuple):
     """What a load was judged by."""
 
     history: History
@@ -96,7 +96,7 @@ class Check:
     """`problems`, as a list."""
     _library: Library = ARROW
     _model: TableModel | None = None
-    evidence: Evidence | None = None
+    evidence: LoadEvidence | None = None
 
     @functools.cached_property
     def problems(self) -> Any:
@@ -213,7 +213,7 @@ def check_load(
     problems += read.repeated_headers(history, rows) + (read.broken_rules(rules, rows) if rules else [])
     p_value = min([float(np.nanmin(judgement.p_values)), *(each.p_value for each in problems)])
     notes = history.notes[:1] * history.is_short
-    evidence = Evidence(history, load, found, judgement)
+    evidence = LoadEvidence(history, load, found, judgement)
     return Check(not problems, p_value, rows.n_rows, notes, problems, rows.library, model, evidence)
 
 

@@ -1,5 +1,6 @@
 """What screen and fix share: the table to be judged, and its findings as a command writes them."""
 
+import dataclasses
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +12,9 @@ import pyarrow as pa
 from ellipsa.cli.job import Job
 from ellipsa.errors import EllipsaError
 from ellipsa.storage import is_model_file
-from ellipsa.table_model.cells.finder import PUBLIC
-from ellipsa.tables.arrow import arrow_table, to_arrow, to_numpy
-from ellipsa.tables.rows import Rows
+from ellipsa.table_model.cells.finder import PUBLIC, Finder, Found
+from ellipsa.tables.arrow import arrow_table, text_array, to_arrow, to_numpy
+from ellipsa.tables.rows import Block, Rows
 
 if TYPE_CHECKING:
     from ellipsa.table_model.model import TableModel
@@ -29,6 +30,29 @@ def open_judged(job: Job, table: str, against: str | None) -> tuple[Rows, "Table
     job.file(table)  # refuses swapped arguments before the fit
     reference = job.load(against) if is_model_file(against) else job.fit(job.read(against, keep_strays=True))
     return job.open(table, like=reference.schema, categorical=(), keep_strays=True), reference
+
+
+class FinderForPeople(Finder):
+    """Its reasons count rows from 1. `for_people` does the same for `row`, once that has served to find the cells."""
+
+    @classmethod
+    def of(cls, finder: Finder) -> "FinderForPeople":
+        return cls(**{field.name: getattr(finder, field.name) for field in dataclasses.fields(finder)})
+
+    def of_block(self, block: Block) -> Found:
+        found = super().of_block(block)
+        findings = found.findings
+        if findings["original"].null_count == len(findings):
+            return found
+        pairs = zip(findings["reason"].to_pylist(), findings["original"].to_pylist(), strict=True)
+        reasons = [text if row is None else _renumbered(text, row) for text, row in pairs]
+        renumbered = findings.set_column(findings.column_names.index("reason"), "reason", text_array(reasons))
+        return found._replace(findings=renumbered)
+
+
+def _renumbered(reason: str, row: int) -> str:
+    """A broken rule may have taken the place of the reason that named this row."""
+    return f"{reason.removesuffix(str(row))}{row + 1}" if reason.endswith(f" row {row}") else reason
 
 
 def for_people(findings: pa.Table) -> pa.Table:

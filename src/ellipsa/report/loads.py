@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ellipsa.analyses.checking import Check, Evidence
+from ellipsa.analyses.checking import Check, LoadEvidence
 from ellipsa.arrays import Floats
 from ellipsa.report.summary import Chart, Section
 from ellipsa.table_model.loads.measures import MEASURES, Key
@@ -42,7 +42,7 @@ def against_history(result: Check) -> list[Section]:
     return [Section("Against past loads", explanation, charts=charts[:_MOST_CHARTS], page_only=True)] * bool(charts)
 
 
-def _statistic(evidence: Evidence, at: int, failed: bool, ax: "Axes") -> None:
+def _statistic(evidence: LoadEvidence, at: int, failed: bool, ax: "Axes") -> None:
     history = evidence.history
     key, measure = history.keys[at], MEASURES[history.keys[at].measure]
     values = natural(history, key, np.append(history.values[:, at], evidence.judgement.values[at]))
@@ -60,13 +60,13 @@ def _statistic(evidence: Evidence, at: int, failed: bool, ax: "Axes") -> None:
         ax.yaxis.set_major_formatter("{x:,.10g}")
 
 
-def _progress(evidence: Evidence, name: str, ax: "Axes") -> None:
+def _progress(evidence: LoadEvidence, name: str, ax: "Axes") -> None:
     history = evidence.history
     values = np.append(history.track(name), history.median(evidence.load, name))
     _draw(ax, evidence, values, Column("", "date" if history.columns[name].kind == "date" else "number"), name, True)
 
 
-def _draw(ax: "Axes", evidence: Evidence, values: Floats, axis: Column, title: str, failed: bool) -> None:
+def _draw(ax: "Axes", evidence: LoadEvidence, values: Floats, axis: Column, title: str, failed: bool) -> None:
     from ellipsa.plot import canvas
 
     names = evidence.history.names

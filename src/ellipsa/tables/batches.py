@@ -19,10 +19,10 @@ from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.planning import Plan
 from ellipsa.tables.columns.survey import Census
 from ellipsa.tables.formats.source import Loader, changed_error
-from ellipsa.tables.memory import ArrayRows, LocalRows, Outputs
+from ellipsa.tables.memory import ArrayRows, LocalRows, RowArrays
 from ellipsa.tables.request import Origin, Request
 from ellipsa.tables.rows import Block, Summary, block_rows, join_blocks, split_ranks
-from ellipsa.tables.sides import Sides, read_sides
+from ellipsa.tables.weights_and_targets import WeightsAndTargets, read_weights_and_targets
 
 # Encoded cells are kept up to this many, so that repeated passes need not read the text again.
 _KEPT_CELLS = 2**24
@@ -41,7 +41,7 @@ class BatchRows(LocalRows):
         loaders: Callable[[], Iterable[Loader]],
         counts: Sequence[int],
         layout: Layout,
-        sides: Sides,
+        sides: WeightsAndTargets,
         report: Reporter = silent,
         keep: bool = False,
         at_once: int | None = None,
@@ -54,7 +54,7 @@ class BatchRows(LocalRows):
         self.target = sides.target or layout.target
 
     @classmethod
-    def of_table(cls, cells: pa.Table, layout: Layout, sides: Sides) -> "BatchRows":
+    def of_table(cls, cells: pa.Table, layout: Layout, sides: WeightsAndTargets) -> "BatchRows":
         batches = _slices(cells)
         loaders = [functools.partial(batch.slice, 0) for batch in batches]
         return cls(loaders.__iter__, list(map(len, batches)), layout, sides)
@@ -89,7 +89,7 @@ class BatchRows(LocalRows):
         return functools.reduce(merge, ordered_map(summarise_and_keep, batches, self._at_once))
 
     def map(self, compute: Callable[[Block], Any]) -> Any:
-        return Outputs.join(self.stream(lambda block: (block.start - self.first_row, compute(block))), self.n_rows)
+        return RowArrays.join(self.stream(lambda block: (block.start - self.first_row, compute(block))), self.n_rows)
 
     def take(self, ranks: Integers) -> Block:
         shares = split_ranks(ranks, self._eligible_counts)
@@ -168,10 +168,12 @@ def open_cells(cells: pa.Table, origin: Origin, request: Request) -> LocalRows:
     census = Census({})
     if plan.surveyed:
         census = functools.reduce(operator.add, ordered_map(plan.census_taker, _slices(cells)))
-    return rows_in_memory(cells, plan.layout(census), read_sides(request, len(cells)))
+    return rows_in_memory(cells, plan.layout(census), read_weights_and_targets(request, len(cells)))
 
 
-def rows_in_memory(cells: pa.Table, layout: Layout, sides: Sides, parsed: pa.Table | None = None) -> LocalRows:
+def rows_in_memory(
+    cells: pa.Table, layout: Layout, sides: WeightsAndTargets, parsed: pa.Table | None = None
+) -> LocalRows:
     """`parsed` is `cells` with some columns of text already turned into numbers."""
     numbers = layout.schema.all_numbers and not any(reading.spelling for reading in layout.readings)
     if len(cells) * len(layout.sources) > (_KEPT_NUMBER_CELLS if numbers else _KEPT_CELLS):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
+from ellipsa.kernels.cpu.hashing import scrambled
 
 N_FOLDS = 5
 
@@ -20,20 +21,11 @@ def dealt(order: Integers, n_rows: int, n_folds: int = N_FOLDS, rng: np.random.G
 
 def fingerprints(values: Floats, target: Floats) -> tuple[Integers, Integers]:
     """A hash of each row and of each column of (n, d) cells. Neither units nor the order of either changes them."""
-    cells = _mixed(
-        np.array([_ranks(column) for column in values.T]).reshape(values.shape[::-1]) + _mixed(_ranks(target))
-    )
+    ranks = np.array([_ranks(column) for column in values.T], np.int64).reshape(values.shape[::-1])
+    cells = scrambled(ranks + scrambled(_ranks(target)))
     columns = cells.sum(axis=1)
-    return _mixed(cells + columns[:, None]).sum(axis=0).view(np.int64), columns.view(np.int64)
+    return scrambled(cells + columns[:, None]).sum(axis=0), columns
 
 
 def _ranks(column: Floats) -> Integers:
-    return np.unique(column, return_inverse=True)[1].astype(np.uint64)
-
-
-def _mixed(keys: Integers) -> Integers:
-    """SplitMix64."""
-    keys = keys + np.uint64(0x9E3779B97F4A7C15)
-    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return keys ^ (keys >> np.uint64(31))
+    return np.unique(column, return_inverse=True)[1].astype(np.int64)

@@ -19,7 +19,7 @@ from ellipsa.tables.request import Origin, Request
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Schema, default_names, listing
 from ellipsa.tables.series import column_cells
-from ellipsa.tables.sides import as_array, read_sides
+from ellipsa.tables.weights_and_targets import as_array, read_weights_and_targets
 
 # Up to this many cells, one copy is quicker than a call for each column.
 _COPIED_CELLS = 2**21
@@ -49,7 +49,7 @@ def _as_one_array(frame: Any, request: Request) -> Rows | None:
         return None
     if request.mixed and request.like is None and may_hold_codes_or_dates(own.names, frame.head(64).to_numpy()):
         return None
-    rows = ArrayRows.beside(frame.to_numpy(), schema, read_sides(request, n_rows))
+    rows = ArrayRows.beside(frame.to_numpy(), schema, read_weights_and_targets(request, n_rows))
     rows.library, rows.cells = Library(library, frame), functools.cache(lambda: frame_cells(frame)[0])
     rows.keep_strays = request.keep_strays
     return rows

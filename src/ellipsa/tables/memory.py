@@ -13,7 +13,7 @@ from ellipsa.kernels.threads import for_each_span, ordered_map
 from ellipsa.tables.checks import is_complete
 from ellipsa.tables.rows import Block, Rows, Strays, Summary, block_rows, choose_rows
 from ellipsa.tables.schema import Column, Schema
-from ellipsa.tables.sides import Sides
+from ellipsa.tables.weights_and_targets import WeightsAndTargets
 
 
 class LocalRows(Rows):
@@ -59,7 +59,7 @@ class ArrayRows(LocalRows):
         self._complete: dict[tuple[int, int], bool] = {}  # so that repeated passes look at each span once
 
     @classmethod
-    def beside(cls, values: Array, schema: Schema, sides: Sides) -> "ArrayRows":
+    def beside(cls, values: Array, schema: Schema, sides: WeightsAndTargets) -> "ArrayRows":
         return cls(values, schema, sides.weights, sides.targets, sides.target)
 
     @property
@@ -76,7 +76,7 @@ class ArrayRows(LocalRows):
     def map(self, compute: Callable[[Block], Any]) -> Any:
         if self.n_rows <= self._block_rows:
             return compute(self.collect())
-        outputs = Outputs(compute(self._block(slice(0, 1))), self.n_rows)
+        outputs = RowArrays(compute(self._block(slice(0, 1))), self.n_rows)
         for_each_span(lambda span: outputs.put(span.start, compute(self._block(span))), self.n_rows, self._block_rows)
         return outputs.result
 
@@ -141,7 +141,7 @@ class ArrayRows(LocalRows):
         return arrow_table(dict(zip(self.schema.names, map(to_arrow, columns, masks), strict=True)))
 
 
-class Outputs:
+class RowArrays:
     """Arrays with an entry per row, shaped like the result for a few rows, which blocks fill in any order."""
 
     def __init__(self, like: Any, n_rows: int) -> None:

@@ -15,7 +15,7 @@ from ellipsa.tables.memory import ArrayRows
 from ellipsa.tables.request import Request, is_key
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Column, Schema
-from ellipsa.tables.sides import as_array, read_sides
+from ellipsa.tables.weights_and_targets import as_array, read_weights_and_targets
 
 
 def open_rows(
@@ -98,7 +98,7 @@ def _open_array(table: Any, request: Request) -> Rows:
         from ellipsa.tables.frames import open_array_cells
 
         return open_array_cells(source, values, mask, request)
-    rows = ArrayRows.beside(values, like or Schema.of_numbers(width), read_sides(request, len(values)))
+    rows = ArrayRows.beside(values, like or Schema.of_numbers(width), read_weights_and_targets(request, len(values)))
     rows.mask, rows.library, rows.keep_strays = mask, Library(source=source), request.keep_strays
     return rows
 

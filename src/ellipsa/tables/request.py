@@ -42,7 +42,7 @@ class Request:
         return numbers and fits and self.takes_numbers_as_they_are
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     """One of the files that make up a table."""
 
     path: str
@@ -68,7 +68,7 @@ class Origin:
     """A Parquet file's `pyarrow.Schema`, with its metadata."""
     sheet: Any = None
     """For a workbook, the `formats.sheets.Sheet` with each cell's type and number format."""
-    parts: tuple[Part, ...] = ()
+    parts: tuple[FilePart, ...] = ()
     lines: Integers | None = None
     """(k, 2): a row's position and its line in its file, for each row that is not on the line after the last."""
 

@@ -18,7 +18,7 @@ from ellipsa.tables.devices import SentRows, each_part, to_device
 from ellipsa.tables.request import Request
 from ellipsa.tables.rows import Block, Rows, Summary, choose_rows
 from ellipsa.tables.schema import Schema
-from ellipsa.tables.sides import Sides, read_sides
+from ellipsa.tables.weights_and_targets import WeightsAndTargets, read_weights_and_targets
 
 # Each summary makes the host wait for the device, so a pass that summarises takes few blocks. Others make temporaries
 # with an entry per row, and take smaller ones.
@@ -37,7 +37,9 @@ def open_tensor(tensor: Array, request: Request) -> Rows:
     if like is not None and request.takes_numbers_as_they_are and values.shape[1] != len(like.columns):
         raise width_error(values.shape[1], like)
     if request.takes_as_it_is(kind, values.shape[1]):
-        return TensorRows(values, like or Schema.of_numbers(values.shape[1]), read_sides(request, len(values)), source)
+        return TensorRows(
+            values, like or Schema.of_numbers(values.shape[1]), read_weights_and_targets(request, len(values)), source
+        )
 
     from ellipsa.tables.frames import open_array_cells
 
@@ -57,7 +59,7 @@ def _require_readable(tensor: Array) -> None:
 class TensorRows(Rows):
     """An (n, d) tensor of float32 or float64."""
 
-    def __init__(self, values: Array, schema: Schema, sides: Sides, source: Array) -> None:
+    def __init__(self, values: Array, schema: Schema, sides: WeightsAndTargets, source: Array) -> None:
         self.schema, self.target = schema, sides.target
         self._values, self._sides, self._source = values, sides, source
         self._weights, self._targets = (to_device(values.device, each) for each in (sides.weights, sides.targets))

@@ -12,7 +12,7 @@ from ellipsa.analyses.decisions import Decisions, holds_findings, screened_table
 from ellipsa.analyses.findings import prepare
 from ellipsa.analyses.removals import Removals, with_records
 from ellipsa.cli.cells import Head, for_new_cells
-from ellipsa.cli.findings import for_people, open_judged
+from ellipsa.cli.findings import FinderForPeople, for_people, open_judged
 from ellipsa.cli.job import Job
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.report.screening import row_number
@@ -52,7 +52,7 @@ def run(
     accepting = False
     if findings is None:
         rows, finder = prepare(rows, reference, rules, report=job.report)
-        decisions, repair_block = None, repair.by_finder(finder, probability)
+        decisions, repair_block = None, repair.by_finder(FinderForPeople.of(finder), probability)
     else:
         decisions = Decisions.read(findings, rows, probability, undo)
         repair_block = repair.by_decisions(decisions)

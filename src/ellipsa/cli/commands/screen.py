@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from ellipsa.analyses.patterns import Errors, Pattern
 from ellipsa.analyses.screening import prepare
 from ellipsa.cli import review
 from ellipsa.cli.cells import Head, for_new_cells, label_position
-from ellipsa.cli.findings import open_judged, ranking
+from ellipsa.cli.findings import FinderForPeople, open_judged, ranking
 from ellipsa.cli.job import Job
 from ellipsa.errors import require_share
 from ellipsa.report.screening import Teller, excess_of_flags
@@ -50,6 +51,7 @@ def run(
     rows, reference = open_judged(job, table, against)
     job.outputs.expect(output, rows.n_rows)
     rows, screener = prepare(rows, alpha, reference, rng=job.options.rng, report=job.report, rules=held_to)
+    screener = replace(screener, finder=FinderForPeople.of(screener.finder))
     readings, schema = rows.layout.readings, screener.model.schema
     label_at = label_position(readings, label, set(schema.source_names) - set(schema.names))
     label = None if label_at is None else readings[label_at].name

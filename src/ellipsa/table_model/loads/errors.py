@@ -6,17 +6,21 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from ellipsa.progress import silent
 from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.predictors.regression import Regression
+from ellipsa.table_model.cells.sample import take_sample
 from ellipsa.table_model.loads.extent import Extent
 from ellipsa.table_model.loads.measures import Estimate, Key, as_share
 from ellipsa.table_model.loads.profile import Profile
 from ellipsa.table_model.loads.sample import Load
 from ellipsa.table_model.rules.cells import Cells, among
+from ellipsa.table_model.rules.ruleset import cells_of
 from ellipsa.tables.arrow import arrow_table, plain, to_arrow, to_numpy
+from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.opening import open_rows
-from ellipsa.tables.rows import Block
+from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Column, Schema
 
 # Enough to tell a tenth of the rows from a hundredth.
@@ -56,8 +60,13 @@ def error_rates(
     ]
 
 
-def without_errors(extents: dict[str, Extent], findings: pa.Table, cells: Cells) -> dict[str, Extent]:
-    """The extents that rules should keep to, given the findings in some of the rows."""
+def without_errors(
+    extents: dict[str, Extent], model: CellModel, past: Rows, readings: dict[str, Reading]
+) -> dict[str, Extent]:
+    """The extents that rules should keep to, going by the findings in the rows that the model was fitted to."""
+    block = take_sample(past, silent).block
+    findings = Finder(model, past.layout, fitted=np.arange(len(block.values))).of_block(block).findings
+    cells = Cells(cells_of(block, past.layout), readings)
     likely = findings.filter(to_arrow(to_numpy(findings["probability"]) >= 0.5))
     rows, columns = to_numpy(likely["row"]), plain(likely["column"])
     # A right label may stand in the wrong row, which says nothing against the label.

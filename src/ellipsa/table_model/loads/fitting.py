@@ -10,7 +10,6 @@ import numpy as np
 
 from ellipsa.errors import EllipsaError
 from ellipsa.progress import Reporter, silent
-from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.loads.batches import Batches, batches_of
 from ellipsa.table_model.loads.errors import error_rates, without_errors
@@ -100,10 +99,9 @@ def fit_history(
     history, doubted = _without_broken_loads(fit(_without_partial_ends(loads, batches), batches.column, whole))
     if model is not None:
         steady = [each.name for each in history.profiles if each.role == "steady"]
-        findings = Finder(model, layout).of_block(sample).findings
         history = history._replace(
             rules=conditions + learnt_habits(model, sampled, steady, conditions),
-            extents=without_errors(history.extents, findings, sampled),
+            extents=without_errors(history.extents, model, rows, own),
         )
     return history._replace(notes=(_described(history, batches), *doubted))
 

@@ -61,8 +61,8 @@ MEASURES = {
     "label": Measure("share", 0.06, weight=0.5, extreme=0),
     "span": Measure("time covered", 0.08, share=False),
     "hour": Measure("share", 0.06, side=1),
-    "formula": Measure("fails", 0.01, side=1, weight=5, restless=False),
     "relation": Measure("misfit to the other columns", 0.12, share=False, side=1, weight=2),
+    "formula": Measure("fails", 0.01, side=1, weight=5, restless=False),
     "findings": Measure("likely errors", 0.05, side=1),
 }
 # In standard deviations of the column. Spreads and misfits are logged after adding this, since zero is a usual one.

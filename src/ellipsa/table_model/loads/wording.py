@@ -76,7 +76,8 @@ def sentence(history: History, at: int, judgement: Judgement, load: Load) -> str
     if key.measure == "duplicates" and (copies := int(load.weights.min())) > 1:
         return f"every row appears {'twice' if copies == 2 else f'{copies} times'}"
     if key.measure == "label" and now == 0:
-        return f"{name} is never {_quoted(key.label)}, which is {past._replace(when=f'of the rows {past.when}').spelt(_percent)}"
+        usually = past._replace(when=f"of the rows {when}").spelt(_percent)
+        return f"{name} is never {_quoted(key.label)}, which is {usually}"
     if key.measure == "habits":
         location = history.keys.index(Key("location", name))
         if judgement.p_values[location] < 1:  # too little to fail by itself, but it says more

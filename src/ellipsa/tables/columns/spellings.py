@@ -7,7 +7,7 @@ from ellipsa.errors import EllipsaError
 from ellipsa.tables.columns import names
 from ellipsa.tables.columns.dates import DateSpelling
 from ellipsa.tables.columns.numbers import FULL_PRECISION, NumberSpelling
-from ellipsa.tables.columns.survey import Survey
+from ellipsa.tables.columns.survey import DATE_FORMS, Survey
 from ellipsa.tables.file import file_option
 from ellipsa.tables.request import Origin
 
@@ -48,7 +48,9 @@ class Speller:
     def of_dates(self, name: str, survey: Survey) -> tuple[DateSpelling, int, str]:
         """The spelling, how many cells it reads, and a remark."""
         order = self._date_order(name, survey)
-        examples = [survey.examples[each] for each in ("date?", order, "date") if each in survey.examples]
+        form = max(DATE_FORMS, key=survey.count)
+        kinds = ("date?", order, form) if form == "year last" else (form,)
+        examples = [survey.examples[each] for each in kinds if each in survey.examples]
         timed = [example for example in examples if ":" in example]
         last_year = _last_year(name, survey.short_years, datetime.date.today().year)
         spelling = DateSpelling(order == "dmy", (timed or examples or [DateSpelling.example])[0], last_year)

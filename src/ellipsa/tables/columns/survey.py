@@ -30,6 +30,7 @@ from ellipsa.tables.columns.times import CLOCK, TimeSpelling
 Depth = Literal["spelling", "kind", "values"]
 NUMBERS = ("bare", ".", ",", ".?", ",?")
 DATES = ("date", "date?", "dmy", "mdy")
+DATE_FORMS = {"year first": r"^\d{4}", "year last": r"^\d\d?[-/.]\d", "named month": r"^(?:\d\d?\.?[-/ ]?)?[A-Za-z]"}
 _HEAD = 128
 _SURE_DECIMAL = re.compile(r"\.(?:\d\d?[ eE]|\d{4})|(?<!\d)0?\.\d|\d{4}\.\d")  # a mark that cannot separate thousands
 # A pattern takes longer to compile than to run on this many texts, so batches pool theirs until they have more.
@@ -58,6 +59,7 @@ class Survey:
         ".?", ",?": a number whether that mark is decimal or groups thousands, such as 1.234.
         infinite, fraction, zero, compact: numbers that are so, the last being dates such as 20240131.
         date: one date in either order of day and month. "dmy", "mdy": only in that order. "date?": two dates.
+        "year first", "year last", "named month": dates in the forms of 2024-01-31, 31/01/2024 and 31 Jan 2024.
         9999-12-31 and the other placeholders: that date. "near 9999-12-31": other dates near it.
         fine: a number or a date with more digits than can be kept.
         clock: text such as 45:10, of which "time" is a time of day.
@@ -298,7 +300,9 @@ def _survey_text(text: pa.Array, counts: Integers) -> Survey:
     """The long way, on distinct trimmed cells and their counts."""
     found = Survey()
     if (days := read_iso(text)) is not None:
-        return Survey(Counter(date=int(counts.sum())) + _placeholders(days, counts), {"date": text[0].as_py()})
+        names = "date", "year first"
+        tally = Counter(dict.fromkeys(names, int(counts.sum())))
+        return Survey(tally + _placeholders(days, counts), dict.fromkeys(names, text[0].as_py()))
 
     def note(name: str, cells: Booleans) -> None:
         if cells.any():
@@ -342,6 +346,8 @@ def _survey_text(text: pa.Array, counts: Integers) -> Survey:
         note("date?", np.abs(day_first - month_first) > 0)
         note("dmy", np.isnan(month_first) & dated)
         note("mdy", np.isnan(day_first) & dated)
+        for name, pattern in DATE_FORMS.items():
+            note(name, dated & matching(pattern))
         found.tally += _placeholders(days[dated], counts[dated])
         found.short_years = frozenset(two_digit_years(text.filter(to_arrow(dated))))
     if holds(pc.match_substring(text, ":")).any():

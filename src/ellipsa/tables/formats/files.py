@@ -22,9 +22,9 @@ from ellipsa.tables.file import EmptyTableError, File, PathLike
 from ellipsa.tables.formats.source import Loader, Source, place_of
 from ellipsa.tables.formats.sources import open_source
 from ellipsa.tables.remote.cluster import reads_files
-from ellipsa.tables.request import Origin, Part, Request
+from ellipsa.tables.request import FilePart, Origin, Request
 from ellipsa.tables.rows import Rows
-from ellipsa.tables.sides import read_sides
+from ellipsa.tables.weights_and_targets import read_weights_and_targets
 
 _KEPT_BYTES = 96 * 2**20
 
@@ -71,7 +71,7 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
         census = Census({})
     else:
         census = functools.reduce(operator.add, first_pass())
-    layout, sides = plan.layout(census), read_sides(request, sum(counts))
+    layout, sides = plan.layout(census), read_weights_and_targets(request, sum(counts))
     layout = replace(layout, origin=_located(layout.origin, counts, places))
     if kept is None:
         return BatchRows(
@@ -84,7 +84,7 @@ def _read_here(source: Source, plan: Plan) -> tuple[Rows, Census]:
 def _located(origin: Origin, counts: Sequence[int], places: Sequence[tuple[int, Integers]]) -> Origin:
     """`origin`, with the rows in each file and the line of each row, from what the batches told."""
     if not origin.parts:
-        origin = replace(origin, parts=(Part(origin.title, sum(counts)),))
+        origin = replace(origin, parts=(FilePart(origin.title, sum(counts)),))
     if not places:
         return origin
     sizes = np.bincount([part for part, _ in places], counts, len(origin.parts))
@@ -92,7 +92,7 @@ def _located(origin: Origin, counts: Sequence[int], places: Sequence[tuple[int, 
     lines = np.concatenate([own + np.array([start, 0]) for (_, own), start in zip(places, starts, strict=False)])
     jumps = np.diff(lines[:, 1] - lines[:, 0], prepend=0) != 0
     jumps[:1] = True
-    parts = tuple(Part(part.path, int(size)) for part, size in zip(origin.parts, sizes, strict=True))
+    parts = tuple(FilePart(part.path, int(size)) for part, size in zip(origin.parts, sizes, strict=True))
     return replace(origin, parts=parts, lines=lines[jumps])
 
 

@@ -14,7 +14,7 @@ from ellipsa.tables.arrow import text_array
 from ellipsa.tables.file import TABLE_NAME, EmptyTableError, File, file_option
 from ellipsa.tables.formats.kinds import kind_of
 from ellipsa.tables.formats.source import Loader, Source, conformed, with_facts
-from ellipsa.tables.request import Origin, Part
+from ellipsa.tables.request import FilePart, Origin
 from ellipsa.tables.schema import listing
 
 # Such a table's folder keeps the files of deleted and replaced rows, and only its log says which are current.
@@ -54,7 +54,7 @@ def open_folder(file: File, found: Sequence[str], open_one: Callable[[File], Sou
 
     counted = all(source.counts for source in sources.values())
     sizes = {index: sum(source.counts or ()) for index, source in sources.items()}
-    parts = tuple(Part(path, sizes.get(index, 0)) for index, path in enumerate(paths))
+    parts = tuple(FilePart(path, sizes.get(index, 0)) for index, path in enumerate(paths))
     notes = [*dict.fromkeys(note for source in sources.values() for note in source.notes)]
     notes += [f"Passed over these other files in {file.path}: {listing(others, 5)}."] * bool(others)
     return Source(

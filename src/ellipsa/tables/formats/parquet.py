@@ -34,7 +34,7 @@ def open_parquet(file: File, location: str) -> Source:
     for index in range(metadata.num_row_groups):
         if n_rows := metadata.row_group(index).num_rows:
             step = _BATCH_BYTES * n_rows // max(1, metadata.row_group(index).total_byte_size)
-            groups.append(_Group(parquet_file, index, n_rows, max(1, min(block_rows(n_rows, len(fields)), step))))
+            groups.append(_RowGroup(parquet_file, index, n_rows, max(1, min(block_rows(n_rows, len(fields)), step))))
     if not groups or not fields:
         raise EmptyTableError(f"{file.path} is empty. Give a table with at least one row.")
     return Source(
@@ -78,7 +78,7 @@ def _int96_unit(parquet: pq.ParquetFile, file: _ParquetFile) -> str:
 
 
 @dataclass(frozen=True)
-class _Group:
+class _RowGroup:
     file: _ParquetFile
     index: int
     n_rows: int
@@ -94,7 +94,7 @@ class _Group:
         return check_cell_sizes(conformed(batch, fields), self.file.path)
 
 
-def _loaders(groups: Sequence[_Group], fields: pa.Schema) -> Iterator[Loader]:
+def _loaders(groups: Sequence[_RowGroup], fields: pa.Schema) -> Iterator[Loader]:
     with groups[0].file.open() as parquet:
         for group in groups:
             n_rows = 0
@@ -105,7 +105,7 @@ def _loaders(groups: Sequence[_Group], fields: pa.Schema) -> Iterator[Loader]:
                 raise OSError("it lacks some of the rows that it lists")
 
 
-def _batches(parquet: pq.ParquetFile, group: _Group) -> Iterator[pa.RecordBatch | pa.Table]:
+def _batches(parquet: pq.ParquetFile, group: _RowGroup) -> Iterator[pa.RecordBatch | pa.Table]:
     """Each column that is being read holds its dictionary and a page, some MB in all.
 
     So a large group of many columns is read in bands, of which all but the last wait in temporary files.

@@ -24,7 +24,7 @@ from ellipsa.tables.remote.tasks import for_each, gather, merge_in_tree
 from ellipsa.tables.request import Origin, Request, is_key
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Column, Schema
-from ellipsa.tables.sides import as_array, read_sides
+from ellipsa.tables.weights_and_targets import as_array, read_weights_and_targets
 
 
 def open_collection(table: Any, request: Request) -> Rows:
@@ -83,7 +83,7 @@ class _PartOpener:
     def __call__(self, part: Any, weights: Any, target: Any, first_row: int) -> LocalRows:
         request = Request(weights=weights, target=target, target_kind=self.target or "number")
         request.keep_unlabelled = self.keep_unlabelled
-        sides = read_sides(request, len(part), first_row)
+        sides = read_weights_and_targets(request, len(part), first_row)
         rows: LocalRows
         if self.fields is None:
             values = np.ma.filled(part.astype(float), np.nan) if np.ma.isMaskedArray(part) else part
@@ -160,7 +160,7 @@ def _target_column(request: Request, targets: list[Any], counts: Sequence[int]) 
         return Column(name)
 
     def of_part(target: Any, first_row: int) -> Column | None:
-        return read_sides(
+        return read_weights_and_targets(
             Request(target=target, target_kind=kind, keep_unlabelled=kind == "auto"), len(target), first_row
         ).target
 

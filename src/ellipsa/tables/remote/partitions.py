@@ -11,7 +11,7 @@ import numpy as np
 
 from ellipsa.arrays import Array, Integers
 from ellipsa.tables.libraries import Library
-from ellipsa.tables.memory import LocalRows, Outputs
+from ellipsa.tables.memory import LocalRows, RowArrays
 from ellipsa.tables.remote.tasks import for_each, gather, merge_in_tree
 from ellipsa.tables.rows import Block, Rows, Summary, choose_rows, join_blocks, split_ranks
 
@@ -57,7 +57,7 @@ class PartitionRows(Rows):
     def map(self, compute: Callable[[Block], Any]) -> Any:
         if self._form is not None:
             return self._lazy_arrays(lambda rows: rows.map(compute))
-        return Outputs.join(self.stream(lambda block: (block.start, compute(block))), self.n_rows)
+        return RowArrays.join(self.stream(lambda block: (block.start, compute(block))), self.n_rows)
 
     def frame(self, compute: Callable[[Block], Any]) -> Any:
         if self._form is None:

@@ -15,7 +15,7 @@ from ellipsa.tables.schema import Column, Schema
 
 
 @dataclass(slots=True)
-class Sides:
+class WeightsAndTargets:
     """Checked and encoded. Each is None where it was not given, or is one of the table's columns."""
 
     weights: Floats | None = None
@@ -27,13 +27,13 @@ class Sides:
         return weights, targets
 
 
-def read_sides(request: Request, n_rows: int, first_row: int | None = None) -> Sides:
+def read_weights_and_targets(request: Request, n_rows: int, first_row: int | None = None) -> WeightsAndTargets:
     """`first_row` is given for a partition of a larger table."""
 
     def place(row: int) -> str:
         return f"Row {(first_row or 0) + row}"
 
-    sides = Sides()
+    sides = WeightsAndTargets()
     if request.weights is not None and not is_key(request.weights):
         sides.weights = check_weights(_numbers(_per_row(request.weights, "weights", n_rows), "weights"), place)
         if first_row is None and n_rows and not sides.weights.any():
