@@ -16,7 +16,7 @@ from ellipsa.tables.arrow import to_arrow, to_numpy
 from ellipsa.tables.coding import describe_value
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.schema import Column
-from ellipsa.tables.sides import as_array
+from ellipsa.tables.weights_and_targets import as_array
 
 _FIELDS = ("score", "p_value", "flagged", "column", "value", "expected")
 _MARKS = {

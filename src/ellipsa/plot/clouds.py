@@ -19,7 +19,7 @@ from ellipsa.plot.one_column import curve_points, draw_histogram
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import Column, Schema
-from ellipsa.tables.sides import as_array
+from ellipsa.tables.weights_and_targets import as_array
 
 _TURN = np.linspace(0, 2 * np.pi, 121)
 _CIRCLE = np.stack([np.cos(_TURN), np.sin(_TURN)])

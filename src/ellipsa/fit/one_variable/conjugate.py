@@ -21,7 +21,7 @@ from ellipsa.fit.one_variable.counts import CountData
 from ellipsa.fit.one_variable.observations import Spread, open_column, positive_spread, spread_of
 from ellipsa.fit.one_variable.tallies import label_counts
 from ellipsa.progress import Progress, Reporter, reporting
-from ellipsa.tables.sides import as_array
+from ellipsa.tables.weights_and_targets import as_array
 from ellipsa.values import FitInfo
 
 # The keywords that each family of prior takes.

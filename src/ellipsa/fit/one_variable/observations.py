@@ -15,7 +15,7 @@ from ellipsa.progress import Progress, Reporter, reporting
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Schema, listing
-from ellipsa.tables.sides import as_array
+from ellipsa.tables.weights_and_targets import as_array
 
 
 def open_column(x: TableLike, weights: Any, report: Reporter, target: Any = None) -> Rows:

@@ -18,7 +18,7 @@ from ellipsa.tables.opening import open_rows
 from ellipsa.tables.request import is_key
 from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import Column, default_names
-from ellipsa.tables.sides import as_array, encode_classes
+from ellipsa.tables.weights_and_targets import as_array, encode_classes
 
 # Up to this many, waking the threads costs more than they save.
 _FEW_ROWS = 20_000
