@@ -69,18 +69,28 @@ def column_names(model: Filler) -> list[str]:
 
 
 def _more_rows(model: Filler, kept: Floats, n: int, rng: np.random.Generator) -> Floats:
-    """New rows to go with those that are `kept`. In a panel each takes a free entity and time, while any is left."""
-    series, drawn = model.cells.series if model.regularities else None, sample_values(model, n, rng)
-    names = [model.cells.names[at] for at in series.inputs] if series and series.panel else []
-    if not names or not n or not set(names) <= {column.name for column in model.schema.columns if not column.personal}:
+    """New rows to go with those that are `kept`. Each takes a place that is still free, while any is."""
+    drawn, places = sample_values(model, n, rng), _places(model)
+    if not places or not n:
         return drawn
-    places = [model.schema.position(name) for name in names]
     for _ in range(_PANEL_ROUNDS):
         firsts = distinct_owners(np.vstack([kept, drawn])[:, places])[0] - len(kept)
         if len(fresh := firsts[firsts >= 0]) >= n:
             break
         drawn = np.vstack([drawn, sample_values(model, max(n, _PANEL_ROWS), rng)])
     return drawn[np.append(fresh, np.setdiff1d(np.arange(len(drawn)), fresh))[:n]]
+
+
+def _places(model: Filler) -> list[int]:
+    """The columns in which no two rows agree: a panel's entity and time, or else a running number."""
+    if model.regularities is None:
+        return []
+    cells, columns = model.cells, {place: column for column, place in model.adviser.places.items()}
+    options = [cells.series.inputs] * cells.series.panel + [(at,) for at in cells.habits.identifiers.tolist()]
+    for option in options:
+        if all(at in columns and not model.schema.columns[columns[at]].personal for at in option):
+            return [columns[at] for at in option]
+    return []
 
 
 def _decoded(model: Filler, values: Floats, made_up: dict[str, Any]) -> pa.Table:
