@@ -1,5 +1,7 @@
 """The `ellipsa` command. Nothing heavy is imported before a command runs, so that help comes at once."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -22,6 +24,10 @@ _PYTHON_NAME = re.compile(r" \((\w+=|el\.(File|Database)\([^()]*\)) in Python\)"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
+    if arguments is None:
+        # The libraries leave many objects, and looking through them for cycles takes a fifth of a short run.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["help"]
     if arguments[0] == "help":
         arguments = [*arguments[1:], "--help"]

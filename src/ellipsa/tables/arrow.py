@@ -4,6 +4,7 @@ pyarrow's own conversions, and any compute call that is given a Python scalar, i
 That would be a tenth of a short command's time, so these go through the buffers.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -82,6 +83,12 @@ def text_buffers(text: pa.Array) -> tuple[pa.Buffer, Any]:
     _, offsets, data = text.buffers()
     starts = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset) if len(text) else np.zeros(1, np.int32)
     return data or pa.py_buffer(b""), starts
+
+
+def may_hold(text: pa.Array, pattern: bytes) -> bool:
+    """False only if no cell matches. Unlike Arrow, which compiles a pattern on each call, it costs next to nothing."""
+    data, starts = text_buffers(text.cast(pa.string()))
+    return re.compile(pattern).search(memoryview(data), int(starts[0]), int(starts[-1])) is not None
 
 
 def text_from_buffers(data: Any, starts: Any) -> pa.Array:

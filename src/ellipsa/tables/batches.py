@@ -28,6 +28,8 @@ from ellipsa.tables.weights_and_targets import WeightsAndTargets, read_weights_a
 _KEPT_CELLS = 2**24
 # Numbers are about as quickly taken from their frame again as from a copy.
 _KEPT_NUMBER_CELLS = 2**17
+# Each slice looks up its labels and compiles its patterns anew, which in fewer rows costs more than threads save.
+_WORTH_A_THREAD = 2**15
 
 
 class BatchRows(LocalRows):
@@ -54,8 +56,8 @@ class BatchRows(LocalRows):
         self.target = sides.target or layout.target
 
     @classmethod
-    def of_table(cls, cells: pa.Table, layout: Layout, sides: WeightsAndTargets) -> "BatchRows":
-        batches = _slices(cells)
+    def of_table(cls, cells: pa.Table, layout: Layout, sides: WeightsAndTargets, fewest_rows: int = 1) -> "BatchRows":
+        batches = _slices(cells, fewest_rows)
         loaders = [functools.partial(batch.slice, 0) for batch in batches]
         return cls(loaders.__iter__, list(map(len, batches)), layout, sides)
 
@@ -167,7 +169,7 @@ def open_cells(cells: pa.Table, origin: Origin, request: Request) -> LocalRows:
     plan = Plan(cells.schema, origin, request)
     census = Census({})
     if plan.surveyed:
-        census = functools.reduce(operator.add, ordered_map(plan.census_taker, _slices(cells)))
+        census = functools.reduce(operator.add, ordered_map(plan.census_taker, _slices(cells, _WORTH_A_THREAD)))
     return rows_in_memory(cells, plan.layout(census), read_weights_and_targets(request, len(cells)))
 
 
@@ -178,13 +180,13 @@ def rows_in_memory(
     numbers = layout.schema.all_numbers and not any(reading.spelling for reading in layout.readings)
     if len(cells) * len(layout.sources) > (_KEPT_NUMBER_CELLS if numbers else _KEPT_CELLS):
         return BatchRows.of_table(cells, layout, sides)
-    rows = BatchRows.of_table(cells if parsed is None else parsed, layout, sides)
+    rows = BatchRows.of_table(cells if parsed is None else parsed, layout, sides, _WORTH_A_THREAD)
     block = rows.collect()
     kept = ArrayRows(block.values, rows.schema, block.weights, block.target, rows.target)
     kept.cells, kept.strays, kept.layout, kept.notes = lambda: cells, block.strays, layout, rows.notes
     return kept
 
 
-def _slices(cells: pa.Table) -> list[pa.Table]:
-    step = block_rows(*cells.shape)
+def _slices(cells: pa.Table, fewest_rows: int = 1) -> list[pa.Table]:
+    step = max(block_rows(*cells.shape), fewest_rows)
     return [cells.slice(start, step) for start in range(0, max(1, len(cells)), step)]

@@ -21,8 +21,12 @@ def distinct_owners(values: Floats) -> tuple[Integers, Integers]:
     leading = np.sort(values[:, 0])
     if (leading[1:] > leading[:-1]).all():  # one column often tells all rows apart, and is far quicker to sort
         return np.arange(len(values)), np.arange(len(values))
-    keys = np.ascontiguousarray(values + 0.0).view(np.dtype((np.void, 8 * values.shape[1])))[:, 0]
-    _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+    bits = np.ascontiguousarray(values + 0.0).view(np.uint64)
+    # Hashes sort several times as fast as whole rows, which are compared only if two hashes collide.
+    mixers = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) * 2 + 1
+    _, firsts, copies = np.unique((bits ^ (bits >> 32)) @ mixers, return_index=True, return_inverse=True)
+    if len(firsts) < len(bits) and not np.array_equal(bits[firsts[copies]], bits):
+        _, firsts, copies = np.unique(bits, axis=0, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     return firsts[order], np.argsort(order)[copies]
 

@@ -1,5 +1,6 @@
 """Answers that are bands of a quantity, such as <1, 2-4, 5+ and "do not watch"."""
 
+import heapq
 import math
 import re
 from collections.abc import Mapping
@@ -37,6 +38,8 @@ def limits_of(label: str) -> tuple[float, float] | None:
 def order_bands(counts: Mapping[str, int]) -> list[str] | None:
     """The labels in order if they are bands: words for nothing, then the amounts, then all other words."""
     present = sum(counts.values())
+    if 10 * sum(heapq.nlargest(_MOST_BANDS + _MOST_WORDS, counts.values())) < 8 * present:
+        return None
     # Rare labels may be slips, so they have no say.
     usual = [label for label, count in counts.items() if is_common(count, present, least=1)]
     if len(usual) > _MOST_BANDS + _MOST_WORDS or 10 * sum(counts[label] for label in usual) < 8 * present:

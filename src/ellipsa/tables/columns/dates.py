@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Floats
-from ellipsa.tables.arrow import holds, text_array, to_arrow, to_numpy
+from ellipsa.tables.arrow import holds, may_hold, text_array, to_arrow, to_numpy
 from ellipsa.tables.columns.times import SECONDS_PER_DAY, digits_or_zero
 
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
@@ -99,7 +99,7 @@ def read_iso(text: pa.Array) -> Floats | None:
 def read_both_ways(text: pa.Array, last_year: int = _POSIX_LAST_YEAR) -> tuple[Floats, Floats]:
     """Trimmed text as days, reading 03/04/2020 with the day first and with the month first."""
     day_first, month_first = np.full((2, len(text)), np.nan)
-    if not holds(pc.match_substring_regex(text, r"\d.*\d\d")).any():
+    if not may_hold(text, rb"\d\d") or not holds(pc.match_substring_regex(text, r"\d.*\d\d")).any():
         return day_first, month_first
     for form in _FORMS:
         matches = holds(pc.match_substring_regex(text, form))

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ellipsa.tables.arrow import holds, is_text, text_array, to_numpy
+from ellipsa.tables.arrow import holds, is_text, may_hold, text_array, to_numpy
 from ellipsa.tables.columns import names
 from ellipsa.tables.columns.bands import order_bands
 from ellipsa.tables.columns.counts import is_common, summed
 from ellipsa.tables.columns.dates import PLACEHOLDERS
 from ellipsa.tables.columns.labels import TRUTHS, comparable, gather_levels, label_key
-from ellipsa.tables.columns.survey import DATES, Survey
+from ellipsa.tables.columns.survey import DATES, NUMBERS, Survey
 
 # Codes are labels that are written as whole numbers.
 Content = Literal["number", "time", "date", "compact", "codes", "labels"]
@@ -30,6 +30,8 @@ _FEW_SPELLINGS = 500
 def content_of(name: str, survey: Survey, read_codes: bool) -> Content:
     """`read_codes` allows whole numbers to be taken for codes or dates by their name and their size."""
     present, tally = survey.tally["present"], survey.tally
+    if not survey.count(*NUMBERS, *DATES, "time"):
+        return "labels"
     words = common_words(survey)
     # Where words are the majority, it takes a spread of values to show that the rest are measurements.
     varied = survey.distinct is None or len(survey.distinct[0]) >= len(words) + 10
@@ -99,6 +101,8 @@ def is_personal(name: str, survey: Survey, n_levels: int | None) -> bool:
         return False
     phone = r"^(?:\+\d[-\d ().]{7,}\d|\(?\d{2,4}\)?[-. ]\d{3,4}[-. ]\d{4}|\d{3}-\d\d-\d{4})$"
     texts, counts = survey.distinct
+    if not may_hold(texts, rb"\d\d"):
+        return False
     return bool(2 * counts[holds(pc.match_substring_regex(texts, phone))].sum() > survey.tally["present"])
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,8 +50,12 @@ def label_keys(text: pa.Array) -> pa.Array:
 
 def means_missing(text: pa.Array, extra: Collection[str]) -> Booleans:
     """Which cells of a number or date column are null, or say that they are missing."""
-    words = text_array([*MISSING_NUMBERS, *(word.strip().lower() for word in extra), None])
-    return holds(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), words.cast(text.type)))
+    return holds(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(text)), _missing_words(tuple(extra), text.type)))
+
+
+@lru_cache(maxsize=16)
+def _missing_words(extra: tuple[str, ...], kind: pa.DataType) -> pa.Array:
+    return text_array([*MISSING_NUMBERS, *(word.strip().lower() for word in extra), None]).cast(kind)
 
 
 def gather_levels(

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.tables.arrow import holds, short_decimals, text_array, text_buffers, to_arrow, to_numpy
+from ellipsa.tables.arrow import holds, may_hold, short_decimals, text_array, text_buffers, to_arrow, to_numpy
 from ellipsa.tables.columns.labels import MISSING_NUMBERS
 
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
@@ -35,6 +35,10 @@ _DRESSED = (
     rf"(?P<suffix>{_SPACE}*(?:[%‰원]|{_CURRENCY})|{_SPACE}[A-Za-zµ°][A-Za-z/²³]{{0,11}}\.?"
     rf"|(?i:{_ATTACHED})s?\.?|[gm]|)(?P<close>[-)]?)$"
 )
+# Far quicker to compile, and rules out most names, dates and times.
+_MAY_BE_DRESSED = r"^[^\da-z]*\d(?:[^-/:A-Za-z]|[eE]-?)*\D*$"
+# From an East Asian keyboard, in UTF-8.
+_WIDE_DIGIT = rb"\xef\xbc[\x90-\x99]"
 _PROBE = 64
 # Addresses such as "12 High" would otherwise bring a unit for every street.
 MOST_UNITS = 32
@@ -125,12 +129,14 @@ def _cast(text: pa.Array, decimal: str) -> Floats | None:
 
 def undress(text: pa.Array, unit: str | None = None) -> tuple[pa.Array, dict[tuple[str, str], Booleans]]:
     """Trimmed text without its units, or only that with the key `unit`, and the cells of each (prefix, suffix)."""
-    if not pc.match_substring_regex(text, "[0-9\uff10-\uff19]").true_count:
+    if may_hold(text, _WIDE_DIGIT):
+        text = pc.if_else(pc.match_substring_regex(text, "[\uff10-\uff19]"), pc.utf8_normalize(text, "NFKC"), text)
+    elif not may_hold(text, rb"\d"):
         return text, {}
-    if (wide := pc.match_substring_regex(text, "[\uff10-\uff19]")).true_count:  # digits from an East Asian keyboard
-        text = pc.if_else(wide, pc.utf8_normalize(text, "NFKC"), text)
     dressed = ~to_numpy(pc.match_substring_regex(text, _BARE), True)
-    dressed[dressed] = holds(pc.match_substring_regex(text.filter(to_arrow(dressed)), _DRESSED))
+    for pattern in (_MAY_BE_DRESSED, _DRESSED):
+        if dressed.any():
+            dressed[dressed] = holds(pc.match_substring_regex(text.filter(to_arrow(dressed)), pattern))
     if not dressed.any():
         return text, {}
     parts = pc.extract_regex(text.filter(to_arrow(dressed)), _DRESSED)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa.arrays import Booleans, Floats, Integers
-from ellipsa.tables.arrow import holds, is_date, is_text, plain, to_arrow, to_numpy
+from ellipsa.tables.arrow import holds, is_date, is_text, may_hold, plain, to_arrow, to_numpy
 from ellipsa.tables.columns.counts import Counts
 from ellipsa.tables.columns.dates import (
     PLACEHOLDER_DAYS,
@@ -132,6 +132,8 @@ class Survey:
 
     @property
     def n_other_units(self) -> int:
+        if not self.units:
+            return 0
         own = unit_key(*self.unit)
         return sum(count for unit, count in self.units.items() if unit_key(*unit) != own)
 
@@ -315,10 +317,10 @@ def _survey_text(text: pa.Array, counts: Integers) -> Survey:
         return holds(pc.match_substring_regex(cells, pattern))
 
     note("spaced", holds(pc.match_substring(text, " ")))
-    has_digits = matching(r"\d").any()
+    has_digits = may_hold(text, rb"\d")
     bare, units = undress(text)
     understood = np.zeros(len(text), bool)
-    if matching(r"(?i)^[-+]?(?:[\d.,]|inf)", bare).any():
+    if may_hold(bare, rb"\d|[Ii][Nn][Ff]") and matching(r"(?i)^[-+]?(?:[\d.,]|inf)", bare).any():
         valid = {mark: is_spelled_with(bare, mark) for mark in ".,"}
         either, understood = valid["."] & valid[","], valid["."] | valid[","]
     if understood.any():
@@ -350,15 +352,15 @@ def _survey_text(text: pa.Array, counts: Integers) -> Survey:
             note(name, dated & matching(pattern))
         found.tally += _placeholders(days[dated], counts[dated])
         found.short_years = frozenset(two_digit_years(text.filter(to_arrow(dated))))
-    if holds(pc.match_substring(text, ":")).any():
+    if may_hold(text, b":"):
         note("clock", matching(CLOCK))
         note("time", ~np.isnan(TimeSpelling().read(text)))
-    if holds(pc.match_substring(text, "@")).any():
+    if may_hold(text, b"@"):
         note("email", matching(r"^[^@ ]+@[^@ ]+\.[^@ ]+$"))
     if has_digits:
         for name, pattern in _AFFIXES.items():
             note(name, ~understood & matching(pattern))
-    words = np.flatnonzero(~understood & ~dated & matching(_MAY_BE_STATE))
+    words = np.flatnonzero(~understood & ~dated & (matching(_MAY_BE_STATE) if has_digits else True))
     words = words[np.argsort(-counts[words], kind="stable")[:_MOST_WORDS]]
     found.words = Counter(dict(zip(text.take(to_arrow(words)).to_pylist(), counts[words].tolist(), strict=True)))
     return found

@@ -55,13 +55,14 @@ class _Numbers:
 
     @classmethod
     def of(cls, position: int, text: pa.Array, file: File) -> "_Numbers | None":
+        filled = len(text) - text.null_count
         if (values := read_plain(text, mark := file.decimal or ".")) is None:
             text = _bare(text)
+            if 2 * pc.match_substring_regex(text, r"(?i)^[-+]?(?:[\d.,][^-/:]*(?:e-\d+)?$|inf)").true_count <= filled:
+                return None
             readings = ((mark, NumberSpelling(mark).read(text)) for mark in file.decimal or ".,")
             mark, values = max(readings, key=lambda each: np.isfinite(each[1]).sum())
-        return (
-            cls(position, mark, text, values) if 2 * np.isfinite(values).sum() > len(text) - text.null_count else None
-        )
+        return cls(position, mark, text, values) if 2 * np.isfinite(values).sum() > filled else None
 
     def total(self, cells: pa.Table) -> Floats:
         """The sum and the count of this column in a batch."""

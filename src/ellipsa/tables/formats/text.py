@@ -78,7 +78,8 @@ def _detect_encoding(path: str, location: str) -> str:
             sample += raw.read(_CHUNK_BYTES) + raw.readline(_CHUNK_BYTES)
     if not sample or sample.startswith(codecs.BOM_UTF8):
         return "utf-8-sig" if sample else "utf-8"
-    words = dict.fromkeys(word for word in _WORD.findall(sample) if not word.isascii())
+    lines = b" ".join(line for line in sample.splitlines() if not line.isascii())
+    words = dict.fromkeys(word for word in _WORD.findall(lines) if not word.isascii())
     return _likeliest(sample if wide else b" ".join(islice(words, _TELLING_WORDS)), path)
 
 
