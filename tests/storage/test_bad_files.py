@@ -13,6 +13,22 @@ from scripts.make_fixtures import answers, examples
 
 # Their arrays broadcast, so another shape is another valid distribution.
 BROADCASTING = {"normal-batch", "dirichlet"}
+# Nothing else in a file has these axes, so another length is another valid model.
+FREE_AXES = {"clusters.means": 0, "scorer.informants": 1, ".reach": 0}
+# Whole numbers that point at nothing: digits, hashes, and tags that are only compared with each other.
+NOT_POSITIONS = {"decimals", "sums", "members"}
+
+
+def arrays_in(value, place):
+    """The name of each array in a piece of a manifest, with the path of fields that leads to it."""
+    if isinstance(value, list):
+        for item in value:
+            yield from arrays_in(item, place)
+    elif isinstance(value, dict) and "array" in value:
+        yield value["array"], place
+    elif isinstance(value, dict):
+        for name, item in value.get("dict", value.items()):
+            yield from arrays_in(item, f"{place}.{name}")
 
 
 def refused(path, message):
@@ -60,13 +76,20 @@ def test_a_cut_or_changed_byte_is_refused_or_harmless(path, rng):
 
 
 def test_an_array_of_another_shape_or_type_is_refused(editable):
+    tried = set()  # the table models share most fields, and each load of one is slow
     for name, model in examples().items():
         file = editable(model)
-        for key, array in {} if name in BROADCASTING else file.arrays.items():
+        places = [each for record in file.manifest["objects"] for each in arrays_in(record["fields"], record["kind"])]
+        for key, place in [] if name in BROADCASTING else places:
+            array, case = file.arrays[key], (type(model), place, file.arrays[key].shape)
+            if case in tried:
+                continue
+            tried.add(case)
+            free = [axis for end, axis in FREE_AXES.items() if place.endswith(end)]
             longer = [
                 np.concatenate([array, np.ones_like(array.take([0], axis))], axis)
                 for axis in range(array.ndim)
-                if array.size
+                if array.size and axis not in free
             ]
             for changed in (*longer, array[None], np.ones_like(array, int if array.dtype == float else float)):
                 with pytest.raises(el.EllipsaError, match="damaged"):
@@ -80,7 +103,7 @@ def test_positions_out_of_range_are_refused(editable):
         for record in file.manifest["objects"]:
             for field, value in record["fields"].items():
                 array = file.arrays.get(value.get("array")) if isinstance(value, dict) else None
-                if array is not None and array.dtype == int and field != "decimals":
+                if array is not None and array.dtype == int and array.size and field not in NOT_POSITIONS:
                     for shift in (-100, 100):
                         with pytest.raises(el.EllipsaError, match="damaged"):
                             file.load(**{value["array"]: array + shift})
