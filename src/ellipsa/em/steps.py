@@ -37,20 +37,11 @@ def scatter(sums: Sums, centres: Floats) -> Scatter:
     return Scatter(sums.counts, centres + shifts, sums.second - explained)
 
 
-def maximise(
-    stack: MixtureStack,
-    sums: Sums,
-    tied: bool = False,
-    prior_squares: Floats | float = 0,
-    prior_rows: Floats | float = 0,
-) -> MixtureStack:
-    """The M-step for weights, means and covariances, as if each covariance had `prior_rows` more rows.
-
-    `prior_squares` is the summed squares of those rows. A covariance that has no rows at all stays as it is.
-    """
+def maximise(stack: MixtureStack, sums: Sums, tied: bool = False, prior_squares: Floats | float = 0) -> MixtureStack:
+    """The M-step, with `prior_squares` added to each scatter. A covariance that has no rows stays as it is."""
     counts, means, squares = scatter(sums, stack.means)
     totals = stack.totals(counts)
-    rows = (totals if tied else counts) + prior_rows
+    rows = totals if tied else counts
     squares = (stack.totals(squares) if tied else squares) + prior_squares
     covariances = np.divide(squares.T, rows, out=stack.covariances.copy().T, where=rows > 0).T
     return stack._replace(weights=counts / totals, means=means, covariances=covariances)

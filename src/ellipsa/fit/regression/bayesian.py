@@ -16,8 +16,8 @@ from ellipsa.models.regression.bayesian import BayesianRegression, Precisions
 from ellipsa.models.regression.design import Design
 from ellipsa.models.regression.inputs import NUMBER
 from ellipsa.models.regression.passes import Gathered
-from ellipsa.models.regression.printing import listed
 from ellipsa.progress import Progress, reporting
+from ellipsa.tables.schema import listing
 
 _HIGHEST_DEGREE = 10
 _MOST_POWERS = 128
@@ -82,11 +82,11 @@ def _precision(name: str, value: object) -> float | None:
 def _prior_means(given: Any, terms: tuple[str, ...]) -> Floats:
     if hasattr(given, "keys"):
         if unknown := [str(term) for term in given.keys() if term not in terms]:  # noqa: SIM118 (a Series lists values)
-            raise EllipsaError(f"prior_mean names {listed(unknown)}, but the terms are {listed(terms)}.")
+            raise EllipsaError(f"prior_mean names {listing(unknown)}, but the terms are {listing(terms)}.")
         given = [given.get(term, 0.0) for term in terms]
     means = finite_array("prior_mean", given)
     if means.shape not in ((), (len(terms),)):
-        raise EllipsaError(f"prior_mean has shape {means.shape}; give a number for each of the terms {listed(terms)}.")
+        raise EllipsaError(f"prior_mean has shape {means.shape}; give a number for each of the terms {listing(terms)}.")
     return np.full(len(terms), means, np.float64)
 
 

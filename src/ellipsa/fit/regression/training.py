@@ -20,11 +20,11 @@ from ellipsa.models.regression.inputs import NUMBER, OTHER, DummyCoding, Inputs
 from ellipsa.models.regression.least_squares import SMALLEST_VARIANCE
 from ellipsa.models.regression.linear import LinearRegression
 from ellipsa.models.regression.passes import Gathered, Passes, gather, usable, usable_sample
-from ellipsa.models.regression.printing import counted, listed
+from ellipsa.models.regression.printing import counted
 from ellipsa.progress import Reporter
 from ellipsa.tables.opening import open_rows
 from ellipsa.tables.rows import Block, Rows
-from ellipsa.tables.schema import Column, Schema
+from ellipsa.tables.schema import Column, Schema, listing
 
 ConstantNoise = TypeVar("ConstantNoise", LinearRegression, BayesianRegression)
 
@@ -165,9 +165,10 @@ class Training:
             dependent = np.delete(np.arange(len(design.names)), independent)
             names, constant = np.array(design.names)[dependent], self.inputs.sds[design.terms.inputs[dependent]] == 0
             if constant.any():
-                notes.append(f"{'Left out' if design.centred else outcome}, being constant: {listed(names[constant])}.")
+                fate = "Left out" if design.centred else outcome
+                notes.append(f"{fate}, being constant: {listing(names[constant].tolist(), 8)}.")
             if not constant.all():
-                notes.append(f"{outcome}, being collinear with earlier terms: {listed(names[~constant])}.")
+                notes.append(f"{outcome}, being collinear with earlier terms: {listing(names[~constant].tolist(), 8)}.")
         return tuple(notes)
 
 

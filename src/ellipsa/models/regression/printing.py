@@ -1,13 +1,11 @@
 """Coefficient tables as text."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ellipsa.arrays import Floats
-
-_MOST_NAMES = 8
 
 
 def coefficient_table(
@@ -21,12 +19,6 @@ def coefficient_table(
         cells = [f"{number:.6g}" for number in numbers] + ([] if p_values is None else [f"{p_values[place]:.3g}"])
         lines.append((term, ["left out"] if math.isnan(error) else cells))
     return [f"{term:<{width}}" + "".join(f"{cell:>14}" for cell in cells) for term, cells in lines]
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    rest = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + rest
 
 
 def counted(count: float, noun: str = "row") -> str:

@@ -11,7 +11,7 @@ from ellipsa.errors import EllipsaError
 from ellipsa.models.regression.curves import Scaling
 from ellipsa.models.regression.design import Design
 from ellipsa.models.regression.least_squares import LeastSquares
-from ellipsa.models.regression.printing import listed
+from ellipsa.tables.schema import listing
 
 
 class CoefficientPrior(NamedTuple):
@@ -28,8 +28,9 @@ def user_prior(design: Design, scaling: Scaling) -> CoefficientPrior:
     with np.errstate(over="ignore"):
         penalties = np.square(design.to_user_units()[0] * scaling.scale)
     if not (fine := (penalties > 0) & (penalties < np.inf)).all():
+        names = listing(np.array(design.names)[~fine].tolist(), 8)
         raise EllipsaError(
-            f"In these units, the prior on {listed(np.array(design.names)[~fine])} is beyond the range of floating "
+            f"In these units, the prior on {names} is beyond the range of floating "
             "point. Use other units, or leave prior_precision to the evidence."
         )
     return CoefficientPrior(np.eye(design.width), penalties)
