@@ -151,7 +151,7 @@ SHAPES = {
 }
 
 
-def simulated_coverage(n_rows, width, share, n_tables=6):
+def simulated_coverage(n_rows, width, share, n_tables):
     held = []
     for seed in range(n_tables):
         rng = np.random.default_rng([seed, 1])
@@ -164,7 +164,7 @@ def simulated_coverage(n_rows, width, share, n_tables=6):
 
 def quality_wide_and_thin():
     for name, shape in SHAPES.items():
-        share = simulated_coverage(*shape)
+        share = simulated_coverage(*shape, n_tables=2 if shape[1] > 50 else 30)
         figure(f"Coverage of 95% intervals, {name}", f"{share:.1%}", "92% to 98%", 0.92 <= share <= 0.98)
 
 

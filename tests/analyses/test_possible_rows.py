@@ -176,6 +176,8 @@ def test_no_person_is_in_a_sample_or_a_file(rng, tmp_path):
         drawn.email.str.fullmatch(r"[a-z]{6}\d+@example\.org").all() and drawn.phone.str.fullmatch(r"555-\d{4}").all()
     )
     assert drawn.salary.isin(people.salary).mean() < 0.05 and model.nearness(visits).too_near < 0.15
+    unnamed = el.fit.table(visits, ignore=["email", "phone"], history=False).sample(300, rng=0)
+    assert unnamed.salary.isin(people.salary).mean() < 0.05
     # The hashes still tell a known address from a new one.
     assert np.isfinite(model.logpdf(visits[:2].assign(email=[people.email[3], "new@example.org"]))).tolist() == [1, 0]
     with pytest.raises(el.EllipsaError, match="identifies people"):

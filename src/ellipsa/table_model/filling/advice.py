@@ -24,6 +24,7 @@ from ellipsa.table_model.cells.predictors.series import N_SUMMARIES
 from ellipsa.table_model.cells.texts import Texts
 from ellipsa.table_model.cells.values import UNSURE, Guesses, Values
 from ellipsa.table_model.filling.interpolation import line_of
+from ellipsa.table_model.filling.people import person_columns
 from ellipsa.table_model.mixture.density import pick
 from ellipsa.tables.columns.labels import label_key
 from ellipsa.tables.schema import Schema
@@ -194,7 +195,8 @@ class Adviser:
     @cached_property
     def _atoms(self) -> dict[int, tuple[Floats, Floats, float, float]]:
         """For each column whose values mostly recur: those, their counts, their share of the rows, and its spread."""
-        people = max((len(column.levels) for column in self.schema.columns if column.personal), default=np.inf)
+        named = [self._marginal(self.places[at]) for at in person_columns(self.schema) if at in self.places]
+        people = max((len(each.counts) or each.n for each in named), default=np.inf)
         found = {}
         for column, place in self.places.items():
             if isinstance(marginal := self._marginal(place), Numbers):

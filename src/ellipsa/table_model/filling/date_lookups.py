@@ -8,6 +8,7 @@ import numpy as np
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.consistency import require
 from ellipsa.table_model.cells.parts import Part
+from ellipsa.table_model.filling.people import person_columns
 from ellipsa.tables.schema import Schema
 
 # From the coarsest part, which also answers for dates that the table lacks, to the date itself.
@@ -45,7 +46,7 @@ class DateLookup(Part):
 
 def find_date_lookups(schema: Schema, values: Floats) -> Iterator[DateLookup]:
     # In a table of people, what goes with one date may be one person's record.
-    parts = _PARTS[:-1] if any(column.personal for column in schema.columns) else _PARTS
+    parts = _PARTS[:-1] if person_columns(schema) else _PARTS
     dates = [at for at, column in enumerate(schema.columns) if column.kind == "date"]
     for date in dates:
         keys = {part: _part_of(values[:, date], part) for part in parts}

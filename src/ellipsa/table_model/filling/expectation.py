@@ -107,7 +107,7 @@ def _choose_labels(model: Filler, values: Floats, filled: Floats, chances: Float
             if given is not None:
                 shares += known.trust[column, 0] * (adviser.label_chances(column, given) - shares)
             shares = shares * np.where(
-                known.blanks.ruled_out(values[rows], column, np.arange(shares.shape[1]) * 1.0), _RULED_OUT, 1
+                known.blanks.ruled_out(values[rows], column, np.arange(shares.shape[1], dtype=float)), _RULED_OUT, 1
             )
             shares = known.combinations.allowed(values[rows], column, shares)
             options[column] = rows, shares / shares.sum(axis=1, keepdims=True)

@@ -16,6 +16,7 @@ from ellipsa.table_model.filling.ensemble import fit_ensemble, with_spike_shares
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.filling.held_out import fit_doubt, fit_trust
 from ellipsa.table_model.filling.interpolation import interpolated
+from ellipsa.table_model.filling.people import person_columns
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.table_model.filling.relations import exact_relations
 from ellipsa.table_model.filling.roundings import limits_of
@@ -108,10 +109,10 @@ def _units(schema: Schema, values: Floats, common: Booleans) -> tuple[Integers, 
     Also the most components that a mixture may have, if it is not to learn people's own numbers by heart.
     """
     units, most = np.where(common, -1, np.arange(len(values))), np.inf
-    people = [(len(column.levels), at) for at, column in enumerate(schema.columns) if column.personal]
+    people = [(len(np.unique(values[:, at])), at) for at in person_columns(schema)]
     if people and max(people)[0] >= _FEWEST_PEOPLE:
         person = values[:, max(people)[1]]
-        units = np.where(np.isnan(person), units, len(values) + np.nan_to_num(person).astype(np.int64))
+        units = np.where(np.isnan(person), units, len(values) + np.unique(person, return_inverse=True)[1])
         order = np.argsort(person)
         numbers = values[order][:, [column.kind != "category" for column in schema.columns]]
         steps, same = np.diff(numbers, axis=0), np.diff(person[order]) == 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.table_model.filling.filler import Filler
+from ellipsa.table_model.filling.people import person_columns
 from ellipsa.table_model.filling.samples import sample_values
 from ellipsa.tables.rows import Rows
 
@@ -31,7 +32,7 @@ def nearness(model: Filler, rows: Rows, rng: np.random.Generator) -> Nearness:
     asked = rng.permutation(len(real))[:_ASKED_ROWS]
     personal = np.array([column.personal for column in model.schema.columns])
     same = np.arange(len(real)) == asked[:, None]
-    for cells in real.T[personal]:
+    for cells in real.T[person_columns(model.schema)]:
         same |= cells == cells[asked, None]
     drawn = sample_values(model, _ASKED_ROWS, rng)
     both = np.vstack([real, drawn])[:, ~personal]
