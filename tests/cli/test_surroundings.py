@@ -29,6 +29,14 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "numba", "pyarrow", "rich"} & set(printed.splitlines()[-1].split())
 
 
+def test_a_plain_screen_imports_no_library_that_it_does_not_use(penguins_path):
+    code = "import sys, ellipsa.cli as cli; cli.main(); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "screen", penguins_path]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1].split()
+    unused = "pandas polars sklearn matplotlib jinja2 xlsxwriter chardet tomlkit scipy.stats scipy.optimize"
+    assert not set(unused.split()) & set(loaded)
+
+
 @pytest.mark.parametrize("command", ["screen", "impute", "graph", "whiten", "describe", "sample -n 5"])
 def test_users_text_stays_text(ellipsa, hostile, command):
     printed = ellipsa(*command.split(), hostile).out

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ellipsa import EllipsaError
+from ellipsa.tables.file import File
 from ellipsa.tables.formats import parquet_writer
 from ellipsa.tables.formats.writing import EXTENSIONS, check_table_output, table_writer, with_columns
 from ellipsa.tables.opening import open_rows
@@ -65,7 +66,7 @@ def test_added_and_filled_numbers_are_spelled_like_the_file(save, tmp_path, copy
         filled = layout.fill(block, np.tile([1.987, 3.6, 18355.2, 1], (3, 1)))
         return with_columns(filled, pa.table({"p": [0.5, np.nan, 1e-20]}), "screen_")
 
-    copy(save(text, encoding="cp1252"), tmp_path / "out.csv", fill)
+    copy(File(save(text, encoding="cp1252"), encoding="cp1252"), tmp_path / "out.csv", fill)
     assert (tmp_path / "out.csv").read_text("utf-8").splitlines() == [
         "\ufeffprice;n;day;kind;screen_p",
         "1,50 €;3;25.12.2020;Ä;0,5",
