@@ -46,6 +46,7 @@ FIVE_DIGITS = [str(35_000 + 17 * (index % 30)) for index in range(100)]
         ("CustomerID", list(map(float, FIVE_DIGITS)), "category"),
         ("item", FIVE_DIGITS + ["35017A", "35034B"] * 4, "category"),
         ("licence", [*FIVE_DIGITS, *AMOUNTS, *(f"S{cell}9" for cell in FIVE_DIGITS)], "category"),
+        ("permit_number", [*FIVE_DIGITS, *AMOUNTS, "S35017", "S35034"], "category"),
         ("house", [*AMOUNTS, "12A", "7b", "103A", "41C", "9A", "150B"], "category"),
         ("size", AMOUNTS + [f"{index}-{index + 5}" for index in range(40)], "category"),
         ("amount", AMOUNTS + [each for digit in range(6) for each in (f"x{digit}", f"{digit}x")], "number"),

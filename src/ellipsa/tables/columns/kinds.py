@@ -43,7 +43,7 @@ def content_of(name: str, survey: Survey, read_codes: bool) -> Content:
     if 2 * survey.n_numbers <= rest or len(words) > _MOST_STATES or _holds_bands(survey):
         return "labels"
     n_unread = present - survey.n_numbers - sum(words.values())
-    if _has_other_labels(survey, n_unread) or _strays_are_habit(survey, n_unread - survey.n_other_units):
+    if _has_other_labels(survey, n_unread) or _strays_are_habit(name, survey, n_unread - survey.n_other_units):
         return "labels"
     if is_common(tally["fraction"], present, least=1) or survey.unit != ("", ""):
         return "number"
@@ -125,7 +125,7 @@ def _has_other_labels(survey: Survey, n_unread: int) -> bool:
     return repeated > 0.95 * present
 
 
-def _strays_are_habit(survey: Survey, n_strays: int) -> bool:
+def _strays_are_habit(name: str, survey: Survey, n_strays: int) -> bool:
     """Whether the cells that are not numbers are too many to be slips, or too alike, as S1234 and S5678 are."""
     present = survey.tally["present"]
     if n_strays > (1 - _NEARLY_ALL) * present and is_common(n_strays, present):
@@ -133,7 +133,8 @@ def _strays_are_habit(survey: Survey, n_strays: int) -> bool:
     # A slip falls anywhere in a number, where a code's letters keep to one end.
     lettered = max(survey.tally["prefixed"], survey.tally["suffixed"])
     whole = not is_common(survey.tally["fraction"], present, least=1)
-    return whole and is_common(lettered, present) and lettered >= max(_NEARLY_ALL * n_strays, _LETTERED * present)
+    many = names.may_name_code(name) or (is_common(lettered, present) and lettered >= _LETTERED * present)
+    return whole and many and lettered >= max(2, _NEARLY_ALL * n_strays)
 
 
 def _are_codes(name: str, survey: Survey) -> bool:
