@@ -81,7 +81,7 @@ class Lexicon:
         at, which = spans(starts[buckets[found]], starts[buckets[found] + 1])
         near = np.stack([owners[found][which], holders[at]])
 
-        commonest = self._texts[: min(_COMMONEST, np.sum(self._counts > 1))]
+        commonest = self._texts[: min(_COMMONEST, int(np.sum(self._counts > 1)))]
         shares = process.cdist(texts, commonest, scorer=OSA.normalized_distance, score_cutoff=_FARTHEST)
         far = np.stack(np.nonzero(shares < 1))
         n_edits = np.rint(shares[*far] * np.maximum(letters.lengths[far[0]], self._letters.lengths[far[1]]))

@@ -11,6 +11,8 @@ _MOST_DIGITS = 7
 _TRIFLE = 1e-4
 # Up to this, it is often a true revision, such as a flight that is put back five minutes, and counts for less.
 _SLIGHT, _REVISED = 0.02, 0.1
+# A value that fills this share of a column leaves no room for a population of others.
+_CONSTANT = 0.98
 _WRONG, _SWAPPED, _DOUBLED = 0.6, 0.3, 0.1
 
 
@@ -37,8 +39,10 @@ def _mistyped(written: Written) -> Origins:
     chances = np.repeat([_WRONG / 9, _SWAPPED, _DOUBLED], [wrong.shape[1], *[n_places - 1] * 2]) / n_digits
     values = snapped(signs * np.hstack([wrong, swapped, doubled]), steps)
     changes = abs(values - numbers) / written.numbers.spread
+    # A constant has no spread to be slight beside.
+    revised = 1 if written.numbers.counts.max(initial=0) > _CONSTANT * written.numbers.n else _REVISED
     return Origins.of_each(
-        np.where(changes > _TRIFLE, values, np.nan), chances * np.where(changes < _SLIGHT, _REVISED, 1)
+        np.where(changes > _TRIFLE, values, np.nan), chances * np.where(changes < _SLIGHT, revised, 1)
     )
 
 
