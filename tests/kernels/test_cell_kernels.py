@@ -7,7 +7,7 @@ import pytest
 from rapidfuzz.distance import OSA
 from scipy import stats
 
-from ellipsa.kernels.cpu import copulas, counting, edits, hashing
+from ellipsa.kernels.cpu import classes, copulas, counting, edits, hashing
 
 
 def test_codes_lead_back_to_their_keys(rng):
@@ -52,35 +52,43 @@ def test_the_grid_that_a_number_lies_on():
 @pytest.mark.parametrize("width", [0, 0.6])
 def test_ratios_of_normal_chances(rng, width):
     low, means, spreads = rng.uniform(-2, 2, 200), rng.uniform(-1, 1, 200), rng.uniform(0.6, 1.2, 200)
-    ratios = copulas.copula_ratios(low, low + width, means, spreads, np.ones(1), np.arange(200))[0]
+    ratios = copulas.copula_ratios(low, low + width, means, spreads, np.ones(1))[0]
     given, plain = stats.norm(means, np.minimum(spreads, 1)), stats.norm()
     top, bottom = (each.cdf(low + width) - each.cdf(low) if width else each.pdf(low) for each in (given, plain))
     assert ratios == pytest.approx(top / bottom, rel=2e-3)
 
 
 def test_gains_from_counts_in_groups(rng):
-    groups, codes, chances = rng.integers(-1, 9, 200), rng.integers(-1, 4, 200), rng.uniform(0.1, 0.5, 200)
+    groups, codes, chances = rng.integers(-1, 9, 200), rng.integers(-1, 4, 200), rng.uniform(0.1, 0.5, 4)
+    chances = chances[codes]
     total = 0.0
     for row in np.flatnonzero((groups >= 0) & (codes >= 0)):
         others = codes[(groups == groups[row]) & (codes >= 0) & (np.arange(200) != row)]
         own = max(np.sum(others == codes[row]) - 0.5, 0) + (1 + 0.5 * len(set(others))) * chances[row]
         total += np.log(0.5 + 0.5 * own / (len(others) + 1) / chances[row])
-    assert counting.count_gains(groups[None], np.argsort(groups)[None], codes, chances) == pytest.approx([total])
+    assert counting.count_gains(groups[None], codes, chances) == pytest.approx([total])
 
 
 def test_gains_from_means_in_groups(rng):
     groups = rng.integers(12, size=300)
     values = groups - 5.5 + rng.normal(size=300)
     means = (np.bincount(groups, values)[groups] - values) / np.bincount(groups)[groups]
-    assert counting.mean_gains(groups[None], values) == pytest.approx([values @ values - np.sum((values - means) ** 2)])
+    assert counting.mean_gains(groups[None], np.array([0]), values, np.array([12])) == pytest.approx(
+        [values @ values - np.sum((values - means) ** 2)]
+    )
 
 
-def test_a_row_is_reweighed_by_the_others_of_its_group(rng):
-    chances, groups, classes = rng.dirichlet(np.ones(3), 50), rng.integers(4, size=50), rng.integers(3, size=50)
-    found = counting.reweighed(chances, groups, classes, *counting.class_totals(chances, groups, classes, 4), 0.5)
-    others = (groups == groups[0]) & (np.arange(50) > 0)
-    naive = chances[0] * (np.bincount(classes[others], minlength=3) + 0.5) / (chances[others].sum(axis=0) + 0.5)
-    assert found[0] == pytest.approx(naive / naive.sum())
+@pytest.mark.parametrize("width", [3, 8, 13, 16])
+def test_a_row_is_reweighed_by_the_others_of_its_group(rng, width):
+    chances, groups, own = rng.dirichlet(np.ones(width), 50), rng.integers(-1, 4, 50), rng.integers(width, size=50)
+    totals = classes.class_totals(chances, groups, own, 4)
+    found = classes.reweighed(chances, groups, own, *totals, 0.5)
+    for row in range(50):
+        others = (groups == groups[row]) & (np.arange(50) != row) & (groups >= 0)
+        naive = chances[row] * (np.bincount(own[others], minlength=width) + 0.5) / (chances[others].sum(axis=0) + 0.5)
+        assert found[row] == pytest.approx(naive / naive.sum())
+    picked = classes.reweighed_classes(chances, groups, own, *totals, np.array([3, 0.5]), own)
+    assert picked[1] == pytest.approx(found[np.arange(50), own])
 
 
 def test_one_wild_member_hardly_moves_the_mean_of_the_others(rng):

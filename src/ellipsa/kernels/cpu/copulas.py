@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.kernels.cpu.jit import In1, In2, Index1, Out1, Out2, OutIndex1, inlined, kernel
+from ellipsa.kernels.cpu.elementary import exp
+from ellipsa.kernels.cpu.jit import In1, In2, Out1, Out2, OutIndex1, inlined, kernel
+from ellipsa.kernels.cpu.lanes import read
+from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, maximum, minimum, splat, store, where
 
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
-# The normal density and upper tail at every 128th of a standard deviation. Straight lines between these are within a
-# thousandth of the truth, which is ample for odds, and beyond the last both count as 0.
-_PER_SD, _REACH = 128, 10
-_DENSITIES = np.append(np.exp(-0.5 * (np.arange(_PER_SD * _REACH) / _PER_SD) ** 2) / _ROOT_TWO_PI, [0, 0])
-_TAILS = np.array([0.5 * math.erfc(at / _PER_SD / math.sqrt(2)) for at in range(_PER_SD * _REACH)] + [0, 0])
+# A score this many standard deviations from its prediction has no chance under it.
+_REACH = 10.0
 # Binary searches are made side by side on this many numbers, so that none waits for its own last step.
 _TILE = 256
 # A quotient this near a whole number, relative to its size, differs from it by rounding alone.
@@ -36,24 +36,22 @@ def coarsest_grids(numbers: Floats, grids: Floats) -> Integers:
     return found
 
 
-def copula_ratios(low: Floats, high: Floats, means: Floats, spreads: Floats, scales: Floats, picks: Integers) -> Floats:
+def copula_ratios(
+    low: Floats, high: Floats, means: Floats, spreads: Floats, scales: Floats, weights: Floats | None = None
+) -> Floats:
     """(scales, n): the chance of each interval of scores under N(mean, (spread x scale)^2) over that under N(0, 1).
 
-    Interval i belongs to row `picks[i]` of `means` and `spreads`. No normal is wider than the standard one.
+    With `weights` it is their weighted sum, (1, n). `low` and `high` may be one interval for all the means. No normal
+    is wider than the standard one.
     """
-    ratios = np.empty((len(scales), len(low)))
-    _ratios(
-        np.ascontiguousarray(low),
-        np.ascontiguousarray(high),
-        means,
-        spreads,
-        1 / scales,
-        picks,
-        _DENSITIES,
-        _TAILS,
-        ratios,
-    )
-    return ratios
+    n = len(means)
+    if n < LANES:
+        operands = [np.resize(each, LANES) for each in (low, high, means, spreads)]
+    else:
+        operands = [np.ascontiguousarray(each) for each in (low, high, means, spreads)]
+    ratios = np.empty((len(scales) if weights is None else 1, max(n, LANES)))
+    _ratios(*operands, 1 / scales, np.ones(len(scales)) if weights is None else weights, ratios)
+    return ratios[:, :n]
 
 
 @kernel
@@ -87,44 +85,39 @@ def _coarsest(numbers: In1, inverses: In1, found: OutIndex1) -> None:
 
 
 @inlined
-def _looked_up(table: Floats, distance: float) -> float:
-    place = min(abs(distance), _REACH) * _PER_SD
-    at = np.uint64(place)
-    return table[at] + (place - at) * (table[at + np.uint64(1)] - table[at])
+def _density(score: Vector) -> Vector:
+    return exp(-0.5 * minimum(score * score, 1400.0)) * (1 / _ROOT_TWO_PI)
 
 
 @inlined
-def _between(tails: Floats, low: float, high: float) -> float:
-    first, second = _looked_up(tails, low), _looked_up(tails, high)
-    return 1 - first - second if low < 0 < high else abs(first - second)
+def _tail(score: Vector) -> Vector:
+    """The mass beyond a score, to a part in 2,000, which is ample for odds (Bryc, 2002)."""
+    z = minimum(abs(score), 3 * _REACH)
+    return (
+        _density(z) * (12.77436324 + z * (5.575192695 + z)) / (10.19246692 + z * (12.58077236 + z * (5.73965498 + z)))
+    )
 
 
 @kernel
-def _ratios(
-    low: In1,
-    high: In1,
-    means: In1,
-    spreads: In1,
-    narrowings: In1,
-    picks: Index1,
-    densities: In1,
-    tails: In1,
-    ratios: Out2,
-) -> None:
-    for i in range(len(low)):
-        mean, middle, width = means[picks[i]], 0.5 * (low[i] + high[i]), high[i] - low[i]
-        precision = 1 / spreads[picks[i]]
-        if not abs(middle - mean) * precision < np.inf:
-            ratios[:, i] = 1.0
-            continue
-        # One over the standard normal's mean density in the interval.
-        if width > _NARROW and abs(middle) < _REACH / 2:
-            usual = width / _between(tails, low[i], high[i])
-        else:
-            usual = _ROOT_TWO_PI * math.exp(0.5 * min(middle * middle, 1400.0))
-        for k in range(len(narrowings)):
-            inverse = max(precision * narrowings[k], 1.0)
-            if width * inverse > _NARROW:
-                ratios[k, i] = _between(tails, (low[i] - mean) * inverse, (high[i] - mean) * inverse) * usual / width
+def _ratios(low: In1, high: In1, means: In1, spreads: In1, narrowings: In1, weights: In1, ratios: Out2) -> None:
+    for start in range(0, len(means), LANES):
+        first, last, mean, precision = read(low, start), read(high, start), read(means, start), 1 / read(spreads, start)
+        known = abs(first + last - mean) * precision < np.inf
+        usual, summed = splat(1.0), splat(0.0)
+        # The standard normal comes first.
+        for k in range(-1, len(narrowings)):
+            inverse = splat(1.0) if k < 0 else maximum(precision * narrowings[k], 1.0)
+            a, b = (first, last) if k < 0 else ((first - mean) * inverse, (last - mean) * inverse)
+            middle = abs(0.5 * (a + b))
+            density = where(middle < (np.inf if k < 0 else _REACH), _density(middle), 0.0)
+            wide = (b - a > _NARROW) & (middle < (splat(_REACH / 2) if k < 0 else _REACH + 0.5 * (b - a)))
+            if any_lane(wide):
+                below, above = _tail(a), _tail(b)
+                mass = where((a < 0.0) & (b > 0.0), 1.0 - below - above, abs(below - above))
+                density = where(wide, mass / (b - a), density)
+            if k < 0:
+                usual = 1 / density
             else:
-                ratios[k, i] = inverse * _looked_up(densities, (middle - mean) * inverse) * usual
+                ratio = weights[k] * where(known, density * inverse * usual, 1.0)
+                summed = ratio + (summed if len(ratios) == 1 else splat(0.0))
+                store(ratios, (min(k, len(ratios) - 1), min(start, len(means) - LANES)), summed)

@@ -6,42 +6,34 @@ import numpy as np
 
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.jit import In1, In2, Index1, Index2, Out1, Out2, Out3, OutIndex1, kernel
+from ellipsa.kernels.cpu.simd import LANES, at, load, put, store
+
+_POWERS = np.eye(3, LANES)
 
 
-def count_gains(groups: Integers, orders: Integers, codes: Integers, chances: Floats) -> Floats:
+def count_gains(groups: Integers, codes: Integers, chances: Floats) -> Floats:
     """How much each grouping (g, n) raises the log-likelihood of `codes` over `chances`, by counts in the groups.
 
-    `orders` sorts each grouping. A negative group or code is passed over.
+    Rows with one code have one chance. A negative code, or a group of -1, is passed over.
     """
-    gains = np.zeros(len(groups))
-    _count_gains(groups, orders, codes, 1 / chances, np.zeros(codes.max(initial=0) + 1, np.int64), gains)
+    gains, sizes = np.zeros(len(groups)), np.bincount(codes[codes >= 0])
+    order = np.argsort(codes.astype(np.int16) if len(sizes) < 2**15 else codes, kind="stable")[
+        len(codes) - sizes.sum() :
+    ]
+    stops = sizes.cumsum()[sizes > 0]
+    work = np.zeros((5, max(len(codes), groups.max(initial=0) + 2) + 1), np.int64)
+    _count_gains(groups, order, stops, 1 / chances[order[stops - 1]], *work, gains)
     return gains
 
 
-def mean_gains(groups: Integers, values: Floats) -> Floats:
-    """How much each grouping (g, n) lowers the sum of squares of `values`, by shrunk means. NaN is passed over."""
-    gains, size = np.zeros(len(groups)), groups.max(initial=0) + 1
-    _mean_gains(groups, values, np.zeros(size), np.zeros(size), gains)
-    return gains
+def mean_gains(groups: Integers, chosen: Integers, values: Floats, sizes: Integers) -> Floats:
+    """How much some of the groupings (g, n) lower the sum of squares of `values`, by shrunk means.
 
-
-def class_totals(chances: Floats, groups: Integers, classes: Integers, n_groups: int) -> tuple[Floats, Floats]:
-    """The observed and the expected count of each class in each group, from each row's chances (n, classes)."""
-    observed, expected = np.zeros((2, n_groups, chances.shape[1]))
-    _class_totals(chances, groups, classes, observed, expected)
-    return observed, expected
-
-
-def reweighed(
-    chances: Floats, groups: Integers, own: Integers, observed: Floats, expected: Floats, strength: float
-) -> Floats:
-    """Chances (n, classes) times their group's shrunk ratio of observed to expected counts, summing to one.
-
-    `own` is the class under which a row is in those counts, from which it is taken out, or -1.
+    Each grouping has its `sizes` groups. NaN, and a group of -1, are passed over.
     """
-    result = np.empty_like(chances)
-    _reweigh(chances, groups, own, observed, expected, float(strength), result)
-    return result
+    gains, rows = np.zeros(len(chosen)), np.flatnonzero(~np.isnan(values))
+    _mean_gains(groups, chosen, sizes, rows, values[rows], np.zeros((sizes.max(initial=0) + 1, LANES)), gains)
+    return gains
 
 
 def means_of_others(members: Floats, groups: Integers, own: Booleans, summaries: Floats, shrinkage: float) -> Floats:
@@ -65,6 +57,16 @@ def winsorised(
     return summaries, float(pooled[0]), float(pooled[1])
 
 
+def products_within(matrix: Floats, lines: Integers, groups: Integers) -> Floats:
+    """The sums of products of `matrix[lines]` about their groups' means.
+
+    A place is passed over where its group is negative or the last line is NaN. Any other NaN counts as 0.
+    """
+    filled, sums = np.empty((len(lines), len(groups))), np.zeros((len(lines) + 1, groups.max(initial=0) + 1))
+    _group_sums(matrix, lines, groups, filled, sums)
+    return filled @ filled.T - sums[:-1] / np.maximum(sums[-1], 1) @ sums[:-1].T
+
+
 def grouped_grams(rows: Floats, weights: Floats, groups: Integers, n_groups: int) -> Floats:
     """The weighted sum of the outer products of the rows of each group."""
     grams = np.zeros((n_groups, rows.shape[1], rows.shape[1]))
@@ -76,83 +78,78 @@ def grouped_grams(rows: Floats, weights: Floats, groups: Integers, n_groups: int
 
 
 @kernel
-def _count_gains(groups: Index2, orders: Index2, codes: Index1, inverses: In1, counts: OutIndex1, gains: Out1) -> None:
-    n = len(codes)
+def _count_gains(
+    groups: Index2,
+    order: Index1,
+    stops: Index1,
+    inverses: In1,
+    counts: OutIndex1,
+    sizes: OutIndex1,
+    kinds: OutIndex1,
+    owners: OutIndex1,
+    together: OutIndex1,
+    gains: Out1,
+) -> None:
+    """Rows come code by code. Each pair of a code and a group gets a place in `owners` and `together`."""
+    ends = np.empty_like(stops)
     for g in range(len(groups)):
-        group, order, first, product = groups[g], orders[g], 0, 1.0
-        while first < n:
-            last, size, kinds = first, 0, 0
-            while last < n and group[order[last]] == group[order[first]]:
-                code = codes[order[last]]
-                if code >= 0:
-                    kinds += counts[code] == 0
-                    counts[code] += 1
-                    size += 1
-                last += 1
-            if size > 1 and group[order[first]] >= 0:
-                # Half of the row's chance stays as it was, so a poor grouping costs little and a partial one shows.
-                share = 0.5 / size
-                for row in order[first:last]:
-                    if codes[row] >= 0:
-                        others = counts[codes[row]] - 1
-                        novelty = 0.5 + 0.5 * (kinds - (others == 0))
-                        product *= 0.5 + share * (max(others - 0.5, 0.0) * inverses[row] + novelty + 0.5)
+        n_pairs = first = 0
+        for code in range(len(stops)):
+            start = n_pairs
+            for place in range(first, at(stops, code)):
+                group = at(groups, (g, at(order, place))) + 1
+                put(owners, n_pairs, group)
+                n_pairs += at(counts, group) == 0
+                put(counts, group, at(counts, group) + 1)
+            for pair in range(start, n_pairs):
+                group = at(owners, pair)
+                put(together, pair, at(counts, group))
+                put(sizes, group, at(sizes, group) + at(counts, group))
+                put(kinds, group, at(kinds, group) + 1)
+                put(counts, group, 0)
+            first, ends[code] = at(stops, code), n_pairs
+        product, first = 1.0, 0
+        for code in range(len(stops)):
+            for pair in range(first, ends[code]):
+                group, others = at(owners, pair), at(together, pair) - 1
+                if group > 0 and at(sizes, group) > 1:
+                    # Half of the row's chance stays as it was, so a poor grouping costs little and a partial one shows.
+                    own = max(others - 0.5, 0.0) * at(inverses, code) + 1 + 0.5 * (at(kinds, group) - (others == 0))
+                    factor = 0.5 + 0.5 * own / at(sizes, group)
+                    if others > 1:
+                        gains[g] += (others + 1) * math.log(factor)
+                    else:
+                        product *= factor * factor if others else factor
                         if not 1e-100 < product < 1e100:
                             gains[g] += math.log(product)
                             product = 1.0
-            for row in order[first:last]:
-                counts[max(codes[row], 0)] = 0
-            first = last
+            first = ends[code]
         gains[g] += math.log(product)
+        for pair in range(n_pairs):
+            put(sizes, at(owners, pair), 0)
+            put(kinds, at(owners, pair), 0)
 
 
 @kernel
-def _mean_gains(groups: Index2, values: In1, sums: Out1, sizes: Out1, gains: Out1) -> None:
-    squares = np.zeros_like(sums)
-    for g in range(len(groups)):
-        top = 0
-        for row in range(len(values)):
-            group, value = groups[g, row], values[row]
-            if group >= 0 and value == value:
-                sums[group] += value
-                squares[group] += value * value
-                sizes[group] += 1
-                top = max(top, group)
-        cross, spread = 0.0, 0.0
-        for group in range(top + 1):
-            total, size = sums[group], sizes[group]
-            if size > 1:
-                cross += (total * total - squares[group]) / size
-                spread += ((size - 2) * total * total + squares[group]) / (size * size)
-            sums[group] = squares[group] = sizes[group] = 0.0
-        if cross > 0:
-            gains[g] = cross * min(1.0, cross / spread) * (2 - min(1.0, cross / spread) * spread / cross)
-
-
-@kernel
-def _class_totals(chances: In2, groups: Index1, classes: Index1, observed: Out2, expected: Out2) -> None:
-    for row in range(len(groups)):
-        if groups[row] >= 0 and classes[row] >= 0:
-            observed[groups[row], classes[row]] += 1
-            for k in range(chances.shape[1]):
-                expected[groups[row], k] += chances[row, k]
-
-
-@kernel
-def _reweigh(
-    chances: In2, groups: Index1, own: Index1, observed: In2, expected: In2, strength: float, result: Out2
+def _mean_gains(
+    groups: Index2, chosen: Index1, sizes: Index1, rows: Index1, values: In1, sums: Out2, gains: Out1
 ) -> None:
-    for row in range(len(groups)):
-        group, total, counted = groups[row], 0.0, own[row] >= 0
-        for k in range(chances.shape[1]):
-            chance = chances[row, k]
-            if group >= 0:
-                seen = max(observed[group, k] - (own[row] == k), 0.0)
-                chance *= (seen + strength) / (max(expected[group, k] - counted * chance, 0.0) + strength)
-            result[row, k] = chance
-            total += chance
-        for k in range(chances.shape[1]):
-            result[row, k] /= total
+    # One vector holds a group's count, sum and sum of squares.
+    ones, firsts, seconds = load(_POWERS, (0, 0)), load(_POWERS, (1, 0)), load(_POWERS, (2, 0))
+    for place in range(len(chosen)):
+        g = chosen[place]
+        for i in range(len(rows)):
+            group, value = at(groups, (g, at(rows, i))) + 1, at(values, i)
+            store(sums, (group, 0), load(sums, (group, 0)) + (ones + value * (firsts + value * seconds)))
+        cross, spread = 0.0, 0.0
+        for group in range(sizes[g] + 1):
+            size, summed, squares = at(sums, (group, 0)), at(sums, (group, 1)), at(sums, (group, 2))
+            if size > 1 and group > 0:
+                cross += (summed * summed - squares) / size
+                spread += ((size - 2) * summed * summed + squares) / (size * size)
+            store(sums, (group, 0), 0.0)
+        if cross > 0:
+            gains[place] = cross * min(1.0, cross / spread) * (2 - min(1.0, cross / spread) * spread / cross)
 
 
 @kernel
@@ -195,6 +192,19 @@ def _winsorise(members: In1, groups: Index1, reach: float, least: float, summari
                 # Of three members or fewer, none can be told for the odd one.
                 wide = reach * (deviation + pooled[0]) / (size + 1) if size > 3 else max(deviation, pooled[0])
                 summaries[group, 1] = wide
+
+
+@kernel
+def _group_sums(matrix: In2, lines: Index1, groups: Index1, filled: Out2, sums: Out2) -> None:
+    for row in range(len(groups)):
+        last, group = at(matrix, (at(lines, len(lines) - 1), row)), max(at(groups, row), 0)
+        counted = last == last and at(groups, row) >= 0
+        put(sums, (len(lines), group), at(sums, (len(lines), group)) + counted)
+        for j in range(len(lines)):
+            value = at(matrix, (at(lines, j), row))
+            value = value if counted and value == value else 0.0
+            put(filled, (j, row), value)
+            put(sums, (j, group), at(sums, (j, group)) + value)
 
 
 @kernel

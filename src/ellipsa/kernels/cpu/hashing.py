@@ -6,6 +6,7 @@ import numpy as np
 
 from ellipsa.arrays import Integers
 from ellipsa.kernels.cpu.jit import Index1, OutIndex1, kernel
+from ellipsa.kernels.cpu.simd import at, put
 
 # 2^64 over the golden ratio, which spreads consecutive keys evenly (Fibonacci hashing).
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -35,15 +36,18 @@ def factorize(keys: Integers) -> tuple[Integers, Integers]:
 
 def paired(first: Integers, second: Integers) -> Integers:
     """One key for two codes, or -1 where either is negative."""
-    return np.where((first | second) < 0, -1, (first << 31) | second)
+    keys = (first << 31) | second
+    return np.maximum(keys, -1, out=keys)
 
 
 def scrambled(keys: Integers) -> Integers:
     """A one-to-one map that leaves no pattern, so that sums of results seldom collide (the SplitMix64 finaliser)."""
     bits = keys.view(np.uint64) + _GOLDEN
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return (bits ^ (bits >> np.uint64(31))).view(np.int64)
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits.view(np.int64)
 
 
 def _entered(keys: Integers) -> tuple[Integers, Integers, Integers]:
@@ -57,12 +61,16 @@ def _entered(keys: Integers) -> tuple[Integers, Integers, Integers]:
 def _probe(keys: Index1, slots: OutIndex1, distinct: OutIndex1, codes: OutIndex1, enter: bool) -> int:
     mask, n_distinct = len(slots) - 1, 0
     for i in range(len(keys)):
-        bits = np.uint64(keys[i])
+        key = at(keys, i)
+        bits = np.uint64(key)
         slot = np.int64(((bits ^ (bits >> np.uint64(29))) * _GOLDEN) >> np.uint64(33)) & mask
-        while slots[slot] >= 0 and distinct[slots[slot]] != keys[i]:
+        code = at(slots, slot)
+        while code >= 0 and at(distinct, code) != key:
             slot = (slot + 1) & mask
-        if enter and slots[slot] < 0:
-            slots[slot], distinct[n_distinct] = n_distinct, keys[i]
-            n_distinct += 1
-        codes[i] = slots[slot]
+            code = at(slots, slot)
+        if enter and code < 0:
+            code, n_distinct = n_distinct, n_distinct + 1
+            put(slots, slot, code)
+            put(distinct, code, key)
+        put(codes, i, code)
     return n_distinct

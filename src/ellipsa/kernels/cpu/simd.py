@@ -102,6 +102,33 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, vector), generate
 
 
+def _masked(builder: Any, name: str, result: ir.Type, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.{name}.v{LANES}f64.p0"), values
+    )
+
+
+@intrinsic
+def load_some(_: Any, array: Any, index: Any, mask: Any) -> Any:
+    """Like `load`, with 0 in the lanes outside the mask, whose memory is not touched."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _address(context, builder, signature, values)
+        return _masked(builder, "load", _DOUBLES, pointer, _INDEX(8), values[2], ir.Constant(_DOUBLES, None))
+
+    return _vector(array, index, mask), generate
+
+
+@intrinsic
+def store_some(_: Any, array: Any, index: Any, vector: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _address(context, builder, signature, values)
+        _masked(builder, "store", ir.VoidType(), values[2], pointer, _INDEX(8), values[3])
+
+    return types.void(array, index, vector, mask), generate
+
+
 @intrinsic
 def at(_: Any, array: Any, index: Any) -> Any:
     """`array[index]` without the test for a negative index, which costs more than the read in an inner loop."""

@@ -62,10 +62,25 @@ class EncodedRows:
         neighbours = {at: np.where(lost, np.nan, around) for at, around in self.neighbours.items()}
         return replace(self, written=tuple(written), neighbours=neighbours)
 
+    def inputs(self, columns: Integers) -> Floats:
+        """(columns, rows), of which at least these lines hold scores as inputs.
+
+        A score that is absurd in its own column predicts nothing, and is NaN.
+        """
+        matrix, ready = self._inputs
+        for column in columns[~ready[columns]].tolist():
+            scores = self.written[column].scores
+            matrix[column], ready[column] = np.where(abs(scores) < _FARTHEST, scores, np.nan), True
+        return matrix
+
+    @property
+    def _inputs(self) -> tuple[Floats, Booleans]:
+        width = len(self.written)
+        return self._kept("inputs", 0, lambda: (np.empty((width, len(self))), np.zeros(width, bool)))
+
     def bounded(self, column: int) -> Floats:
-        """A column's scores as an input. One that is absurd in its own column predicts nothing, and is NaN."""
-        scores = self.written[column].scores
-        return self._kept("bounded", column, lambda: np.where(abs(scores) < _FARTHEST, scores, np.nan))
+        """One such line."""
+        return self.inputs(np.array([column]))[column]
 
     def filled(self, column: int) -> Floats:
         """The same, with 0 for a gap."""
@@ -74,7 +89,7 @@ class EncodedRows:
     def _kept(self, what: str, column: int, make: Callable[[], Any]) -> Any:
         kept = vars(self).setdefault("_derived", {})
         if (what, column) not in kept:
-            kept[what, column] = make()
+            kept.setdefault((what, column), make())
         return kept[what, column]
 
     def levels(self, column: int, binned: bool) -> Integers:
@@ -114,7 +129,8 @@ class Grouping(Part):
 
     def groups(self, rows: EncodedRows) -> Integers:
         """-1 where a row's levels are not known, or no fitted row had them."""
-        return self._index.find(_keys(rows, self.columns, self.binned))
+        keys = _keys(rows, self.columns, self.binned)
+        return self._index.find(keys) if len(self.columns) > 1 else np.where(keys < len(self.keys), keys, -1)
 
     @cached_property
     def _index(self) -> Index:

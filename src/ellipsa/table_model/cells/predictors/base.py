@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,12 +20,12 @@ from ellipsa.table_model.cells.values import BLANK, UNSURE, Guesses, Values
 Found = TypeVar("Found")
 
 # Contexts are compared on as many rows as keep the pairs of columns within this many steps, and within these limits.
-_SEARCH_STEPS, _SEARCH_ROWS = 12_000_000, (600, 20_000)
+_SEARCH_STEPS, _SEARCH_ROWS = 8_000_000, (600, 10_000)
 # Counts tell nothing of a column in which fewer cells than this repeat a value.
 _REPEATED = 0.05
 _MOST_BINNED = 24
 # A predictor's few settings are chosen on this many rows.
-_TUNING_ROWS = 3000
+_TUNING_ROWS = 2000
 # A predictor is kept if it gains this much log-likelihood, which chance seldom gives the best of many, and this much
 # a row, below which it costs more time than it finds errors.
 _LEAST_GAIN, _LEAST_GAIN_A_ROW = 6.0, 0.006
@@ -122,7 +123,8 @@ class Search:
             len(rows), int(np.clip(_SEARCH_STEPS // max(len(self.contexts) * len(marginals), 1), *_SEARCH_ROWS))
         )
         self.head = rows.subset(slice(self.n), set(range(len(marginals))))
-        self.levels = np.array([self.head.levels(*context) for context in self.contexts], np.int64).reshape(-1, self.n)
+        levels = np.array([self.head.levels(*context) for context in self.contexts], np.int64).reshape(-1, self.n)
+        self.levels, self.n_levels = np.maximum(levels, -1), levels.max(axis=1, initial=0) + 1
         self.binned = np.array([binned for _, binned in self.contexts], bool)
         self.columns = np.array([at for at, _ in self.contexts], np.int64)
 
@@ -139,10 +141,9 @@ class Search:
         return self._found[find]
 
     @cached_property
-    def orders(self) -> Integers:
-        return np.argsort(
-            self.levels.astype(np.int16 if self.levels.max(initial=0) < 2**15 else np.int64), axis=1, kind="stable"
-        )
+    def as_new(self) -> EncodedRows:
+        """The first rows, as if they had not been fitted."""
+        return replace(self.head, own=np.zeros(self.n, bool))
 
     @cached_property
     def scores(self) -> Floats:
@@ -188,7 +189,7 @@ class Target(Conditional):
         search, values = self.search, self.search.head.written[self.column]
         if self.marginal.counts[self.marginal.counts > 1].sum() < _REPEATED * self.marginal.n:
             return []
-        gains = count_gains(search.levels, search.orders, values.codes, np.fmax(values.chances, 0.5 / self.marginal.n))
+        gains = count_gains(search.levels, values.codes, np.fmax(values.chances, 0.5 / self.marginal.n))
         gains[search.columns == self.column] = 0
         n = max(np.count_nonzero(values.codes != BLANK), 1)
         return [

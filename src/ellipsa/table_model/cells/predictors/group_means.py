@@ -6,7 +6,8 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import same_count
-from ellipsa.kernels.cpu.counting import means_of_others, winsorised
+from ellipsa.kernels.cpu.combinations import combination
+from ellipsa.kernels.cpu.counting import means_of_others, products_within, winsorised
 from ellipsa.table_model.cells.contexts import EncodedRows, Grouping
 from ellipsa.table_model.cells.parts import Part
 
@@ -62,14 +63,13 @@ def fit_group_means(
 
 def slopes_within(rows: EncodedRows, column: int, groups: Integers, columns: Integers) -> Floats:
     """Of a column on others, among the rows of one group. A column that is constant in each group gets none."""
-    usable = np.flatnonzero(~np.isnan(rows.bounded(column)) & (groups >= 0))
-    groups, scores = groups[usable], np.array([rows.filled(at)[usable] for at in (*columns.tolist(), column)])
-    sizes = np.maximum(np.bincount(groups), 1)
-    scores -= np.array([(np.bincount(groups, each) / sizes)[groups] for each in scores])
-    products = scores[:-1] @ scores.T
+    lines = np.append(columns, column)
+    products = products_within(rows.inputs(lines), lines, groups)[:-1]
     return np.linalg.solve(products[:, :-1] + np.eye(len(columns)), products[:, -1]).astype(float)
 
 
 def _members(rows: EncodedRows, column: int, columns: Integers, slopes: Floats) -> Floats:
     scores = np.ascontiguousarray(rows.written[column].scores)
-    return scores - slopes @ np.array([rows.filled(at) for at in columns.tolist()]) if len(columns) else scores
+    if not len(columns):
+        return scores
+    return scores - combination(rows.inputs(columns), columns, np.zeros((0, 0)), np.append(0, slopes)[None])

@@ -3,12 +3,13 @@
 import itertools
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import same_count
+from ellipsa.kernels.cpu.back_off import backed_off
 from ellipsa.kernels.cpu.hashing import Index, factorize, paired
 from ellipsa.table_model.cells.contexts import N_BINS, Grouping
 from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, few_of, listed
@@ -68,17 +69,17 @@ class Keys(Predictor):
         return self.grouping.columns
 
     def prepare(self, earlier: Conditional) -> KnownKeys:
-        return self.known(self.grouping.groups(earlier.rows), earlier.counted)
+        groups, own = self.grouping.groups(earlier.rows), earlier.counted
+        return self.known(groups, own, self.together(groups, own))
 
-    def known(self, groups: Integers, own: Integers) -> KnownKeys:
+    def known(self, groups: Integers, own: Integers, together: Floats) -> KnownKeys:
         counted = (own != BLANK) & (groups >= 0)
-        alone = counted & (self.together(groups, own) < 2)
-        return KnownKeys(groups, own, self.sizes[groups] - counted, self.kinds[groups] - alone)
+        alone = counted & (together < 2)
+        return KnownKeys(groups, own, self.sizes.take(groups) - counted, self.kinds.take(groups) - alone)
 
     def update(self, known: KnownKeys, values: Values, chances: Floats) -> Floats:
-        return _backed_off(
-            *self.evidence(known, values, chances), chances, (self.concentration, self.discount, self.weight)
-        )
+        settings = np.array([[self.concentration, self.discount, self.weight]])
+        return backed_off(*self.evidence(known, values, chances), chances, settings)[0]
 
     def evidence(self, known: KnownKeys, values: Values, chances: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The other rows of its group that hold each value, all those rows, their distinct values, and the value's
@@ -87,8 +88,9 @@ class Keys(Predictor):
         That chance follows the number of groups that hold the value, not the number of rows (Kneser and Ney, 1995).
         """
         rows, sizes = values.rows, known.sizes[values.rows]
-        own = (known.own[rows] == values.codes) & (known.groups[rows] >= 0)
-        same = self.together(known.groups[rows], values.codes) - own
+        groups = known.groups.take(rows)
+        own = (known.own.take(rows) == values.codes) & (groups >= 0)
+        same = self.together(groups, values.codes) - own
         n_groups, n_rows = self.reach.take(np.maximum(values.codes, -1), axis=0, mode="wrap").T
         spread = np.maximum(n_groups - (own & (same < 1)), 1) / np.maximum(n_rows - own, 1) * self._rows_a_pair
         return (
@@ -103,7 +105,7 @@ class Keys(Predictor):
         return float(self.sizes.sum() / max(self.kinds.sum(), 1))
 
     def together(self, groups: Integers, codes: Integers) -> Floats:
-        return np.append(self.counts, 0)[self._index.find(paired(groups, codes))]
+        return self._counts.take(self._index.find(paired(groups, codes)))
 
     def guesses(self, known: KnownKeys, earlier: Conditional) -> list[Guesses]:
         commonest = self.commonest[known.groups]
@@ -121,6 +123,11 @@ class Keys(Predictor):
         return [Evidence("key", self.inputs, clause) for clause in clauses]
 
     @cached_property
+    def _counts(self) -> Floats:
+        """With 0 at -1."""
+        return np.append(self.counts, 0)
+
+    @cached_property
     def _index(self) -> Index:
         return Index(self.pairs)
 
@@ -133,8 +140,8 @@ def fit(target: Target) -> None:
     choices = [(context,) for context in reversed(contexts)] + [tuple(contexts[:2])] * (len(contexts) > 1)
     for choice in choices:
         grouping, groups = Grouping.of(target.rows, *choice)
-        keys = count_keys(grouping, groups, target.counted)
-        known = keys.known(groups, target.counted)
+        keys, together = count_keys(grouping, groups, target.counted)
+        known = keys.known(groups, target.counted, together)
         evidence = keys.evidence(known, target.sample, target.current)
         same, sizes = evidence[:2]
         # A lookup is kept even if others already say the same, since it still speaks when one of those is wrong.
@@ -145,7 +152,7 @@ def fit(target: Target) -> None:
         lookup = lookup and target.sample.chances.mean() < _LOOKUP - 0.1
         before = target.sample.chances if lookup else target.current
         evidence = keys.evidence(known, target.sample, before) if lookup else evidence
-        chances = _backed_off(*evidence, before, _SETTINGS.T[:, :, None])
+        chances = backed_off(*evidence, before, _SETTINGS)
         # Jeffreys' prior keeps a few groups without exception from proving that there can be none.
         best = np.argmax(target.gains(chances) + 0.5 * np.log(np.minimum(_SETTINGS[:, 0], 1)))
         concentration, discount, weight = _SETTINGS[best].tolist()
@@ -153,8 +160,8 @@ def fit(target: Target) -> None:
         target.offer(keys, known, -3 * target.least_gain if lookup else None)
 
 
-def count_keys(grouping: Grouping, groups: Integers, codes: Integers) -> Keys:
-    """The arrays by group have one more entry, for the rows that have no group."""
+def count_keys(grouping: Grouping, groups: Integers, codes: Integers) -> tuple[Keys, Floats]:
+    """Also each row's count of its pair. The arrays by group have one more entry, for the rows that have no group."""
     n_groups = len(grouping.keys) + 1
     pairs, which = factorize(np.append(-1, paired(groups, codes)))
     pairs, counts = pairs[1:], np.bincount(which)[1:].astype(float)
@@ -170,13 +177,8 @@ def count_keys(grouping: Grouping, groups: Integers, codes: Integers) -> Keys:
     reach = np.column_stack([np.bincount(held, each, codes.max(initial=0) + 2) for each in (None, counts)]).astype(
         float
     )
-    return Keys(grouping, pairs, counts, sizes.astype(float), kinds.astype(float), commonest, reach, 1.0, 0.5, 1.0)
-
-
-def _backed_off(same: Floats, sizes: Floats, kinds: Floats, as_new: Floats, chances: Floats, settings: Any) -> Floats:
-    concentration, discount, weight = settings
-    own = (np.maximum(same - discount, 0) + (concentration + discount * kinds) * as_new) / (sizes + concentration)
-    return chances + weight * (own - chances)
+    keys = Keys(grouping, pairs, counts, sizes.astype(float), kinds.astype(float), commonest, reach, 1.0, 0.5, 1.0)
+    return keys, np.append(0, counts).take(which[1:])
 
 
 def _clause(key: str, same: float, size: float, count: float, usual: str) -> str:

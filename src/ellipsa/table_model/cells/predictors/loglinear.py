@@ -11,7 +11,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import require
-from ellipsa.kernels.cpu.counting import class_totals, reweighed
+from ellipsa.kernels.cpu.classes import class_totals, reweighed, reweighed_classes
 from ellipsa.table_model.cells.contexts import Grouping
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, few_of, listed
@@ -19,11 +19,11 @@ from ellipsa.table_model.cells.values import BLANK, Guesses, Values
 
 # A value gets a class of its own if it is among the commonest, and the classes must cover half of the cells.
 _MOST_CLASSES, _FEWEST_ROWS, _LEAST_SHARE = 15, 5, 0.004
-_MOST_CONTEXTS, _MOST_PAIRED, _CHOOSING_ROWS = 8, 3, 5000
+_MOST_CONTEXTS, _MOST_PAIRED, _CHOOSING_ROWS = 8, 3, 3000
 # A context that tells less than this by itself is not tried.
 _LEAST_GAIN_A_ROW = 0.002
 # The count that is added to what a group holds and to what was expected of it.
-_STRENGTHS = (0.1, 0.5, 3.0)
+_STRENGTHS = np.array([0.1, 0.5, 3.0])
 
 
 class Factor(Part):
@@ -137,8 +137,8 @@ def _chosen(
     """Each context in turn, and then pairs of the first that were kept."""
     before = after = _class_chances(head, codes)
     own, picks = _classes(codes, head.counted), target.picks
-    at = np.arange(len(picks)) * (len(codes) + 1) + _classes(codes, target.sample.codes)
-    within, gain, sample = target.current / before[picks].take(at), 0.0, before[picks]
+    classes = _classes(codes, target.sample.codes)
+    within, gain, sample = target.current / before[picks, classes], 0.0, before.take(picks, axis=0)
     factors: list[Factor] = []
 
     def pairs() -> Iterator[tuple[tuple[int, bool], ...]]:
@@ -148,13 +148,11 @@ def _chosen(
     for choice in itertools.chain(zip(choices), pairs()):
         grouping, groups = Grouping.of(head.rows, *choice)
         totals, picked = class_totals(after, groups, own, len(grouping.keys)), (groups[picks], own[picks])
-        gains = target.gains(
-            within * np.array([reweighed(sample, *picked, *totals, each).take(at) for each in _STRENGTHS])
-        )
+        gains = target.gains(within * reweighed_classes(sample, *picked, *totals, _STRENGTHS, classes))
         if gains.max() > gain + target.least_gain / 2:
-            factors.append(Factor(grouping, *totals, _STRENGTHS[gains.argmax()]))
+            factors.append(Factor(grouping, *totals, float(_STRENGTHS[gains.argmax()])))
             after, gain = factors[-1].applied(after, groups, own), gains.max()
-            sample = after[picks]
+            sample = after.take(picks, axis=0)
     return (factors if gain > target.least_gain else []), KnownShares(before, after)
 
 
@@ -168,13 +166,12 @@ def _classes(held: Integers, codes: Integers) -> Integers:
 def _class_chances(earlier: Conditional, codes: Integers) -> Floats:
     n = len(earlier.rows)
     classes = earlier.marginal.guessed(Guesses(np.zeros(len(codes), np.int64), earlier.marginal.vocabulary(codes)))
-    chances = np.empty((n, len(codes) + 1))
-    chances[:, :-1] = classes.chances
-    if earlier.steps:
-        values = classes.take(np.tile(np.arange(len(codes)), n))._replace(rows=np.repeat(np.arange(n), len(codes)))
-        chances[:, :-1] = earlier.chances(values).reshape(n, len(codes))
+    chances, rows = np.empty((len(codes) + 1, n if earlier.steps else 1)), np.arange(n)
+    for at in range(len(codes)):
+        # One value stands for the same in every row.
+        chances[at] = earlier.chances(classes.take(slice(at, at + 1))._replace(rows=rows))
     # What is left for other values is a difference of rough sums, so it is kept from vanishing.
-    chances[:, -1] = np.maximum(
-        1 - chances[:, :-1].sum(axis=1), max(1 - classes.chances.sum(), 1 / earlier.marginal.n) / 20
-    )
-    return chances / chances.sum(axis=1, keepdims=True)
+    held = chances[:-1].sum(axis=0)
+    chances[-1] = np.maximum(1 - held, max(1 - classes.chances.sum(), 1 / earlier.marginal.n) / 20)
+    chances /= held + chances[-1]
+    return np.ascontiguousarray(np.broadcast_to(chances.T, (n, len(chances))))

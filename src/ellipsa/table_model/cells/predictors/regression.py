@@ -4,15 +4,16 @@ The residual is a scale mixture of normals, whose width follows the group's and 
 """
 
 from dataclasses import replace
+from functools import reduce
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.consistency import require
+from ellipsa.kernels.cpu.combinations import combination, gap_patterns
 from ellipsa.kernels.cpu.copulas import copula_ratios
 from ellipsa.kernels.cpu.counting import grouped_grams, mean_gains
-from ellipsa.kernels.cpu.hashing import factorize
 from ellipsa.table_model.cells.contexts import EncodedRows, Grouping, without_gaps
 from ellipsa.table_model.cells.numbers import Numbers
 from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, listed
@@ -40,6 +41,32 @@ _LIKELY = 2.0
 class KnownMeans(NamedTuple):
     means: Floats
     spreads: Floats
+
+
+class Design(NamedTuple):
+    """The inputs of a regression in some rows, after its constant. NaN is a gap."""
+
+    matrix: Floats
+    lines: Integers
+    """The columns, as lines of `matrix`."""
+    extras: Floats
+    """Means of groups, and then of neighbours."""
+
+    @classmethod
+    def of(cls, rows: EncodedRows, column: int, columns: Integers, groups: list, series: bool) -> "Design":
+        extras = [means[: len(rows)] for means, _, _ in groups]
+        extras += [rows.neighbours[column][each] for each in (AROUND, BESIDE) if series]
+        return cls(rows.inputs(columns), columns, np.array(extras).reshape(len(extras), len(rows)))
+
+    def take(self, rows: Integers) -> "Design":
+        """Of ascending rows."""
+        picks = slice(len(rows)) if rows[-1] < len(rows) else rows
+        lines = np.array([self.matrix[at, picks] for at in self.lines.tolist()]).reshape(-1, len(rows))
+        return Design(lines, np.arange(len(lines)), np.ascontiguousarray(self.extras[:, picks]))
+
+    def filled(self, *more: Floats) -> Floats:
+        """(terms, rows) of a design that was taken, with 0 for a gap."""
+        return without_gaps(np.vstack([np.ones(self.matrix.shape[1]), self.matrix, self.extras, *more]))
 
 
 class Regression(Predictor):
@@ -86,13 +113,13 @@ class Regression(Predictor):
     def prepare(self, earlier: Conditional) -> KnownMeans:
         rows, column = earlier.rows, earlier.column
         groups = [means.of(rows, column) for means in self.group_means]
-        means, spreads = self.predicted(_design(rows, column, self.columns, groups, bool(self.series)))
+        means, spreads = self.predicted(Design.of(rows, column, self.columns, groups, bool(self.series)))
         return self.widened(means, spreads, _spread_inputs(rows, column, groups, bool(self.series), means))
 
-    def predicted(self, design: Floats) -> KnownMeans:
+    def predicted(self, design: Design) -> KnownMeans:
         """A row with gaps gets the regression on the inputs that it has, from all fitted rows that had those."""
-        patterns, which = _patterns(design)
-        size = design.shape[1]
+        patterns, which = gap_patterns(*design)
+        size = self.grams.shape[1] - 1
         grams = ((patterns[:, None] & ~self.patterns == 0) @ self.grams.reshape(len(self.grams), -1)).reshape(
             -1, size + 1, size + 1
         )
@@ -109,18 +136,15 @@ class Regression(Predictor):
         left = np.maximum(grams[:, -1, -1] - (slopes * crossed).sum(axis=1), 0)
         freedom = np.maximum(n - n_inputs, 1)
         spreads = np.where(enough, np.sqrt(left / freedom * (1 + 2 * n_inputs / freedom)), 1)
-        if len(patterns) == 1 and has.all():
-            means = design @ slopes[0]
-        else:
-            means = np.einsum("ij,ij->j", without_gaps(design).T, slopes.T.take(which, axis=1))
-        return KnownMeans(means, np.maximum(spreads, _NARROWEST)[which])
+        return KnownMeans(combination(*design, slopes, which), np.maximum(spreads, _NARROWEST).take(which))
 
     def widened(self, means: Floats, spreads: Floats, inputs: Floats) -> KnownMeans:
         return KnownMeans(means, np.maximum(spreads * np.exp(np.clip(self.widening @ inputs, -2.5, 2.5)), _NARROWEST))
 
     def update(self, known: KnownMeans, values: Values, chances: Floats) -> Floats:
-        ratios = copula_ratios(values.low, values.high, *known, self.scales, values.rows)
-        return np.minimum(chances * (self.weights[:-1] @ ratios + self.weights[-1]), 1)
+        means, spreads = (each.take(values.rows) for each in known)
+        ratios = copula_ratios(values.low, values.high, means, spreads, self.scales, self.weights)[0]
+        return np.minimum(chances * (ratios + self.weights[-1]), 1)
 
     def guesses(self, known: KnownMeans, earlier: Conditional) -> list[Guesses]:
         assert isinstance(earlier.marginal, Numbers)
@@ -168,20 +192,25 @@ def fit(target: Target) -> None:
     wholes: list[tuple[Floats, ...]] = []
     contexts: list[tuple[int, bool]] = []
     options = search.contexts_near(column)
-    levels, tried = search.levels[options], search.columns[options] == column
+    tried = search.columns[options] == column
 
-    def design(found: list[tuple[Floats, ...]]) -> Floats:
-        head = [tuple(each[: search.n] for each in group) for group in found]
-        return without_gaps(_design(search.head, column, columns, head, series).T.take(present, axis=1).T)
+    observed, fixed = scores[present], Design.of(search.head, column, columns, [], series).take(present).filled()
+    fixed_gram, fixed_crossed = fixed @ fixed.T, fixed @ observed
+
+    def among(found: list[tuple[Floats, ...]]) -> Floats:
+        return without_gaps(np.array([means[present] for means, _, _ in found]).reshape(-1, len(present)))
+
+    def left_by(slopes: Floats, extras: Floats) -> Floats:
+        return observed - slopes[: len(fixed)] @ fixed - slopes[len(fixed) :] @ extras
 
     def solved() -> tuple[Floats, Floats]:
-        inputs = design(groups)
-        gram = inputs.T @ inputs
-        slopes = np.linalg.solve(gram + np.eye(len(gram)) / 100, scores[present] @ inputs).astype(float)
-        return slopes, scores[present] - inputs @ slopes
+        extras = among(groups)
+        crossed = fixed @ extras.T
+        gram = np.vstack([np.hstack([fixed_gram, crossed]), np.hstack([crossed.T, extras @ extras.T])])
+        slopes = np.linalg.solve(gram + np.eye(len(gram)) / 100, np.append(fixed_crossed, extras @ observed))
+        return slopes.astype(float), left_by(slopes, extras)
 
     slopes, residuals = solved()
-    as_new = replace(search.head, own=np.zeros(search.n, bool))
 
     def offer(*choice: tuple[int, bool]) -> bool:
         nonlocal slopes, residuals
@@ -189,10 +218,10 @@ def fit(target: Target) -> None:
         within = slopes_within(search.head, column, members[: search.n], columns)
         means.append(fit_group_means(rows, column, grouping, members, columns, within))
         groups.append(means[-1].of(rows, column, members))
-        wholes.append(means[-1].of(as_new, column, members[: search.n]))
+        wholes.append(means[-1].of(search.as_new, column, members[: search.n]))
         new_slopes, left = solved()
         # Where groups are alike, the mean without a row gives that row away. Such a fit fails on the whole means.
-        worst = max(_size(left), _size(scores[present] - design(wholes) @ new_slopes))
+        worst = max(_size(left), _size(left_by(new_slopes, among(wholes))))
         if gained := worst < (1 - least) * _size(residuals) and worst < _LEAK * _size(left):
             slopes, residuals = new_slopes, left
         else:
@@ -203,7 +232,7 @@ def fit(target: Target) -> None:
     for _ in range(_MOST_GROUPINGS):
         left, reach = np.full(search.n, np.nan), 3 * np.sqrt(np.mean(residuals**2))
         left[present] = np.clip(residuals, -reach, reach)
-        gains = mean_gains(levels, left) * ~tried
+        gains = mean_gains(search.levels, options, left, search.n_levels) * ~tried
         if not gains.max(initial=0) > least * np.nansum(left**2):
             break
         tried[best := gains.argmax()] = True
@@ -221,11 +250,11 @@ _UNFITTED = (np.zeros(0, np.int64), np.zeros((0, 0, 0)), np.zeros(6), _SCALES, n
 def _finish(target: Target, model: Regression, groups: list[tuple[Floats, ...]], scores: Floats) -> None:
     """Fit the slopes robustly, then the residual's width and its mixture."""
     rows, column, series = target.rows, target.column, bool(model.series)
-    design = _design(rows, column, model.columns, groups, series)
+    design = Design.of(rows, column, model.columns, groups, series)
     present = np.flatnonzero(~np.isnan(scores))[: 2 * len(target.picks)]
-    inputs, observed = design.T.take(present, axis=1).T, scores[present]
-    patterns, which = _patterns(inputs)
-    filled, weights = np.vstack([without_gaps(inputs).T, observed]).T, np.ones(len(present))
+    inputs, observed = design.take(present), scores[present]
+    patterns, which = gap_patterns(*inputs)
+    filled, weights = inputs.filled(observed).T, np.ones(len(present))
     for _ in range(2):
         model = replace(model, patterns=patterns, grams=grouped_grams(filled, weights, which, len(patterns)))
         means, spreads = model.predicted(inputs)
@@ -239,7 +268,7 @@ def _finish(target: Target, model: Regression, groups: list[tuple[Floats, ...]],
     widening = np.linalg.solve(terms @ terms.T + 20 * np.eye(len(terms)), terms @ (np.log(residuals + 0.25) + 0.11))
     model = replace(model, widening=widening.astype(float))
     known, sample = model.widened(means, spreads, widths), target.sample
-    ratios = copula_ratios(sample.low, sample.high, *known, _SCALES, sample.rows)
+    ratios = copula_ratios(sample.low, sample.high, known.means[sample.rows], known.spreads[sample.rows], _SCALES)
     shares = mixing_weights(np.vstack([ratios, np.ones(len(sample.rows))]) * target.current, target.floor)
     # A true tail thins out steadily. Cells that lie beyond an empty stretch of it are left to the slips.
     shares[-1] = min(shares[-1], shares[-2] * min(shares[-2] / shares[-4], 1))
@@ -262,28 +291,13 @@ def _size(residuals: Floats) -> float:
     return float(abs(residuals).sum() ** 2)
 
 
-def _design(rows: EncodedRows, column: int, columns: Integers, groups: list, series: bool) -> Floats:
-    inputs = [np.ones(len(rows)), *(rows.bounded(at) for at in columns.tolist())]
-    inputs += [means for means, _, _ in groups]
-    return np.array([*inputs, *(rows.neighbours[column][[AROUND, BESIDE]] if series else ())]).T
-
-
-def _patterns(design: Floats) -> tuple[Integers, Integers]:
-    """The sets of inputs that rows have, a bit for each input, and the set of each row."""
-    gaps, every = np.isnan(design), 2 ** design.shape[1] - 1
-    with_gaps = np.flatnonzero(gaps.any(axis=0)).tolist()
-    if not with_gaps:
-        return np.array([every]), np.zeros(len(design), np.int64)
-    return factorize(every - sum(gaps[:, at].astype(np.int64) << at for at in with_gaps))
-
-
 def _spread_inputs(rows: EncodedRows, column: int, groups: list, series: bool, means: Floats) -> Floats:
     inputs = np.zeros((6, len(rows)))
     inputs[0], inputs[1] = 1, np.clip(means, -2.5, 2.5)
     inputs[2] = inputs[1] ** 2
     if groups:
-        inputs[3] = np.mean([np.log(spreads) for _, spreads, _ in groups], axis=0)
-        inputs[4] = 1 / np.sqrt(np.min([sizes for _, _, sizes in groups], axis=0) + 1)
+        inputs[3] = np.log(reduce(np.multiply, [spreads for _, spreads, _ in groups])) / len(groups)
+        inputs[4] = 1 / np.sqrt(reduce(np.minimum, [sizes for _, _, sizes in groups]) + 1)
     if series:
         # A twentieth of the column's spread is about the step of its readings.
         inputs[5] = without_gaps(np.log(rows.neighbours[column][SWING] + 0.05) + 1.5)

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
-from ellipsa.kernels.cpu.hashing import factorize, scrambled
+from ellipsa.kernels.cpu.hashing import factorize, paired, scrambled
 from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.cells.numbers import Numbers, number_keys
 from ellipsa.table_model.cells.parts import Part
@@ -94,8 +94,16 @@ class Series(Part):
         """The rows that have a place, by entity and time, and the entity of each."""
         moments, entities = self.moments(rows), _entities(rows, self.entities)
         placed = np.flatnonzero(~np.isnan(moments) & (entities >= 0))
-        ties = sum(rows.filled(at) for at in self.columns)
-        order = placed[np.lexsort([np.take(key, placed) for key in (ties, moments, entities)])]
+        # One key of whole numbers sorts far quicker than three do, and few rows share a place.
+        ranks = np.unique(moments[placed], return_inverse=True)[1]
+        places = paired(entities[placed], ranks)
+        order = np.argsort(places)
+        shared = np.flatnonzero(np.diff(places[order]) == 0)
+        shared = np.union1d(shared, shared + 1)
+        tied = order[shared]
+        ties = sum(rows.filled(at)[placed[tied]] for at in self.columns)
+        order[shared] = tied[np.lexsort([tied, ties, places[tied]])]
+        order = placed[order]
         return order, entities[order]
 
     def moments(self, rows: EncodedRows) -> Floats:
