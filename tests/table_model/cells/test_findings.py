@@ -316,3 +316,34 @@ def test_awkward_tables_get_probabilities(name):
     for found in (el.findings(table), el.findings(table, against=table), el.findings(table[:0], against=table)):
         assert found.column_names[:4] == ["row", "column", "value", "probability"]
         assert all(0.01 <= each <= 1 for each in found["probability"].to_pylist())
+
+
+def test_a_range_of_dates_is_not_cut_down_to_the_one_that_is_expected(rng):
+    days = pd.Series(np.datetime64("2020-01-01") + rng.integers(0, 300, 600)).dt.strftime("%m/%d/%Y")
+    table = pd.DataFrame({"start": days, "when": days, "size": rng.normal(50, 9, 600).round(1)})
+    table.loc[7, "when"] += "-12/24/2020"
+    assert (first(table).row, len(el.fix(table).cells)) == (7, 0)
+
+
+@pytest.mark.parametrize(
+    "column, text, meant",
+    [
+        ("count", "1O5", "105"),
+        ("count", "l2", "12"),
+        ("size", "50,1", "50.1"),
+        ("size", "50..1", "50.1"),
+        ("share", "6.1%", "0.061"),
+        *(("count", text, None) for text in ("<50", ">100", "~40", "120+", "50?", "5-10", "12 or 13")),
+        ("day", "2020-03-04 - 2020-05-06", None),
+        ("day", "2020-02-30", None),
+    ],
+)
+def test_a_word_among_numbers_is_corrected_only_where_its_meaning_is_plain(rng, column, text, meant):
+    days = np.datetime64("2020-01-01") + rng.integers(0, 300, 1000)
+    numbers = {"count": rng.integers(1, 200, 1000), "size": rng.normal(50, 9, 1000).round(1)}
+    table = pd.DataFrame(numbers | {"share": rng.uniform(0.04, 0.09, 1000).round(3), "day": days.astype(str)}).astype(
+        str
+    )
+    table.loc[7, column] = text
+    assert first(table).row == 7
+    assert el.fix(table).table.at[7, column] == (meant or text)

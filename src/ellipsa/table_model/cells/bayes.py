@@ -8,14 +8,17 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.hashing import factorize, scrambled
+from ellipsa.table_model.cells.likeness import with_likeness
 from ellipsa.table_model.cells.numbers import Numbers, number_keys
-from ellipsa.table_model.cells.predictors.base import Conditional
+from ellipsa.table_model.cells.predictors.base import Conditional, Predictor
 from ellipsa.table_model.cells.slips import SLIPS
 from ellipsa.table_model.cells.slips.base import NEAR_MISS, Origins, Written
 from ellipsa.table_model.cells.values import Guesses
 
 LEAST_CHANCE = 1e-250
 _FROM_ZERO = 0.02
+# About this share of rows have the measurements of some other person or thing.
+_COINCIDENCE = 1e-3
 
 
 class Ratios(NamedTuple):
@@ -54,17 +57,22 @@ def weigh(conditional: Conditional, written: Written, rates: Floats) -> Ratios:
     n, marginal = len(written.rows), conditional.marginal
     guesses = _distinct(conditional.guesses())[0]
     written = replace(written, guesses=guesses)
-    regardless, origins = np.zeros((n, len(SLIPS))), dict[int, Origins]()
-    for at, slip in enumerate(SLIPS):
-        if rates[at] > 0 and slip.regardless:
-            regardless[:, at] = slip.regardless(written)
-        elif rates[at] > 0 and slip.origins:
-            origins[at] = _seldom_from_zero(slip.origins(written), written)
-
+    origins = {
+        at: _seldom_from_zero(slip.origins(written), written)
+        for at, slip in enumerate(SLIPS)
+        if rates[at] > 0 and slip.origins
+    }
     candidates, places = _distinct([guesses, *(Guesses(each.rows, each.values) for each in origins.values())])
     own = written.values.numbers if isinstance(marginal, Numbers) else written.values.codes.astype(float)
     other = number_keys(candidates.values) != number_keys(own)[candidates.rows]
-    chances = conditional.chances(marginal.guessed(candidates)) * other
+    guessed = marginal.guessed(candidates)
+    chances = conditional.chances(guessed) * other
+    if isinstance(marginal, Numbers):
+        written = with_likeness(written, guessed, other, zip(origins.values(), places[1:], strict=True))
+    regardless = np.zeros((n, len(SLIPS)))
+    for at, slip in enumerate(SLIPS):
+        if rates[at] > 0 and slip.regardless:
+            regardless[:, at] = slip.regardless(written)
 
     of_slips, support = regardless.copy(), (regardless @ rates)[candidates.rows]
     for (at, each), place in zip(origins.items(), places[1:], strict=True):
@@ -86,7 +94,7 @@ def weigh(conditional: Conditional, written: Written, rates: Floats) -> Ratios:
     drops = np.vstack(
         [np.minimum(trace[0] / np.maximum(of_slips.max(axis=1), LEAST_CHANCE), 0.3), trace[1:] / trace[:-1]]
     )
-    chance = (trace[-1] * (1 + kinship))[:, None]
+    chance = (_tempered(trace, [each for each, _ in conditional.steps]) * (1 + kinship))[:, None]
     return Ratios(
         of_slips / chance,
         of_suggestion / chance,
@@ -94,6 +102,12 @@ def weigh(conditional: Conditional, written: Written, rates: Floats) -> Ratios:
         chance[:, 0],
         drops.argmin(axis=0) - 1,
     )
+
+
+def _tempered(trace: Floats, predictors: list[Predictor]) -> Floats:
+    """The last chance, less what rests on a measurement that two unrelated rows may share by coincidence."""
+    falls = (trace[:-1] / trace[1:])[[at for at, each in enumerate(predictors) if each.coincidental]].prod(axis=0)
+    return trace[-1] * np.maximum(falls * _COINCIDENCE, 1)
 
 
 def _seldom_from_zero(origins: Origins, written: Written) -> Origins:

@@ -18,6 +18,8 @@ class ColumnModel(Part):
     style: str
     """"number", "date", "time" (of day) or "text"."""
     marginal: Numbers | Texts
+    noisy: bool = False
+    """Whether its numbers are short decimals with noise in their last digits, which is taken off."""
     predictors: tuple[Predictor, ...] = ()
     moved: bool = False
     """Whether `marginal` is that of newer rows, so that the codes and scores mean nothing to the other columns."""
@@ -32,12 +34,13 @@ class ColumnModel(Part):
 
     def state(self) -> dict[str, Any]:
         predictors = tuple((_NAMES[type(each)], each.state()) for each in self.predictors)
-        return {"name": self.name, "style": self.style, "marginal": self.marginal.state(), "predictors": predictors}
+        plain = {"name": self.name, "style": self.style, "noisy": self.noisy}
+        return plain | {"marginal": self.marginal.state(), "predictors": predictors}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        typed(state, name=str, style=str)
+        typed(state, name=str, style=str, noisy=bool)
         require(state["style"] in ("number", "date", "time", "text"), "a column is of no known style")
         marginal = (Texts if state["style"] == "text" else Numbers).from_state(state["marginal"])
         predictors = tuple(PREDICTORS[name].from_state(each) for name, each in state["predictors"])
-        return cls(state["name"], state["style"], marginal, predictors)
+        return cls(state["name"], state["style"], marginal, state["noisy"], predictors)

@@ -135,8 +135,8 @@ class _Quantities:
         self._codes = np.flatnonzero(
             marginal.in_tails(marginal.atoms) & (marginal.counts > 1) & (marginal.counts <= _MOST_SHARE * self.n)
         )
-        self._new = self.n * marginal.as_new[self._codes]
-        self._chances = self._slip_chances(self._codes, typist, rates * _OF_VALUES)
+        self._chances, as_new = self._slip_chances(self._codes, typist, rates * _OF_VALUES)
+        self._new = self.n * as_new
         self._stays, self._support = np.ones(len(self._codes), bool), np.ones(len(self._codes))
 
     def judge(self, typist: Typist, rates: Floats) -> Floats:
@@ -158,13 +158,15 @@ class _Quantities:
         counts[at], support[at] = counts[at] * self._stays, self._support
         return fit_numbers(self.distinct, counts, self.dated, PRIOR_RATE, support) if counts.any() else self.marginal
 
-    def _slip_chances(self, codes: Integers, typist: Typist, rates: Floats) -> Floats:
+    def _slip_chances(self, codes: Integers, typist: Typist, rates: Floats) -> tuple[Floats, Floats]:
+        """Each value's chance under each slip, and as a true value that is new."""
         if not len(codes):
-            return np.zeros((0, len(SLIPS)))
+            return np.zeros((0, len(SLIPS))), np.zeros(0)
         values: Values = self.marginal.values(np.arange(len(codes)), self.marginal.atoms[codes])
+        values = values._replace(chances=self.marginal.as_new[codes])
         rows = EncodedRows((values,), np.zeros(len(codes), bool), {})
         ratios = weigh(Conditional(0, self.marginal, rows), Written(0, self.marginal, rows, typist, _unspelt), rates)
-        return ratios.of_slips * ratios.chances[:, None]
+        return ratios.of_slips * ratios.chances[:, None], ratios.chances
 
 
 def _unspelt(column: int, values: Floats) -> list[str]:

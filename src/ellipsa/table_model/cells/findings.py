@@ -13,6 +13,7 @@ from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.predictors.base import Wording
 from ellipsa.table_model.cells.reading import Page
 from ellipsa.table_model.cells.slips import SLIPS
+from ellipsa.table_model.cells.slips.strays import QUALIFIED
 from ellipsa.tables.arrow import text_array, to_arrow
 
 LEAST_PROBABILITY = 0.01
@@ -90,7 +91,7 @@ def cell_findings(examined: Examined) -> list[dict[str, Any]]:
             if odds[suspect] > _OWN_EVIDENCE * own_odds[suspect] and suspects.objectors[suspect] >= 0:
                 evidence, given = "key", (suspects.objectors[suspect],)
                 clause = f"it does not go with the row's {names[given[0]]}"
-            if suggestion == value:
+            if suggestion == value or (worded[i] and not is_text and QUALIFIED.search(value)):
                 suggestion = None
             meant = reasons.quoted(suggestion) if is_text and suggestion is not None else suggestion
             lines.append(

@@ -14,6 +14,7 @@ from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.cells.doubts import fit_marginals
 from ellipsa.table_model.cells.duplicates import fit_habits
 from ellipsa.table_model.cells.encoding import encode
+from ellipsa.table_model.cells.float_noise import is_noisy
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.numbers import Numbers
 from ellipsa.table_model.cells.numbers_fit import fit_numbers, tally
@@ -69,11 +70,13 @@ def fit_block(block: Block, layout: Layout, report: Reporter = silent) -> Examin
         order = choose_by_content(np.column_stack([raw.keys for raw in raws]), len(block.values))
         raws = [raw.take(order) for raw in raws]
         styles = [field.style if _n_filled(raw) else "text" for field, raw in zip(fields, raws, strict=True)]
+        noisy = [style == "number" and is_noisy(raw.keys) for style, raw in zip(styles, raws, strict=True)]
+        raws = list(map(Raw.denoised, raws, noisy))
         marginals, words, typist, rates = fit_marginals(raws, styles, [field.reading.personal for field in fields])
         rows = encode(marginals, raws, np.ones(len(order), bool), words)
         series = fit_series(rows, marginals, _clocks(layout, block, fields, marginals))
         rows = replace(rows, neighbours=series.neighbours(rows))
-        columns = tuple(map(ColumnModel, names, styles, marginals))
+        columns = tuple(map(ColumnModel, names, styles, marginals, noisy))
         habits = fit_habits(raws, fields)
         sources = fit_sources(rows, marginals, habits.identifiers.tolist())
         model = CellModel(

@@ -94,7 +94,7 @@ class CellModel(Part):
     def encode(self, page: Page, own: Booleans | None = None) -> EncodedRows:
         """`own` marks the rows that were fitted. `columns[j].given(j, rows)` then predicts column j in each row."""
         own = np.zeros(len(page.block.values), bool) if own is None else own
-        raws = [page.raw(at) for at in range(len(self.columns))]
+        raws = [(raw := page.raw(at)) and raw.denoised(column.noisy) for at, column in enumerate(self.columns)]
         rows = encode([column.marginal for column in self.columns], raws, own)
         written = list(rows.written)
         for at in (at for at, column in enumerate(self.columns) if column.moved):

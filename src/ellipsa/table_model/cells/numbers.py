@@ -12,6 +12,7 @@ from ellipsa.kernels.cpu.hashing import Index
 from ellipsa.table_model.cells import tails
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.cells.values import BLANK, UNSEEN, UNSURE, Guesses, Values
+from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT
 
 
 class Numbers(Part):
@@ -116,6 +117,15 @@ class Numbers(Part):
     def in_tails(self, numbers: Floats) -> Booleans:
         return self.others[interpolated_scores(numbers, self.knots, self.ends)[2]] == 1
 
+    def densities(self, numbers: Floats) -> Floats:
+        """Of new numbers, whatever their digits."""
+        return self._densities(numbers)[1]
+
+    @cached_property
+    def novelty(self) -> float:
+        """The share of cells that hold a number of their own."""
+        return float(1 - (self.counts[self.counts > 1].sum() - UNSEEN_COUNT) / self.n)
+
     def written_steps(self, numbers: Floats) -> Floats:
         """The place of each number's last digit: the column's own, unless the number has more."""
         return np.minimum(self.grids[coarsest_grids(numbers, self.grids)], self.step)
@@ -135,8 +145,11 @@ class Numbers(Part):
         return np.maximum(widths, gap * on_lattice(numbers, anchor, gap, self.step)) if gap else widths
 
     def _smooth(self, numbers: Floats) -> tuple[Floats, Floats, Integers]:
+        scores, densities, pieces = self._densities(numbers)
+        return scores, densities * self._widths(numbers, self.widths), pieces
+
+    def _densities(self, numbers: Floats) -> tuple[Floats, Floats, Integers]:
         scores, densities, pieces = interpolated_scores(numbers, self.knots, self.ends)
-        densities *= self._widths(numbers, self.widths)
         if self.negative < 1:
             densities[numbers < 0] *= self.negative
         return scores, densities, pieces

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.table_model.cells.float_noise import denoised
 from ellipsa.tables.arrow import is_text, plain, text_array, to_arrow, to_numpy
 from ellipsa.tables.columns.labels import means_missing
 from ellipsa.tables.columns.layout import Layout
@@ -43,6 +44,9 @@ class Raw(NamedTuple):
         return Raw(
             None if numbers is None else numbers[rows], None if positions is None else positions[rows], self.texts
         )
+
+    def denoised(self, noisy: bool) -> "Raw":
+        return self._replace(numbers=denoised(self.numbers)) if noisy and self.numbers is not None else self
 
     @property
     def keys(self) -> Floats:

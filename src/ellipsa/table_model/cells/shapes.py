@@ -28,6 +28,8 @@ _LEAST_LOG_CHANCE = -150.0
 _HABIT, _FEWEST_TEXTS = 0.94, 15
 # Slips seldom recur, so a habit may be broken by no more than this share of the texts that do.
 _EXCEPTIONS = 0.02
+# Running numbers lie within this of each other, which postcodes and other issued codes seldom do.
+_RUNNING_GAP, _FEWEST_RUNNING = 8, 3
 
 
 class Shapes(Part):
@@ -62,7 +64,8 @@ class Shapes(Part):
         return broken
 
 
-def fit_shapes(letters: Letters, counts: Floats) -> Shapes:
+def fit_shapes(texts: list[str], counts: Floats) -> Shapes:
+    letters = Letters.of(texts)
     steps, owners = _steps(letters)
     seen = np.bincount(steps, np.sqrt(counts)[owners], len(_CHOICES) ** 2).reshape(len(_CHOICES), -1) + UNSEEN_COUNT
 
@@ -84,8 +87,19 @@ def fit_shapes(letters: Letters, counts: Floats) -> Shapes:
     )
     digits = _n_digits(letters)
     usual = int(np.bincount(digits, counts, 1).argmax())
-    n_digits = usual if usual > 1 and habitual(digits == usual) else -1
+    n_digits = usual if usual > 1 and habitual(digits == usual) and not _count_on(texts, digits != usual) else -1
     return Shapes(np.log(seen / seen.sum(axis=1, keepdims=True)), marks, n_digits, habitual(_n_letters(letters) == 0))
+
+
+def _count_on(texts: list[str], others: Booleans) -> bool:
+    """Whether the texts are running numbers, of which the `others` are shorter or longer only by their size."""
+    if others.sum() < _FEWEST_RUNNING or not all(
+        text.isdecimal() and text[0] != "0" and len(text) < 19 for text in texts
+    ):
+        return False
+    numbers = np.array(list(map(int, texts)))
+    usual, theirs = (np.median(np.diff(np.sort(each))) for each in (numbers, numbers[others]))
+    return bool(usual <= _RUNNING_GAP and theirs <= _RUNNING_GAP * usual)
 
 
 def character_classes(points: Integers) -> Integers:

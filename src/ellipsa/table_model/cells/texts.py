@@ -151,7 +151,7 @@ def fit_texts(positions: Integers, texts: list[str], counts: Floats, personal: b
     """From the distinct texts, in order, their counts, and each row's position among them."""
     kept = worth_keeping(counts)
     vocabulary = tuple(text for text, keep in zip(texts, kept.tolist(), strict=True) if keep)
-    shapes, ones = fit_shapes(Letters.of(texts), counts), np.ones(len(texts))
+    shapes, ones = fit_shapes(texts, counts), np.ones(len(texts))
     counted = Texts(vocabulary, counts[kept], ones[kept], 1, 0, 1, 0, np.zeros(N_EDIT_KINDS), shapes, personal, False)
     words = counted.words(positions, texts)
     return counted.doubting(words, counts, ones), words

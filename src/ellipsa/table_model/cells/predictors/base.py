@@ -54,6 +54,11 @@ class Predictor(Part, ABC):
     def inputs(self) -> tuple[int, ...]:
         """The other columns that it looks at."""
 
+    @property
+    def coincidental(self) -> bool:
+        """Whether it takes rows with equal measurements for one person or thing."""
+        return False
+
     @abstractmethod
     def prepare(self, earlier: "Conditional") -> Any:
         """What it needs to know of each row. The other methods are given this as `known`."""

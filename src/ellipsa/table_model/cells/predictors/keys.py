@@ -12,6 +12,7 @@ from ellipsa.consistency import same_count
 from ellipsa.kernels.cpu.back_off import backed_off
 from ellipsa.kernels.cpu.hashing import Index, factorize, paired
 from ellipsa.table_model.cells.contexts import N_BINS, Grouping
+from ellipsa.table_model.cells.numbers import Numbers
 from ellipsa.table_model.cells.predictors.base import Conditional, Evidence, Predictor, Target, Wording, few_of, listed
 from ellipsa.table_model.cells.values import BLANK, UNSEEN, Guesses, Values
 
@@ -50,6 +51,8 @@ class Keys(Predictor):
     concentration: float
     discount: float
     weight: float
+    measured: bool = False
+    """Whether the key is a measurement, and no label or whole number."""
 
     SAVED: ClassVar = {
         "grouping": Grouping,
@@ -59,6 +62,7 @@ class Keys(Predictor):
         "commonest": (Integers, "g2"),
         "reach": (Floats, "v2"),
         **dict.fromkeys(("concentration", "discount", "weight"), float),
+        "measured": bool,
     }
 
     def check(self) -> None:
@@ -67,6 +71,10 @@ class Keys(Predictor):
     @property
     def inputs(self) -> tuple[int, ...]:
         return self.grouping.columns
+
+    @property
+    def coincidental(self) -> bool:
+        return self.measured
 
     def prepare(self, earlier: Conditional) -> KnownKeys:
         groups, own = self.grouping.groups(earlier.rows), earlier.counted
@@ -156,7 +164,9 @@ def fit(target: Target) -> None:
         # Jeffreys' prior keeps a few groups without exception from proving that there can be none.
         best = np.argmax(target.gains(chances) + 0.5 * np.log(np.minimum(_SETTINGS[:, 0], 1)))
         concentration, discount, weight = _SETTINGS[best].tolist()
-        keys = replace(keys, concentration=concentration, discount=discount, weight=weight)
+        marginals = (target.search.marginals[at] for at in grouping.columns)
+        measured = any(isinstance(each, Numbers) and each.step < 1 for each in marginals)
+        keys = replace(keys, concentration=concentration, discount=discount, weight=weight, measured=measured)
         target.offer(keys, known, -3 * target.least_gain if lookup else None)
 
 

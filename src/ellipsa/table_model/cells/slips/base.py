@@ -73,12 +73,23 @@ class Origins(NamedTuple):
     kinship: Floats | None = None
     """For a new label, how much likelier it is as the truth in a row where that value is expected."""
 
+    alike: Floats | None = None
+    """For a number, the chance that a true one which is new is spelled so after that value, were they equally near
+    to the column's others. Numbers that were scaled or averaged share their digits without any slip."""
+
     @classmethod
-    def of_each(cls, values: Floats, chances: Floats | float, standing_for: Floats | float = 1.0) -> "Origins":
+    def of_each(
+        cls,
+        values: Floats,
+        chances: Floats | float,
+        standing_for: Floats | float = 1.0,
+        alike: Floats | float | None = None,
+    ) -> "Origins":
         """From (cells, k) arrays, in which NaN is no value."""
         rows, places = np.nonzero(np.isfinite(values))
         chances, standing_for = (np.broadcast_to(each, values.shape)[rows, places] for each in (chances, standing_for))
-        return cls(rows, values[rows, places], chances, standing_for)
+        alike = None if alike is None else np.broadcast_to(alike, values.shape)[rows, places]
+        return cls(rows, values[rows, places], chances, standing_for, None, alike)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ _TRIFLE = 1e-4
 _SLIGHT, _REVISED = 0.02, 0.1
 # A value that fills this share of a column leaves no room for a population of others.
 _CONSTANT = 0.98
+# The share of new, true numbers that differ from a known one in a single digit because they were worked out alike.
+_ALIKE = 0.03
 _WRONG, _SWAPPED, _DOUBLED = 0.6, 0.3, 0.1
 
 
@@ -41,9 +43,8 @@ def _mistyped(written: Written) -> Origins:
     changes = abs(values - numbers) / written.numbers.spread
     # A constant has no spread to be slight beside.
     revised = 1 if written.numbers.counts.max(initial=0) > _CONSTANT * written.numbers.n else _REVISED
-    return Origins.of_each(
-        np.where(changes > _TRIFLE, values, np.nan), chances * np.where(changes < _SLIGHT, revised, 1)
-    )
+    values[changes <= _TRIFLE] = np.nan
+    return Origins.of_each(values, chances * np.where(changes < _SLIGHT, revised, 1), alike=_ALIKE * chances)
 
 
 SLIPS = (Slip("digit", ("number",), 0.25, _mistyped, vague=True),)

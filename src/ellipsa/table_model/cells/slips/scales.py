@@ -10,6 +10,9 @@ from ellipsa.table_model.cells.slips.base import NEAR_MISS, Origins, Slip, Writt
 _SHIFTS = {10: 0.33, 0.1: 0.2, 100: 0.17, 0.01: 0.1, 1000: 0.1, 0.001: 0.1}
 # Pounds a kilogram, centimetres an inch, feet a metre, kilometres a mile, minutes an hour, and months a year.
 _UNITS = np.array([2.20462, 2.54, 3.28084, 1.609344, 60, 12])
+# The shares of new, true numbers that may have a known one's digits at another scale, or its size with another sign.
+# Round amounts do, once they are converted to another currency or year.
+_SAME_DIGITS, _SAME_SIZE = 0.3, 0.5
 
 
 def _shifted(written: Written) -> Origins:
@@ -28,7 +31,9 @@ def _shifted(written: Written) -> Origins:
             np.ones_like(rounded),
         ]
     )
-    return Origins.of_each(np.hstack([exact, rounded]), chances, hidden)
+    return Origins.of_each(
+        np.hstack([exact, rounded]), chances, hidden, np.append(factors, np.zeros(rounded.shape[1])) * _SAME_DIGITS
+    )
 
 
 def _rough_shift(written: Written) -> Floats:
@@ -45,7 +50,7 @@ def _rough_shift(written: Written) -> Floats:
 
 
 def _negated(written: Written) -> Origins:
-    return Origins.of_each(-written.values.numbers[:, None], 1.0)
+    return Origins.of_each(-written.values.numbers[:, None], 1.0, alike=_SAME_SIZE)
 
 
 def _converted(written: Written) -> Origins:
@@ -55,7 +60,9 @@ def _converted(written: Written) -> Origins:
     offsets = np.append(np.zeros(2 * len(_UNITS)), [32, -32 / 1.8])
     values = snapped((numbers - offsets) / factors, step)
     widths = written.numbers.written_steps(numbers[:, 0])[:, None] / factors / step
-    return Origins.of_each(values, np.minimum(widths, 1) / len(factors), np.maximum(widths, 1))
+    return Origins.of_each(
+        values, np.minimum(widths, 1) / len(factors), np.maximum(widths, 1), _SAME_DIGITS * factors / len(factors)
+    )
 
 
 SLIPS = (

@@ -1,7 +1,5 @@
 """Text that is misspelt, has another case or spacing than its label, or breaks its column's pattern."""
 
-import re
-
 import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
@@ -11,14 +9,14 @@ from ellipsa.kernels.cpu.edits import Letters
 from ellipsa.kernels.cpu.hashing import paired
 from ellipsa.table_model.cells.numbers import Numbers
 from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
+from ellipsa.table_model.cells.slips.strays import numbers_like, plain_readings
 from ellipsa.table_model.cells.values import Guesses
 from ellipsa.table_model.cells.words import VARIANT, Edits, edits_between, spans
 
 # A label has a few usual variants: upper case, lower case, and a space before or after.
 _VARIANT_CHANCE = 0.25
-# A word among numbers is compared with this many of the commonest.
-_COMMONEST = 100
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+# A number that is typed as no number has a few usual ways of being so, each far commoner than a key hit by chance.
+_LOOK_ALIKE_CHANCE = 0.2
 
 
 def misspelling_chances(written: Written, edits: Edits) -> Floats:
@@ -54,8 +52,12 @@ def _misspelt(written: Written) -> Origins:
     if words is None:
         return Origins(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
     if isinstance(marginal, Numbers):
-        guesses, edits = _compared(written, _numbers_like(written))
-        return Origins(*guesses, written.typist.chances(edits))
+        guesses, edits = _compared(written, numbers_like(written))
+        plain = plain_readings(written)
+        # The typist has learnt from such words too, and would take their letters for keys hit by chance.
+        typed = written.typist.chances(edits) * np.where(np.isin(guesses.rows, plain.rows), _LOOK_ALIKE_CHANCE, 1)
+        chances = np.append(typed, np.full(len(plain.rows), _LOOK_ALIKE_CHANCE))
+        return Origins(np.append(guesses.rows, plain.rows), np.append(guesses.values, plain.values), chances)
 
     rows, edits = _near_matches(written)
     codes = written.values.codes
@@ -86,30 +88,6 @@ def _compared(written: Written, guesses: Guesses) -> tuple[Guesses, Edits]:
 def _respelt(written: Written) -> Origins:
     rows, edits = _near_matches(written)
     return Origins(rows, edits.meant.astype(float), _variant_chances(written, edits))
-
-
-def _numbers_like(written: Written) -> Guesses:
-    """For each word among numbers: the commonest numbers, the predictors' guesses, and the numbers that it holds."""
-    words, marginal = written.words, written.numbers
-    assert words is not None
-    strays = np.flatnonzero(words.positions >= 0)
-    commonest = marginal.atoms[np.argsort(-marginal.counts, kind="stable")[:_COMMONEST]]
-    held = [(row, number) for row in strays.tolist() for number in _numbers_in(words.texts[words.positions[row]])]
-    lines = [np.reshape(held, (-1, 2)), np.stack(np.meshgrid(strays, commonest), axis=-1).reshape(-1, 2)]
-    if written.guesses is not None:
-        lines.append(np.column_stack(written.guesses)[words.positions[written.guesses.rows] >= 0])
-    rows, values = np.unique(np.vstack(lines), axis=0).T
-    return Guesses(rows[np.isfinite(values)].astype(np.int64), values[np.isfinite(values)])
-
-
-def _numbers_in(text: str) -> list[float]:
-    """The first number in a text, and those that it would be with any digit for one letter in or beside it."""
-    found = _NUMBER.search(text)
-    if found is None:
-        return []
-    places = [at for at in (found.start() - 1, found.end()) if text[at : at + 1].isalpha()]
-    mended = (_NUMBER.search(f"{text[:at]}{digit}{text[at + 1 :]}") for at in places for digit in range(10))
-    return [float(each[0]) for each in (found, *mended) if each]
 
 
 def _rough_misspelling(written: Written) -> Floats:
