@@ -17,7 +17,8 @@ def gap_patterns(matrix: Floats, lines: Integers, extras: Floats) -> tuple[Integ
     The terms are a constant, `matrix[lines]` and `extras`.
     """
     bits = np.empty(matrix.shape[1])
-    _combine(matrix, lines, extras, 2.0 ** np.arange(1 + len(lines) + len(extras))[None], _ONE_PATTERN, True, bits)
+    powers = np.ldexp(1.0, np.arange(1 + len(lines) + len(extras)))
+    _combine(matrix, lines, extras, powers[None], _ONE_PATTERN, True, bits)
     return factorize(bits.astype(np.int64))
 
 

@@ -45,12 +45,11 @@ def copula_ratios(
     is wider than the standard one.
     """
     n = len(means)
-    if n < LANES:
-        operands = [np.resize(each, LANES) for each in (low, high, means, spreads)]
-    else:
-        operands = [np.ascontiguousarray(each) for each in (low, high, means, spreads)]
+    low, high, means, spreads = (
+        np.resize(each, LANES) if n < LANES else np.ascontiguousarray(each) for each in (low, high, means, spreads)
+    )
     ratios = np.empty((len(scales) if weights is None else 1, max(n, LANES)))
-    _ratios(*operands, 1 / scales, np.ones(len(scales)) if weights is None else weights, ratios)
+    _ratios(low, high, means, spreads, 1 / scales, np.ones(len(scales)) if weights is None else weights, ratios)
     return ratios[:, :n]
 
 

@@ -208,7 +208,7 @@ def fit(target: Target) -> None:
         crossed = fixed @ extras.T
         gram = np.vstack([np.hstack([fixed_gram, crossed]), np.hstack([crossed.T, extras @ extras.T])])
         slopes = np.linalg.solve(gram + np.eye(len(gram)) / 100, np.append(fixed_crossed, extras @ observed))
-        return slopes.astype(float), left_by(slopes, extras)
+        return slopes.astype(float), left_by(slopes.astype(float), extras)
 
     slopes, residuals = solved()
 

@@ -101,7 +101,7 @@ class Series(Part):
         shared = np.flatnonzero(np.diff(places[order]) == 0)
         shared = np.union1d(shared, shared + 1)
         tied = order[shared]
-        ties = sum(rows.filled(at)[placed[tied]] for at in self.columns)
+        ties = np.sum([rows.filled(at)[placed[tied]] for at in self.columns], axis=0)
         order[shared] = tied[np.lexsort([tied, ties, places[tied]])]
         order = placed[order]
         return order, entities[order]
