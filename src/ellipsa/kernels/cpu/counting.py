@@ -21,8 +21,8 @@ def count_gains(groups: Integers, codes: Integers, chances: Floats) -> Floats:
         len(codes) - sizes.sum() :
     ]
     stops = sizes.cumsum()[sizes > 0]
-    work = np.zeros((5, max(len(codes), groups.max(initial=0) + 2) + 1), np.int64)
-    _count_gains(groups, order, stops, 1 / chances[order[stops - 1]], *work, gains)
+    counts, sizes, kinds, owners, together = np.zeros((5, max(len(codes), groups.max(initial=0) + 2) + 1), np.int64)
+    _count_gains(groups, order, stops, 1 / chances[order[stops - 1]], counts, sizes, kinds, owners, together, gains)
     return gains
 
 
