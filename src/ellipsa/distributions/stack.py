@@ -53,6 +53,15 @@ class MixtureStack(Frozen):
         """(K, ...): for each component, the sum over its own mixture."""
         return np.add.reduceat(per_component, self.bounds[:-1])[self.owners]
 
+    def blended(self, votes: Floats) -> Self:
+        """The mixtures as one, in these shares. It keeps their factors, which in a wide table take long to find."""
+        whole = self._replace(bounds=np.array([0, len(self.weights)]), weights=self.weights * votes[self.owners])
+        own = self.components
+        with np.errstate(divide="ignore"):
+            log_weights = np.log(whole.weights)
+        vars(whole)["components"] = Components(log_weights, own.means, own.whiteners, whole.bounds, own.log_levels)
+        return whole
+
     def keeping(self, kept: Any) -> Self:
         """The components that a mask of shape (K,) marks, reweighted. A mixture left with none is dropped."""
         sizes = np.bincount(self.owners[kept])

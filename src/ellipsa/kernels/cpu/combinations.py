@@ -19,7 +19,10 @@ def gap_patterns(matrix: Floats, lines: Integers, extras: Floats) -> tuple[Integ
     bits = np.empty(matrix.shape[1])
     powers = np.ldexp(1.0, np.arange(1 + len(lines) + len(extras)))
     _combine(matrix, lines, extras, powers[None], _ONE_PATTERN, True, bits)
-    return factorize(bits.astype(np.int64))
+    others, which = np.flatnonzero(bits != bits[:1]), np.zeros(len(bits), np.int64)
+    patterns, found = factorize(np.append(bits[:1], bits[others]).astype(np.int64))
+    which[others] = found[1:]
+    return patterns, which
 
 
 def combination(

@@ -19,7 +19,7 @@ _TAIL = 0.05
 _GAP = 0.15
 _MOST_PIECES, _SMALLEST_RATIO = 40, 1e-9
 # Powers of ten below a column's size that count as written digits. Any finer is taken for a computed number.
-_DIGITS = 11
+_DIGITS, _SPELLINGS = 11, 4000
 # One over the finest grid must not overflow.
 _LEAST_POWER = -280
 _CLOCK = np.array([1e-3, 1, 60, 3600, 86_400]) / 86_400
@@ -65,7 +65,9 @@ def fit_numbers(
     usual = like.spread if like else (abs(centre) or float(np.ptp(distinct)) or 1.0)
     spread = (last - first) / 3 or (1.0 if dated and not like else usual / 4)
     grids = like.grids if like else _CLOCK if dated else _decimal_grids(max(abs(first), abs(last), spread))
-    widths, roundness, step = _widths(distinct, weights, grids, bool(dated or like))
+    # Numbers that never repeat are written alike, so some thousands show how.
+    some = slice(None, None, 1 + len(distinct) // _SPELLINGS if n == len(distinct) else 1)
+    widths, roundness, step = _widths(distinct[some], weights[some], grids, bool(dated or like))
     spread = max(spread, float(np.spacing(abs(centre))) * 2**12)
 
     # A far group sets the spread, but not the scale on which the rest lie.
@@ -166,8 +168,9 @@ def _bulk(
     rims = np.concatenate([distinct[wide] + edges, distinct[wide + 1] - edges])
     cuts = quantiles(np.linspace(_TAIL, 1 - _TAIL, n_pieces + 1)[1:-1])
     knots = np.unique(np.concatenate([[first - margin, last + margin], cuts[(cuts > first) & (cuts < last)], rims]))
-    masses = np.bincount(knots.searchsorted(distinct, "right") - 1, 2.0 ** (1 - np.minimum(counts, 60)), len(knots) - 1)
-    return knots, masses.astype(float) + UNSEEN_COUNT / len(masses)
+    running = np.append(0, np.cumsum(np.exp2(1 - np.minimum(counts, 60))))
+    masses = np.diff(running[distinct.searchsorted(knots)])
+    return knots, masses + UNSEEN_COUNT / len(masses)
 
 
 def _scores(

@@ -126,13 +126,11 @@ class FoldMixtures(Part):
 
     @cached_property
     def _densities(self) -> list[Density]:
-        def blended(stack: MixtureStack) -> Density:
-            weights = stack.weights * self.votes[stack.owners]
-            mixture = stack._replace(bounds=np.array([0, len(weights)]), weights=weights)
-            spikes = np.full(len(self.encoding.number_columns), np.nan)
-            return Density(self.encoding, mixture, self.floor, spikes, np.zeros((len(spikes), len(weights))), 1.0)
-
-        return [blended(stack) for stack in self.folds]
+        spikes = np.full(len(self.encoding.number_columns), np.nan)
+        return [
+            Density(self.encoding, each, self.floor, spikes, np.zeros((len(spikes), len(each.weights))), 1.0)
+            for each in (stack.blended(self.votes) for stack in self.folds)
+        ]
 
     def _by_fold(self, rows: Encoded) -> Iterator[tuple[Integers, int]]:
         folds = _folds(self.encoding, rows, len(self.folds), self.stripes)

@@ -135,8 +135,10 @@ class Search:
 
     def contexts_near(self, column: int) -> Integers:
         """Places in `contexts`: all the exact ones, and the bins of the numbers that go most with this one."""
-        closest = np.argsort(-abs(self.products[self.numbers.index(column)]), kind="stable")[:_MOST_BINNED]
-        return np.flatnonzero(~self.binned | np.isin(self.columns, np.take(self.numbers, closest)))
+        near = np.zeros(len(self.marginals), bool)
+        sizes = abs(self.products[self.numbers.index(column)])
+        near[self.numbers] = sizes >= np.sort(sizes)[-_MOST_BINNED:][0]
+        return np.flatnonzero(~self.binned | near[self.columns])
 
     def shared(self, find: Callable[["Search"], Found]) -> Found:
         """What a search across all the columns finds, made once."""

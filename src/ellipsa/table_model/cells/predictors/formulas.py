@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ellipsa.arrays import Floats, Integers
+from ellipsa.linalg.shrinkage import ridged
 from ellipsa.table_model.cells.contexts import EncodedRows
 from ellipsa.table_model.cells.numbers import Numbers, snapped
 from ellipsa.table_model.cells.numbers_fit import fit_numbers, tally
@@ -26,6 +27,8 @@ _NEAR = 0.25
 # A relation with other slopes, such as a change of unit, must hold to the last digit in this share of the rows.
 _EXACT = 0.8
 _KEPT = 0.97
+# Only enough to keep the terms solvable where trimming leaves one of them constant.
+_RIDGE = 1e-12
 # A score beyond this is rare, and a cell beyond this many times its column's usual size would overflow a square.
 _ODD_SCORE, _FARTHEST = 3.0, 2.0**60
 
@@ -145,7 +148,7 @@ def find_relations(search: Search) -> list[Relation]:
     if len(search.numbers) < 2:
         return []
     columns = np.array(search.numbers)
-    numbers = np.array([search.rows.written[at].numbers[: 5 * _SEARCH_ROWS] for at in search.numbers])
+    numbers = np.array([search.rows.written[at].numbers[: 3 * _SEARCH_ROWS] for at in search.numbers])
     found = _linear(numbers, columns, np.array([each.step for each in search.marginals if isinstance(each, Numbers)]))
     positive = (numbers > 0).sum(axis=1) > 0.5 * (~np.isnan(numbers)).sum(axis=1)
     with np.errstate(divide="ignore"):
@@ -163,7 +166,11 @@ def _linear(numbers: Floats, columns: Integers, steps: Floats | None) -> list[Re
     filled = np.sort(numbers, axis=1)
     centres = filled[np.arange(len(filled)), (~gaps).sum(axis=1) // 2]
     offsets = np.where(gaps, 0, numbers - centres[:, None])
-    sizes = np.array([np.median(size[size > 0]) if size.any() else 1.0 for size in abs(offsets)])
+    distances = np.sort(abs(offsets), axis=1)
+    middles = (np.count_nonzero(distances == 0, axis=1) + distances.shape[1]) // 2
+    sizes = np.fmax(
+        distances[np.arange(len(distances)), np.minimum(middles, distances.shape[1] - 1)], distances[:, -1] == 0
+    )
     scaled = np.vstack(
         [
             np.clip(offsets / _FARTHEST, -sizes[:, None], sizes[:, None]) / sizes[:, None] * _FARTHEST,
@@ -211,7 +218,7 @@ def _trimmed_slopes(inputs: Floats, observed: Floats) -> Floats:
     kept = np.ones(len(observed), bool)
     for _ in range(3):
         chosen = inputs[:, kept]
-        slopes = np.linalg.lstsq(chosen @ chosen.T, chosen @ observed[kept], rcond=None)[0]
+        slopes = np.linalg.solve(ridged(chosen @ chosen.T, _RIDGE), chosen @ observed[kept])
         misses = abs(observed - slopes @ inputs)
         kept = misses <= max(np.partition(misses, len(misses) * 9 // 10)[len(misses) * 9 // 10], 2 * misses[kept].std())
     return slopes.astype(float)

@@ -14,6 +14,8 @@ from ellipsa.table_model.cells.values import Guesses, Values
 _LEAST_CORRELATION, _MOST_BROKEN, _FEWEST_CLOSE = 0.2, 0.04, 30
 # Codes of a few values fall into an order by accident.
 _MOST_PAIRS_A_COLUMN, _FEWEST_VALUES = 6, 8
+# Most pairs are plainly in no order within this many rows.
+_GLANCE = 300
 # The count of true exceptions that is allowed for.
 _UNBROKEN = 0.1
 
@@ -74,6 +76,8 @@ def find_orders(search: Search) -> dict[int, list[Order]]:
         if few or abs(first.centre - second.centre) > 4 * (first.spread + second.spread):
             continue
         x, y = search.rows.written[a].numbers, search.rows.written[b].numbers
+        if min(np.count_nonzero(x[:_GLANCE] > y[:_GLANCE]), np.count_nonzero(x[:_GLANCE] < y[:_GLANCE])) > _GLANCE / 10:
+            continue
         gaps = (x - y)[~np.isnan(x + y) & ((x != 0) | (y != 0))]
         side = 1.0 if np.count_nonzero(gaps > 0) > np.count_nonzero(gaps < 0) else -1.0
         n_broken = np.count_nonzero(side * gaps < 0)
