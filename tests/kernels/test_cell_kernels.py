@@ -7,7 +7,7 @@ import pytest
 from rapidfuzz.distance import OSA
 from scipy import stats
 
-from ellipsa.kernels.cpu import classes, copulas, counting, edits, hashing
+from ellipsa.kernels.cpu import back_off, classes, combinations, copulas, counting, edits, hashing
 
 
 def test_codes_lead_back_to_their_keys(rng):
@@ -105,3 +105,42 @@ def test_grams_by_group(rng):
     rows, weights, groups = rng.normal(size=(40, 3)), rng.random(40), rng.integers(2, size=40)
     naive = (rows.T * weights * (groups == 1)) @ rows
     assert counting.grouped_grams(rows, weights, groups, 2)[1] == pytest.approx(naive)
+
+
+@pytest.mark.parametrize("n", [1, 5, 203])
+def test_ratios_are_summed_over_scales_for_one_interval(rng, n):
+    means, spreads, scales, weights = rng.uniform(-1, 1, n), rng.uniform(0.3, 0.5, n), np.array([0.7, 2]), [0.8, 0.2]
+    means[-1] = np.nan if n > 1 else 0
+    found = copulas.copula_ratios(np.array([-0.2]), np.array([0.4]), means, spreads, scales, np.array(weights))
+    given = stats.norm(means, np.outer(scales, spreads))
+    naive = weights @ (given.cdf(0.4) - given.cdf(-0.2)) / (stats.norm.cdf(0.4) - stats.norm.cdf(-0.2))
+    assert found[0] == pytest.approx(np.nan_to_num(naive, nan=1), rel=2e-3)
+
+
+@pytest.mark.parametrize("n", [3, 101])
+def test_each_pattern_of_gaps_gets_its_own_slopes(rng, n):
+    cells = np.where(rng.random((7, n)) < 0.05, np.nan, rng.normal(size=(7, n)))
+    matrix, lines, extras = cells[:5], np.array([3, 0]), cells[5:]
+    terms = np.vstack([np.ones(n), matrix[lines], extras])
+    patterns, which = combinations.gap_patterns(matrix, lines, extras)
+    assert patterns[which].tolist() == (2 ** np.arange(5) @ ~np.isnan(terms)).tolist()
+    slopes = rng.normal(size=(len(patterns), 5))
+    found = combinations.combination(matrix, lines, extras, slopes, which)
+    assert found == pytest.approx(np.nansum(slopes[which] * terms.T, axis=1))
+
+
+def test_products_about_the_means_of_groups(rng):
+    matrix, groups = rng.normal(size=(3, 80)), rng.integers(-1, 4, 80)
+    matrix[0, :5] = matrix[2, 3:9] = np.nan
+    used = (groups >= 0) & ~np.isnan(matrix[0])
+    parts = [np.nan_to_num(matrix[[2, 0]][:, used & (groups == group)]) for group in range(4)]
+    naive = sum(np.cov(part, bias=True) * part.shape[1] for part in parts)
+    assert counting.products_within(matrix, np.array([2, 0]), groups) == pytest.approx(naive)
+
+
+def test_backed_off_chances_sum_to_one():
+    counts, chances = np.array([5.0, 1, 0, 0]), np.array([0.1, 0.2, 0.3, 0.4])
+    settings = np.array([[0.5, 0.3, 1], [2, 0.7, 0.4]])
+    found = back_off.backed_off(counts, np.full(4, 6.0), np.full(4, 2.0), chances, chances, settings)
+    assert found.sum(axis=1) == pytest.approx([1, 1])
+    assert found[0, 0] == pytest.approx((5 - 0.3 + (0.5 + 0.3 * 2) * 0.1) / 6.5)
