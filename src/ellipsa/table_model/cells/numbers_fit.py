@@ -18,6 +18,8 @@ _TAIL = 0.05
 # An empty stretch this wide, as a share of the range between the tails, is a gap between two populations.
 _GAP = 0.15
 _MOST_PIECES, _SMALLEST_RATIO = 40, 1e-9
+# Numbers that span this ratio between their tails are of different orders of magnitude.
+_SIZES = 100
 # Powers of ten below a column's size that count as written digits. Any finer is taken for a computed number.
 _DIGITS, _SPELLINGS = 11, 4000
 # One over the finest grid must not overflow.
@@ -167,6 +169,10 @@ def _bulk(
     edges = np.minimum(gaps[wide] / 10, 16 * margin)
     rims = np.concatenate([distinct[wide] + edges, distinct[wide + 1] - edges])
     cuts = quantiles(np.linspace(_TAIL, 1 - _TAIL, n_pieces + 1)[1:-1])
+    # Amounts of very different sizes, such as hourly and yearly wages, thin out between them by ratio.
+    least = distinct[distinct > 0].min(initial=np.inf) if first >= 0 else np.inf
+    if last > _SIZES * least:
+        cuts = np.append(cuts, np.geomspace(least, last, min(int(np.log2(last / least)), _MOST_PIECES)))
     knots = np.unique(np.concatenate([[first - margin, last + margin], cuts[(cuts > first) & (cuts < last)], rims]))
     running = np.append(0, np.cumsum(np.exp2(1 - np.minimum(counts, 60))))
     masses = np.diff(running[distinct.searchsorted(knots)])

@@ -14,8 +14,8 @@ from ellipsa.table_model.cells.slips import SLIPS
 from ellipsa.table_model.cells.suspects import Suspects
 from ellipsa.table_model.cells.values import BLANK
 
-# A cell counts as odd from these odds on. Half of a group must be, with this many different values, since one
-# mistake is often copied to all the rows of a customer.
+# A cell counts as odd from these odds on. Half of a group must be, with this many different values or suggestions,
+# since one mistake is often copied to all the rows of a customer.
 _ODD, _FEWEST_VALUES = 0.05, 3
 _MOST_GROUPINGS = 3
 # A spelling that comes this often may be meant, however it looks, so its odds stay below these.
@@ -41,6 +41,8 @@ def excused(suspects: Suspects, rows: EncodedRows, populations: Sequence[Populat
         mine = np.flatnonzero((suspects.columns == population.column) & excusable)
         groups = Index(population.labels).find(_labels(rows, population.by)[suspects.rows[mine]])
         natural[mine] = np.maximum(natural[mine], np.append(population.shares, 0)[groups])
+    # Nor is the blame passed on to the cells that an excused one contradicts.
+    np.maximum.at(natural, suspects.pairs.weighed, natural[suspects.pairs.hidden])
     for column, words in rows.words.items():
         mine = np.flatnonzero((suspects.columns == column) & (words.positions[suspects.rows] >= 0))
         texts = words.positions[suspects.rows[mine]]
@@ -55,8 +57,10 @@ def fit_populations(suspects: Suspects, rows: EncodedRows, rates: Floats) -> tup
     levels = {at: levels for at in range(len(rows.written)) if (levels := _labels(rows, at)).max(initial=0) > 0}
     found = []
     for column in np.flatnonzero(np.bincount(suspects.columns[odd]) >= _FEWEST_VALUES).tolist():
-        at, filled = suspects.rows[odd & (suspects.columns == column)], rows.written[column].codes != BLANK
+        mine, filled = odd & (suspects.columns == column), rows.written[column].codes != BLANK
+        at = suspects.rows[mine]
         values = number_keys(rows.judging(column).written[column].numbers[at])
+        values += scrambled(number_keys(suspects.ratios.suggestions[mine]))
         values += rows.words[column].positions[at] if column in rows.words else 0
         options = [_groups(column, other, own, filled, at, values) for other, own in levels.items() if other != column]
         found += [each for _, each in sorted(filter(None, options), key=lambda option: -option[0])[:_MOST_GROUPINGS]]

@@ -24,6 +24,8 @@ _MOST_RATE = 0.3
 _SHORT_TABLE = 100_000
 
 _VAGUE = np.array([slip.vague for slip in SLIPS])
+# These show how carelessly a table was typed. Variants in case are more often the styles of its sources.
+_CARELESS = ~_VAGUE & np.array([slip.kind != "case or spacing" for slip in SLIPS])
 _MISPLACED = np.array([slip.kind == "another row's value" for slip in SLIPS])
 # These have no cause that would favour one column.
 _SCATTERED = np.array([slip.vague and slip.repeats is None for slip in SLIPS])
@@ -51,7 +53,7 @@ def learnt_rates(styles: Sequence[str], errors: Floats, n_cells: Floats, new: bo
     found, due = errors.sum(axis=0), expected.sum(axis=0)
     # What shows in one column only may be that column's nature.
     found -= _VAGUE * np.maximum(np.diff(np.sort(np.vstack([errors, np.zeros(len(SLIPS))]), axis=0)[-2:], axis=0)[0], 0)
-    level = (found[~_VAGUE].sum() + _PRIOR_ERRORS) / (due[~_VAGUE].sum() + _PRIOR_ERRORS)
+    level = (found[_CARELESS].sum() + _PRIOR_ERRORS) / (due[_CARELESS].sum() + _PRIOR_ERRORS)
     level = max(level, min(1, _LEAST_LEVEL / np.sqrt(n_cells.sum() + 1)))
     weight = _SHARE_ERRORS * np.array([slip.share for slip in SLIPS])
     # Many typos are only weak evidence of many errors of other kinds.

@@ -18,6 +18,7 @@ from ellipsa.table_model.cells.words import (
     AT_END,
     IN_A_WORD,
     N_EDIT_KINDS,
+    OTHER_DIGIT,
     SEVERAL,
     VARIANT,
     Edits,
@@ -30,7 +31,10 @@ from ellipsa.tables.hashes import text_hash
 # differ by a word, seldom by a letter within one, and hardly ever by two that have changed places or by their case.
 _RESEMBLING = np.full(N_EDIT_KINDS, 0.01)
 _RESEMBLING[[SEVERAL, *IN_A_WORD, IN_A_WORD[-1] + AT_END, VARIANT]] = 0.05, 0.002, 0.002, 1e-5, 1e-4, 1e-5
-_PRIOR_LABELS, _FEW_VARIANTS, _LEAST_RESEMBLING = 5, 8, 1e-9
+_PRIOR_LABELS, _FEW_VARIANTS = 5, 8
+# A label that holds a digit, as "Paper A4" does, is one of a series, however few of the others are.
+_FLOORS = np.full(N_EDIT_KINDS, 1e-9)
+_FLOORS[[OTHER_DIGIT, OTHER_DIGIT + AT_END]] = 0.3
 # A label that comes this often is seldom a slip of the pen, so its near matches show what is natural.
 _RECURRING = 3
 # That holds less where it is rarer than this beside its match, since a common label is often misspelt alike.
@@ -87,7 +91,12 @@ class Texts(Part):
         codes = self.codes_of(texts)
         letters = Letters.of(texts)
         edits = self._lexicon.edits(texts, letters, codes, np.append(self.counts, 0)[codes])
-        return Words(positions, texts, codes, self.shapes.chances(letters), self.shapes.malformed(letters), edits)
+        malformed = self.shapes.malformed(letters)
+        # A text that breaks a habit as a recurring label does, such as line 3bis beside 7bis, is of that label's kind.
+        near = edits.take(malformed[edits.written] & (self.counts[edits.meant] >= _RECURRING) & (edits.n_edits == 1))
+        if len(near.meant):
+            malformed[near.written[self.shapes.malformed(Letters.of([self.texts[at] for at in near.meant]))]] = False
+        return Words(positions, texts, codes, self.shapes.chances(letters), malformed, edits)
 
     def values(self, words: Words, own: Booleans) -> Values:
         """The written cells as values."""
@@ -109,9 +118,8 @@ class Texts(Part):
         """The chance of each written text as a genuine new label that is modelled on the one meant."""
         places = np.where((edits.kinds >= AT_END) & (edits.kinds < SEVERAL), 1, edits.lengths)
         ways = places * np.where(edits.gained < 0, 1, _WAYS) * _FURTHER_WAYS ** np.minimum(edits.n_edits - 1, 30)
-        return np.maximum(self.resemblance[edits.kinds] - own, _LEAST_RESEMBLING) / np.where(
-            edits.kinds == VARIANT, 1, ways
-        )
+        shares = np.maximum(self.resemblance[edits.kinds] - own, _FLOORS[edits.kinds])
+        return shares / np.where(edits.kinds == VARIANT, 1, ways)
 
     def conforming(self, words: Words) -> Floats:
         return np.where(words.malformed, _AGAINST_HABIT, 1)

@@ -22,6 +22,7 @@ SEVERAL, VARIANT = 2 * AT_END, 2 * AT_END + 1
 N_EDIT_KINDS = VARIANT + 1
 # Within a word: a letter dropped, a letter added, and two that have changed places.
 IN_A_WORD = [LETTER * (N_CLASSES + 1) + N_CLASSES, N_CLASSES * (N_CLASSES + 1) + LETTER, SWAPPED_LETTERS]
+OTHER_DIGIT = DIGIT * (N_CLASSES + 1) + DIGIT
 # Several edits are looked for only against this many of the commonest labels, which keeps the work linear.
 _COMMONEST = 100
 # Beyond this share of its characters changed, a text is another text.
@@ -68,7 +69,7 @@ class Lexicon:
         self._codes = self._codes[np.argsort(-counts[self._codes], kind="stable")]
         self._counts = counts[self._codes]
         self._texts = [texts[code] for code in self._codes.tolist()]
-        self._letters = Letters.of(self._texts)
+        self._letters, self._padded = Letters.of(self._texts), _padded(self._texts)
 
     def edits(self, texts: list[str], letters: Letters, codes: Integers, counts: Floats) -> Edits:
         """The near matches of texts with these codes and counts in the vocabulary, among labels that are no rarer."""
@@ -91,6 +92,8 @@ class Lexicon:
         pairs = np.concatenate([variants, far, near], axis=1)
         n_edits = np.concatenate([np.full(variants.shape[1], -1), n_edits.astype(np.int64), np.ones_like(near[0])])
         commoner = (self._counts[pairs[1]] >= counts[pairs[0]]) & (self._codes[pairs[1]] != codes[pairs[0]])
+        # Spaces around a label are never what was meant, however many rows have them.
+        commoner &= ~self._padded[pairs[1]] | _padded(texts)[pairs[0]]
         pairs, n_edits = pairs[:, commoner], n_edits[commoner]
         edits = edits_between(letters, self._letters, pairs, n_edits)
         firsts = np.unique(paired(edits.written, edits.meant), return_index=True)[1]
@@ -126,6 +129,10 @@ def edits_between(written: Letters, meant: Letters, pairs: Integers, n_edits: In
 def folded(text: str) -> str:
     """A text without its case, its spaces, the dots and apostrophes of its words, and a code's first zeros."""
     return text.lstrip("0") if text.isdecimal() else _INCIDENTAL.sub("", text.casefold())
+
+
+def _padded(texts: list[str]) -> Booleans:
+    return np.fromiter((text != text.strip() for text in texts), bool, len(texts))
 
 
 def spans(starts: Integers, stops: Integers) -> tuple[Integers, Integers]:

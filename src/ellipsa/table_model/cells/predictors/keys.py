@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.consistency import same_count
 from ellipsa.kernels.cpu.back_off import backed_off
 from ellipsa.kernels.cpu.hashing import Index, factorize, paired
@@ -26,6 +26,8 @@ _SETTINGS = np.array(
     ]
 )
 _MOST_KEYS, _LOOKUP = 4, 0.96
+# Where new values are less than this many times rarer in rows than in groups, most of them are slips.
+_DIRTY_RATIO = 30
 
 
 class KnownKeys(NamedTuple):
@@ -34,6 +36,8 @@ class KnownKeys(NamedTuple):
     sizes: Floats
     """Of each row's group, without the row."""
     kinds: Floats
+    fresh: Booleans
+    """Whether the row has a key that no other row has, and that does not look like a slip."""
 
 
 class Keys(Predictor):
@@ -78,16 +82,35 @@ class Keys(Predictor):
 
     def prepare(self, earlier: Conditional) -> KnownKeys:
         groups, own = self.grouping.groups(earlier.rows), earlier.counted
-        return self.known(groups, own, self.together(groups, own))
+        return self.known(earlier, groups, self.together(groups, own))
 
-    def known(self, groups: Integers, own: Integers, together: Floats) -> KnownKeys:
+    def known(self, earlier: Conditional, groups: Integers, together: Floats) -> KnownKeys:
+        own, keys = earlier.counted, earlier.rows.written[self.inputs[0]].codes
         counted = (own != BLANK) & (groups >= 0)
         alone = counted & (together < 2)
-        return KnownKeys(groups, own, self.sizes.take(groups) - counted, self.kinds.take(groups) - alone)
+        sizes = self.sizes.take(groups) - counted
+        fresh = (sizes < 1) & ((keys >= 0) | (keys == UNSEEN)) & (len(self.inputs) == 1)
+        return KnownKeys(groups, own, sizes, self.kinds.take(groups) - alone, fresh)
 
     def update(self, known: KnownKeys, values: Values, chances: Floats) -> Floats:
         settings = np.array([[self.concentration, self.discount, self.weight]])
-        return backed_off(*self.evidence(known, values, chances), chances, settings)[0]
+        updated = backed_off(*self.evidence(known, values, chances), chances, settings)[0]
+        # A new customer brings a new name, however seldom other rows do.
+        at = np.flatnonzero(known.fresh.take(values.rows))
+        at = at[
+            self.reach[np.clip(values.codes[at], -1, len(self.reach) - 1), 1]
+            <= (known.own[values.rows[at]] == values.codes[at])
+        ]
+        updated[at] = np.maximum(updated[at], np.minimum(values.chances[at] * self._novelty, 1))
+        return updated
+
+    @cached_property
+    def _novelty(self) -> float:
+        """How many times oftener a group holds a value that no other group does, than a row does."""
+        unseen = self.sizes.sum() - self.counts.sum()
+        of_groups, of_rows = np.count_nonzero(self.reach == 1, axis=0) + unseen
+        ratio = of_groups / (of_rows + 1) * self._rows_a_pair
+        return float(ratio**2 / (ratio + _DIRTY_RATIO))
 
     def evidence(self, known: KnownKeys, values: Values, chances: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The other rows of its group that hold each value, all those rows, their distinct values, and the value's
@@ -149,7 +172,7 @@ def fit(target: Target) -> None:
     for choice in choices:
         grouping, groups = Grouping.of(target.rows, *choice)
         keys, together = count_keys(grouping, groups, target.counted)
-        known = keys.known(groups, target.counted, together)
+        known = keys.known(target, groups, together)
         evidence = keys.evidence(known, target.sample, target.current)
         same, sizes = evidence[:2]
         # A lookup is kept even if others already say the same, since it still speaks when one of those is wrong.

@@ -58,11 +58,11 @@ def _converted(written: Written) -> Origins:
     # Degrees Fahrenheit and Celsius come last.
     factors = np.concatenate([_UNITS, 1 / _UNITS, [1.8, 1 / 1.8]])
     offsets = np.append(np.zeros(2 * len(_UNITS)), [32, -32 / 1.8])
-    values = snapped((numbers - offsets) / factors, step)
+    converted = (numbers - offsets) / factors
+    values = snapped(converted, step)
+    alike = _SAME_DIGITS * factors / len(factors) * np.isclose(values, converted, atol=0)
     widths = written.numbers.written_steps(numbers[:, 0])[:, None] / factors / step
-    return Origins.of_each(
-        values, np.minimum(widths, 1) / len(factors), np.maximum(widths, 1), _SAME_DIGITS * factors / len(factors)
-    )
+    return Origins.of_each(values, np.minimum(widths, 1) / len(factors), np.maximum(widths, 1), alike)
 
 
 SLIPS = (
