@@ -1,4 +1,4 @@
-"""What must hold of a stored schema and its columns."""
+"""What must hold of a stored schema and its columns, and what they may not show."""
 
 from typing import Any
 
@@ -17,9 +17,19 @@ def schema(it: Any) -> None:
     distinct("column names", it.names, len(it.columns))
 
 
+def hashed_schema(it: Any) -> Any:
+    """With hashes in place of the levels that identify people. A target is in no schema: its labels are the answers."""
+    if not any(each.personal for each in it.columns):
+        return it
+    from ellipsa.tables.columns.labels import hashed_levels
+
+    columns = (each._replace(levels=hashed_levels(each.levels)) if each.personal else each for each in it.columns)
+    return it._replace(columns=tuple(columns))
+
+
 KINDS = {
     "Column": Kind("tables.schema.Column", column),
-    "Schema": Kind("tables.schema.Schema", schema),
+    "Schema": Kind("tables.schema.Schema", schema, hide=hashed_schema),
 }
 MIGRATIONS: Migrations = {
     1: {"Column": adding(ordered=False, time_of_day=False, compact=False, states=(), personal=False)}

@@ -26,6 +26,8 @@ class Kind(NamedTuple):
     """The class, within the package. It is imported only when a file holds one."""
     check: Callable[[Any], None] | None = None
     """What else must hold of the rebuilt object."""
+    hide: Callable[[Any], Any] | None = None
+    """Gives the object that is saved in its place, without what no file may show."""
 
     @property
     def cls(self) -> Any:
@@ -33,6 +35,7 @@ class Kind(NamedTuple):
         return getattr(importlib.import_module(f"ellipsa.{module}"), name)
 
     def state_of(self, instance: Any) -> State:
+        instance = self.hide(instance) if self.hide else instance
         return instance.state() if hasattr(instance, "from_state") else instance.__getstate__()
 
     def build(self, state: State) -> Any:

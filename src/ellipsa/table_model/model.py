@@ -19,7 +19,6 @@ from ellipsa.table_model.filling import samples
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.filling.imputer import BlockImputer, Imputation
 from ellipsa.table_model.filling.nearness import Nearness, nearness
-from ellipsa.table_model.filling.privacy import hashed_schema
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.filling.rules import ExactRelations
@@ -167,7 +166,7 @@ class TableModel(Fitted):
 
     def state(self) -> dict[str, Any]:
         """What a model file holds."""
-        parts = {name: getattr(self, name) for name in SAVED} | {"schema": hashed_schema(self.schema)}
+        parts = {name: getattr(self, name) for name in SAVED}
         regularities = self.regularities and self.regularities.state()
         return {**parts, "scorer": self.scorer.state(), "cells": self.cells.state(), "regularities": regularities}
 

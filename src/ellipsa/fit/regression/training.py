@@ -163,7 +163,12 @@ class Training:
             notes.append(f"In {name}, gaps and all but the {n_own} commonest labels count as one label, (other).")
         if len(independent) < len(design.terms.powers):
             dependent = np.delete(np.arange(len(design.names)), independent)
-            names, constant = np.array(design.names)[dependent], self.inputs.sds[design.terms.inputs[dependent]] == 0
+            inputs = design.terms.inputs[dependent]
+            names, constant = np.array(design.names, object)[dependent], self.inputs.sds[inputs] == 0
+            # Notes are saved with the model, so they name no person.
+            for at, source in enumerate(self.encoding.sources[inputs].tolist()):
+                if (column := self.rows.schema.columns[source]).personal and design.terms.powers[dependent[at]]:
+                    names[at] = f"a label of {column.name}"
             if constant.any():
                 fate = "Left out" if design.centred else outcome
                 notes.append(f"{fate}, being constant: {listing(names[constant].tolist(), 8)}.")

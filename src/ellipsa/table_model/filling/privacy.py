@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from ellipsa.table_model.filling.identifiers import Identifiers
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.tables.arrow import is_number, is_text, plain
-from ellipsa.tables.columns.labels import MISSING_LABELS, hashed_levels
+from ellipsa.tables.columns.labels import MISSING_LABELS
 from ellipsa.tables.rows import Block, Rows
-from ellipsa.tables.schema import Schema, listing
+from ellipsa.tables.schema import listing
 
 # At eight bytes each, this bounds what the hashes of one column add to a file.
 _MOST_HASHES = 250_000
@@ -38,14 +38,6 @@ def with_identifiers(regularities: Regularities | None, rows: Rows) -> Regularit
         if held
     ]
     return replace(regularities, identifiers=tuple(found))
-
-
-def hashed_schema(schema: Schema) -> Schema:
-    """With hashes in place of the levels that identify people."""
-    if not any(column.personal for column in schema.columns):
-        return schema
-    columns = (each._replace(levels=hashed_levels(each.levels)) if each.personal else each for each in schema.columns)
-    return schema._replace(columns=tuple(columns))
 
 
 def contents(regularities: Regularities | None) -> list[str]:
