@@ -93,3 +93,25 @@ def test_cells_that_a_rule_settles_are_filled_exactly(orders):
         pd.testing.assert_frame_equal(table, orders, check_exact=True)
     assert result.cells.lower.equals(result.cells.upper)
     assert result.cells.probability.min() > 0.99
+
+
+def coverage_and_width(rows, gappy, level=0.95):
+    cells = el.impute(gappy, level).cells
+    truths = rows.to_numpy()[cells.row, rows.columns.get_indexer(cells.column)].astype(float)
+    return ((cells.lower <= truths) & (truths <= cells.upper)).mean(), (cells.upper - cells.lower).mean()
+
+
+def test_a_key_that_says_little_leaves_intervals_as_wide_as_the_noise(rng):
+    shop = rng.integers(150, size=3000)
+    sales = 0.8 * rng.normal(size=150)[shop] + rng.normal(size=3000)
+    rows = pd.DataFrame({"shop": [f"s{each}" for each in shop], "sales": sales})
+    coverage, width = coverage_and_width(rows, rows.assign(sales=rows.sales.mask(rng.random(3000) < 0.3)))
+    assert 0.92 <= coverage <= 0.98 and width < 1.15 * 2 * 1.96
+
+
+def test_intervals_that_pool_several_forecasts_are_not_too_wide(rng):
+    """Each recipe is made several times, so its other cells and the mixture both forecast an amount."""
+    recipes = (rng.normal(size=(200, 2)) @ rng.normal(size=(2, 6)) + rng.normal(size=(200, 6))).round(2)
+    rows = pd.DataFrame(recipes[rng.integers(200, size=1000)]).add_prefix("part")
+    rows["strength"] = rows.sum(axis=1) + rng.normal(size=1000)
+    assert 0.92 <= coverage_and_width(rows, rows.mask(rng.random(rows.shape) < 0.15))[0] <= 0.98

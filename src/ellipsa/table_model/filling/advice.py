@@ -38,6 +38,8 @@ MOST_OPINIONS = 10
 # A drawn number chooses among so many recurring ones on each side, over about this share of its column's spread.
 _NEAR_ATOMS, _PULL = 12, 0.04
 _PEOPLE_A_VALUE = 5
+# Rows whose spreads are within this share of each other use one table of a regression's quantiles.
+_CAP_STEP = 0.1
 
 
 class Opinion(NamedTuple):
@@ -248,6 +250,11 @@ def pooled(points: Floats, opinions: list[Opinion], trust: Floats) -> tuple[Floa
     return np.hstack(values), np.hstack(weights)
 
 
+def has_opinion(weights: Floats) -> Booleans:
+    """(n,): whether a row's `pooled` weights give any share to a predictor."""
+    return np.asarray(weights[:, len(SCORES) :].any(axis=1))
+
+
 def _adds(predictor: Any) -> bool:
     """A regression on the row's own numbers knows less than the mixture does."""
     if isinstance(predictor, Regression):
@@ -274,9 +281,14 @@ def _opinions(given: Conditional) -> Iterator[Opinion]:
 
 
 def _of_regression(predictor: Regression, known: Any, marginal: Numbers, scores: Floats) -> Floats:
-    residuals = np.sinh(np.linspace(-3.5, 3.5, 141))
-    below = ndtr(residuals[:, None] / predictor.scales) @ predictor.weights[:-1] / predictor.weights[:-1].sum()
-    found = known.means[:, None] + known.spreads[:, None] * np.interp(ndtr(scores), below, residuals)
+    residuals, shares, ranks = np.sinh(np.linspace(-3.5, 3.5, 141)), predictor.weights[:-1], ndtr(scores)
+    # The predictor holds each of its normals to the width of the column's own scores, which is 1.
+    steps = np.rint(-np.log(known.spreads).clip(-np.log(predictor.scales.max()), 0) / _CAP_STEP)
+    found = np.zeros(scores.shape)
+    for step in np.unique(steps[~np.isnan(steps)]).tolist():
+        below = ndtr(residuals[:, None] / np.minimum(predictor.scales, np.exp(step * _CAP_STEP))) @ shares
+        found[steps == step] = np.interp(ranks[steps == step], below / shares.sum(), residuals)
+    found = known.means[:, None] + known.spreads[:, None] * found
     # The column's own tails reach out to any number, and are known only as far as its rows go.
     farthest = np.sqrt(2 * np.log(marginal.n + 1)) - 0.5
     return marginal.quantiles(found.clip(-farthest, farthest))

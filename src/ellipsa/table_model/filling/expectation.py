@@ -1,11 +1,11 @@
 """The value to put in each gap, with its interval or its probability, so that the filled row is possible."""
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
-from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.arrays import Booleans, Floats
 from ellipsa.table_model.cells.contexts import EncodedRows
-from ellipsa.table_model.filling.advice import SCORES, pooled
+from ellipsa.table_model.filling.advice import SCORES, has_opinion, pooled
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.filling.forecasts import Forecasts, forecast, label_chances, number_quantiles
 from ellipsa.table_model.mixture.density import Density
@@ -54,12 +54,12 @@ def expected_cells(model: Filler, values: Floats, level: float | None, context: 
     return Forecasts(rows, columns, filled[gaps], lower[gaps], upper[gaps], chances[gaps])
 
 
-def mixture_points(density: Density, values: Floats, rows: Integers, column: int) -> Floats:
-    """(rows, SCORES): the mixture's quantiles of a missing number, straight between whole scores."""
+def mixture_points(density: Density, values: Floats, column: int) -> Floats:
+    """(n, SCORES): the mixture's quantiles of a missing number, straight between whole scores."""
     knots = np.arange(SCORES[0], SCORES[-1] + 1)
     between = np.array([np.interp(SCORES, knots, each) for each in np.eye(len(knots))])
     scales = density.encoding.scales.take(density.encoding.number_columns.searchsorted([column]))
-    return scales.restore((number_quantiles(density, values[rows], column, ndtr(knots)) @ between)[..., None])[..., 0]
+    return scales.restore((number_quantiles(density, values, column, ndtr(knots)) @ between)[..., None])[..., 0]
 
 
 def _forecast(model: Filler, values: Floats, level: float | None, context: EncodedRows | None) -> Forecasts:
@@ -74,11 +74,12 @@ def _forecast(model: Filler, values: Floats, level: float | None, context: Encod
         points, weights = pooled(means[:, None] + 0 * SCORES, opinions, model.regularities.trust[column])
         cells.values[own] = (points * weights).sum(axis=1)
         # A value that holds nearly all of the chance is the answer, and not its mean with the little that is left.
-        middle = _quantiles(points, weights, np.array([0.05, 0.95]))
+        middle = _quantiles(points, weights, np.array([[0.05], [0.95]]))
         cells.values[own] = np.where(middle[0] == middle[1], middle[0], cells.values[own])
         if level is not None:
-            points[:, : len(SCORES)] = mixture_points(model.density, values, rows, column)
-            ends = _quantiles(points, weights, np.array([1 - level, 1 + level]) / 2)
+            points[:, : len(SCORES)] = mixture_points(model.density, values[rows], column)
+            reach = ndtri((1 + level) / 2) * np.where(has_opinion(weights), model.regularities.narrowing[column], 1)
+            ends = _quantiles(points, weights, ndtr([-reach, reach]))
             # The points stop at three sds, so at a level beyond them the mixture's own ends count too.
             beyond = level > 2 * ndtr(SCORES[-1]) - 1
             cells.lower[own] = np.minimum(ends[0], cells.lower[own]) if beyond else ends[0]
@@ -87,10 +88,10 @@ def _forecast(model: Filler, values: Floats, level: float | None, context: Encod
 
 
 def _quantiles(points: Floats, weights: Floats, shares: Floats) -> Floats:
-    """(shares, n), from weighted points (n, q)."""
+    """(s, n), from weighted points (n, q), at shares (s, n) or (s, 1)."""
     order = np.argsort(points, axis=1)
     below = np.take_along_axis(weights, order, axis=1).cumsum(axis=1)
-    places = (below[:, :-1] < shares[:, None, None]).sum(axis=2)
+    places = (below[:, :-1] < shares[..., None]).sum(axis=2)
     return np.take_along_axis(points, order, axis=1)[np.arange(len(points)), places]
 
 

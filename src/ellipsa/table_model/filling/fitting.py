@@ -14,7 +14,7 @@ from ellipsa.table_model.filling.combinations import find_combinations
 from ellipsa.table_model.filling.date_lookups import find_date_lookups
 from ellipsa.table_model.filling.ensemble import fit_ensemble, with_spike_shares
 from ellipsa.table_model.filling.filler import Filler
-from ellipsa.table_model.filling.held_out import fit_doubt, fit_trust
+from ellipsa.table_model.filling.held_out import fit_doubt, fit_narrowing, fit_trust
 from ellipsa.table_model.filling.interpolation import interpolated
 from ellipsa.table_model.filling.people import person_columns
 from ellipsa.table_model.filling.regularities import Regularities
@@ -66,10 +66,12 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
         ensemble = with_small_groups(ensemble, values, evidence)
         density = with_spike_shares(ensemble.density, values, evidence)
         density = density._replace(doubt=fit_doubt(ensemble, values))
-        trust = np.zeros((len(keys), MOST_OPINIONS))
+        trust, narrowing = np.zeros((len(keys), MOST_OPINIONS)), np.ones(len(keys))
         if adviser.advised:
             context = _fitted_context(rows, sample, filled[firsts], adviser)
             trust = fit_trust(ensemble, whole, adviser, context)
+            doubted = [each._replace(doubt=density.doubt) for each in ensemble.held_out]
+            narrowing = fit_narrowing(ensemble._replace(held_out=doubted), whole, adviser, context, trust)
         people = [position for position, column in enumerate(schema.columns) if column.personal]
         blanks = find_blanks(schema, whole, adviser.times + people)
         regularities = Regularities(
@@ -82,6 +84,7 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
             _thin(whole, weights, blanks),
             _state_shares(schema, whole, weights, blanks),
             trust,
+            narrowing,
             tuple(fit_trends(adviser, whole, rng)),
             (),
         )

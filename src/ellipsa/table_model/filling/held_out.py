@@ -8,8 +8,9 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu import normal
 from ellipsa.kernels.cpu.lanes import elementwise
 from ellipsa.table_model.cells.contexts import EncodedRows
-from ellipsa.table_model.filling.advice import MOST_OPINIONS, SCORES, WEIGHTS, Adviser
+from ellipsa.table_model.filling.advice import MOST_OPINIONS, SCORES, WEIGHTS, Adviser, has_opinion, pooled
 from ellipsa.table_model.filling.ensemble import FoldEnsemble
+from ellipsa.table_model.filling.expectation import mixture_points
 from ellipsa.table_model.filling.forecasts import forecast, label_chances, number_scores
 from ellipsa.table_model.mixture.density import Density
 
@@ -32,6 +33,8 @@ _LEAST_ERRORS, _LEAST_GAIN = 2.0, 0.03
 # More trust than this is within the noise of all.
 _FULL_TRUST = 0.9
 _EXACT = 0.97
+# Its multiples spread most evenly between 0 and 1.
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 def fit_doubt(ensemble: FoldEnsemble, values: Floats) -> Floats:
@@ -83,6 +86,31 @@ def fit_trust(ensemble: FoldEnsemble, values: Floats, adviser: Adviser, context:
             trust[column, at] = 1.0 if exact else _best_share(truth - now, then - now)
             current = current + trust[column, at] * (offered - current)
     return trust
+
+
+def fit_narrowing(
+    ensemble: FoldEnsemble, values: Floats, adviser: Adviser, context: EncodedRows, trust: Floats
+) -> Floats:
+    """(d,): the factor on the normal scores at which a pooled forecast's interval ends.
+
+    Forecasts that are each as wide as their own misses make too wide a pool, since their misses partly cancel.
+    """
+    narrowing = np.ones(len(trust))
+    numbers = np.intersect1d(adviser.advised, ensemble.density.encoding.number_columns).astype(int)
+    for column in numbers[trust[numbers].any(axis=1)].tolist():
+        rows = np.flatnonzero(~np.isnan(values[:, column]))[:_TRUST_CELLS]
+        opinions = adviser.opinions(adviser.given(column, context, rows))
+        points = _held_out(ensemble, values, rows, column, mixture_points)
+        points, weights = pooled(points, opinions, trust[column])
+        truths, mixed = values[rows, column, None], has_opinion(weights)
+        # Cells that tie with a point take turns at each rank within its weight.
+        turns = (np.arange(len(rows)) * _GOLDEN % 1)[:, None]
+        ranks = (weights * np.where(points == truths, turns, points < truths)).sum(axis=1)[mixed]
+        misses = abs(elementwise(normal.ppf, ranks.clip(WEIGHTS[0] / 2, 1 - WEIGHTS[0] / 2), 0.0, 1.0))
+        if n := len(misses):
+            excess = _log_excess(misses, np.zeros(n, np.int64), np.array([n]))[0] * n / (n + _PRIOR_CELLS)
+            narrowing[column] = np.sqrt(np.clip(np.exp(excess) * (1 + _NOISE / n), _LEAST_DOUBT, 1))
+    return narrowing
 
 
 def _means(density: Density, values: Floats, column: int) -> Floats:

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from ellipsa.arrays import Booleans, Floats
-from ellipsa.consistency import require, shaped
+from ellipsa.consistency import positive, require, shaped
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.filling.advice import MOST_OPINIONS
 from ellipsa.table_model.filling.blanks import Blanks
@@ -31,6 +31,8 @@ class Regularities(Part):
     """(d, states): the share of each of `Column.states` in the cells that `blanks` do not settle."""
     trust: Floats
     """(d, opinions): how far each predictor's opinion of a column is followed."""
+    narrowing: Floats
+    """(d,): the factor on the normal scores at which an interval ends, where it pools opinions."""
     trends: tuple[Trend, ...]
     identifiers: tuple[Identifiers, ...]
 
@@ -44,6 +46,7 @@ class Regularities(Part):
         "thin": (Booleans, "d"),
         "state_shares": (Floats, "ds"),
         "trust": (Floats, "do"),
+        "narrowing": (Floats, "d"),
         "trends": tuple[Trend, ...],
         "identifiers": tuple[Identifiers, ...],
     }
@@ -57,6 +60,7 @@ class Regularities(Part):
         shaped(
             self, trust=(width, MOST_OPINIONS), state_shares=(width, max(len(each.states) for each in schema.columns))
         )
+        positive(self, narrowing=(width,))
         require(
             len(self.blanks.shares) == width and np.isin(np.concatenate(used), range(width)).all(),
             "it names a lost column",
