@@ -63,7 +63,7 @@ def prepare(
     choices: dict[str, Any] = {"mixed": True, "ignore": ignore, "keep_strays": True, "report": report}
     if against is None:
         rows = open_rows(table, categorical=categorical, **choices)
-        return rows, fitting.own_screener(rows, alpha, generator(rng), report, rules)
+        return rows, fitting.own_screener(rows, alpha, generator(rng), report, rules)[1]
     if not isinstance(against, TableModel):
         against = fitting.reference_model(
             open_rows(against, categorical=categorical, **choices), generator(rng), report

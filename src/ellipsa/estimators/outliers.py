@@ -60,10 +60,10 @@ class OutlierDetector(OutlierMixin, Adapter):
             self.model_ = fitting.reference_model(rows, rng, silent)
         else:
             # A fitted cell must not vouch for itself, so these rows are screened now and their answers kept.
-            screener = fitting.own_screener(rows, self.alpha, rng, silent)
+            self.model_, screener = fitting.own_screener(rows, self.alpha, rng, silent)
             self._keys, firsts = np.unique(_keys_of(rows), return_index=True)
             self._answers = rows.joined(screener.screen_block).take(to_arrow(firsts))
-            self.model_, self._groups = screener.model, screener.groups
+            self._groups = screener.groups
         self.offset_ = math.nextafter(math.log(self.alpha), 0)
         return self
 

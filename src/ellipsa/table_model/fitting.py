@@ -100,7 +100,9 @@ def reference_model(rows: Rows, rng: np.random.Generator, report: Reporter) -> T
     return _reference_model(rows, _sample(rows, _MODELLING_ROWS, rng), report)
 
 
-def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Reporter, rules: Any = None) -> Screener:
+def own_screener(
+    rows: Rows, alpha: float, rng: np.random.Generator, report: Reporter, rules: Any = None
+) -> tuple[TableModel, Screener]:
     """Fit a table robustly, to screen that same table."""
     sample = _sample(rows, _SCREENING_ROWS, rng)
     finder = Finder.alone(rows, report, rules)
@@ -109,7 +111,8 @@ def own_screener(rows: Rows, alpha: float, rng: np.random.Generator, report: Rep
         # The rows of a long tail are flagged by their ranks, and make no group. Outliers lie past every rank.
         outlying = trained.scores >= np.log(max(1 / alpha, sample.weights.sum()))
         groups = find_far_groups(trained.scorer.mixtures, sample.values[outlying])
-    return Screener(_model(rows, sample, trained, finder.model), finder, alpha, alone=True, groups=groups)
+    model = _model(rows, sample, trained, finder.model)
+    return model, Screener(model, finder, alpha, alone=True, groups=groups)
 
 
 def with_screening_redrawn(model: TableModel) -> TableModel:

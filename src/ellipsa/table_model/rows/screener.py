@@ -4,25 +4,26 @@ import dataclasses
 import itertools
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ellipsa import kernels
-from ellipsa.arrays import Booleans, Floats, Integers
+from ellipsa.arrays import Array, Booleans, Floats, Integers
 from ellipsa.table_model.cells.finder import Finder, Found
 from ellipsa.table_model.cells.reasons import quoted
 from ellipsa.table_model.filling.forecasts import Forecasts
+from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.rows.blame import MOST_BLAMED, blame, expected_in
 from ellipsa.table_model.rows.far_groups import FarGroups
 from ellipsa.table_model.rows.reasons import reasons
+from ellipsa.table_model.rows.scorer import Scorer
 from ellipsa.tables.arrow import arrow_table, text_array, to_arrow, to_numpy
 from ellipsa.tables.rows import Block, Rows
-
-if TYPE_CHECKING:
-    from ellipsa.table_model.model import TableModel
+from ellipsa.tables.schema import Schema
+from ellipsa.values import FitInfo
 
 # The score of a row that is as likely to hold an error as not: just past a p-value of 0.01, so that it is flagged.
 _LIKELY_ERROR = math.log(101)
@@ -37,9 +38,25 @@ _EXPLAINING = ["row", "column", "reason", "suggested_number"]
 _NUMBERS = ("value", "expected", "lower", "upper")
 
 
+class RowModel(Protocol):
+    """The parts of a table model that judge rows."""
+
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def scorer(self) -> Scorer: ...
+    @property
+    def rounding(self) -> Rounding: ...
+    @property
+    def n_reference_rows(self) -> float: ...
+    @property
+    def fit_info(self) -> FitInfo | None: ...
+    def with_conditions(self, values: Array) -> Array: ...
+
+
 @dataclasses.dataclass(frozen=True)
 class Screener:
-    model: "TableModel"
+    model: RowModel
     finder: Finder
     alpha: float
     alone: bool = False
