@@ -15,7 +15,7 @@ _MOST_FRAME_COLUMNS = 20
 _RESULTS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
-class Listing(NamedTuple):
+class NotebookTable(NamedTuple):
     """The table in an object's summary."""
 
     caption: str
@@ -42,7 +42,7 @@ def percent(share: float) -> str:
     return f"{100 * share:.{3 if share >= 0.1 else 2}g}%" if share >= 1e-5 or not share else "under 0.001%"
 
 
-def frame_listing(caption: str, frame: Any) -> Listing:
+def frame_listing(caption: str, frame: Any) -> NotebookTable:
     """The start of a pandas, Polars or Arrow frame."""
     import narwhals.stable.v2 as nw
 
@@ -51,7 +51,7 @@ def frame_listing(caption: str, frame: Any) -> Listing:
         (column.name, [None if gap else cell for cell, gap in zip(column.to_list(), column.is_null(), strict=True)])
         for column in whole.head(_MOST_LINES).iter_columns()
     ]
-    return Listing(caption, columns, len(whole), _MOST_FRAME_COLUMNS)
+    return NotebookTable(caption, columns, len(whole), _MOST_FRAME_COLUMNS)
 
 
 def shown_as_table(table: Table) -> Table:
@@ -71,16 +71,16 @@ def _result_html(table: Any) -> str | None:
     return summary_html("pyarrow.Table", frame_listing(f"{len(table):,} rows", table), {}, ())
 
 
-def summary_html(title: str, body: Listing | str, facts: Mapping[str, Any], notes: Sequence[str]) -> str:
+def summary_html(title: str, body: NotebookTable | str, facts: Mapping[str, Any], notes: Sequence[str]) -> str:
     """A title, a table or plain text, the facts that are not None, and notes. It takes the notebook's own colours."""
-    parts = [f"<b>{_escaped(title)}</b>", _table(body) if isinstance(body, Listing) else _text(body)]
+    parts = [f"<b>{_escaped(title)}</b>", _table(body) if isinstance(body, NotebookTable) else _text(body)]
     known = " · ".join(f"{name} {_cell(value)}" for name, value in facts.items() if value is not None)
     parts += [f'<div style="{_SOFT}">{line}</div>' for line in (known, *map(_escaped, notes)) if line]
     # The classes stop MathJax from reading a pair of dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _table(listing: Listing) -> str:
+def _table(listing: NotebookTable) -> str:
     shown, n_lines = listing.columns[: listing.most_columns], listing.n_lines or len(listing.columns[0][1])
     lines = [[f"<th>{_cell(heading)}</th>" for heading, _ in shown]]
     lines += [[f"<td>{_cell(cells[line])}</td>" for _, cells in shown] for line in range(min(n_lines, _MOST_LINES))]

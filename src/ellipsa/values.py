@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, dataclass_transform
 
 import numpy as np
 
-from ellipsa.display import Listing, summary_html
+from ellipsa.display import NotebookTable, summary_html
 from ellipsa.guesses import UnknownNameError, naming_keywords
 
 
@@ -94,7 +94,7 @@ class Fitted(Frozen):
     def with_fit_info(self, fit_info: FitInfo) -> Self:
         return self._replace(fit_info=fit_info)
 
-    def _listing(self) -> Listing | None:
+    def _listing(self) -> NotebookTable | None:
         """A table for a notebook to show in place of the `repr`."""
         return None
 
@@ -108,7 +108,7 @@ class Fitted(Frozen):
             "iterations": info.n_iter,
             "converged": info.converged,
         }
-        notes = [note for note in info.notes if isinstance(body, Listing) or note not in body]
+        notes = [note for note in info.notes if isinstance(body, NotebookTable) or note not in body]
         return summary_html(type(self).__name__, body, facts, notes)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ellipsa import storage
 from ellipsa.arrays import ColumnKey, Integers, TableLike
-from ellipsa.display import Listing, printable, summary_html
+from ellipsa.display import NotebookTable, printable, summary_html
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.progress import Progress, Reporter, reporting, silent
 from ellipsa.table_model.cells.fitting import fit_cells
@@ -122,7 +122,7 @@ class Check:
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str:
-        found = Listing("", [("problem", [each.detail for each in self.found])]) if self.found else ""
+        found = NotebookTable("", [("problem", [each.detail for each in self.found])]) if self.found else ""
         return summary_html(self._verdict(), found, {"rows": self.n_rows, "p-value": self.p_value}, self.notes)
 
     def _verdict(self) -> str:

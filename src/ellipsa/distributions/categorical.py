@@ -8,7 +8,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Floats, Integers
-from ellipsa.display import Listing
+from ellipsa.display import NotebookTable
 from ellipsa.distributions import labels as labelling
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
@@ -149,8 +149,12 @@ class Categorical(Discrete):
         pairs = zip(self.labels, self.probabilities, strict=True)
         return f"Categorical({{{', '.join(f'{label!r}: {p:.6g}' for label, p in pairs)}}})"
 
-    def _listing(self) -> Listing | None:
-        return None if self.batch_shape else Listing("", [("label", self.labels), ("probability", self.probabilities)])
+    def _listing(self) -> NotebookTable | None:
+        return (
+            None
+            if self.batch_shape
+            else NotebookTable("", [("label", self.labels), ("probability", self.probabilities)])
+        )
 
 
 def _pick(table: Floats, places: Any) -> Floats:

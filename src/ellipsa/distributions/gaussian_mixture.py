@@ -8,7 +8,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
-from ellipsa.display import Listing
+from ellipsa.display import NotebookTable
 from ellipsa.distributions import parameters
 from ellipsa.distributions.gaussian_set import GaussianSet, per_row
 from ellipsa.distributions.mixture_line import MixtureLine
@@ -59,10 +59,10 @@ class GaussianMixture(Multivariate):
             shown = " ".join(f"weights={self.weights}, means={self.means}".split())
         return f"GaussianMixture({shown}, covariance={self.covariance_shape!r}, {columns})"
 
-    def _listing(self) -> Listing:
+    def _listing(self) -> NotebookTable:
         means = zip(self.schema.names, self.means.T, strict=True)
         caption = f"with {self.covariance_shape} covariances: each component's weight and mean"
-        return Listing(caption, [("", range(len(self.weights))), ("weight", self.weights), *means])
+        return NotebookTable(caption, [("", range(len(self.weights))), ("weight", self.weights), *means])
 
     @property
     def schema(self) -> Schema:

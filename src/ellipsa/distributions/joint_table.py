@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ellipsa.arrays import ColumnKey, Floats, Seed
-from ellipsa.display import Listing
+from ellipsa.display import NotebookTable
 from ellipsa.distributions import labels as labelling
 from ellipsa.distributions import parameters
 from ellipsa.distributions.base import Distribution
@@ -202,11 +202,11 @@ class JointTable(Distribution):
         shown = (labels if len(labels) < 7 else f"{len(labels)} values" for labels in self.labels)
         return f"JointTable({', '.join(f'{name}: {each}' for name, each in zip(self.names, shown, strict=True))})"
 
-    def _listing(self) -> Listing | None:
+    def _listing(self) -> NotebookTable | None:
         if len(self.names) != 2:
             return None
         across = zip(self.labels[1], self.probabilities.T, strict=True)
-        return Listing(f"of {self.names[0]} (down) and {self.names[1]} (across)", [("", self.labels[0]), *across])
+        return NotebookTable(f"of {self.names[0]} (down) and {self.names[1]} (across)", [("", self.labels[0]), *across])
 
     def _axes(self, variables: Variables | None) -> list[int]:
         axes = [position_of(key, self.names) for key in _listed(self.names if variables is None else variables)]

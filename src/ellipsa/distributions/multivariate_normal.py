@@ -10,7 +10,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Integers, Seed, TableLike
-from ellipsa.display import Listing
+from ellipsa.display import NotebookTable
 from ellipsa.distributions import parameters
 from ellipsa.distributions.box_probability import box_probabilities
 from ellipsa.distributions.dirac import Dirac
@@ -117,12 +117,12 @@ class MultivariateNormal(Multivariate):
             cov = " ".join(str(self.var() if isinstance(self.covariance, Diagonal) else self.cov()).split())
             return f"MultivariateNormal(mu={self.mu}, cov={cov}{names})"
 
-    def _listing(self) -> Listing:
+    def _listing(self) -> NotebookTable:
         columns = [("", self.schema.names), ("mean", self.mu), ("sd", self.std())]
         if not 1 < self.dim <= 5:
-            return Listing("by column", columns)
+            return NotebookTable("by column", columns)
         correlations = zip(self.schema.names, self.correlation().round(3), strict=True)
-        return Listing("by column, with correlations", [*columns, *correlations])
+        return NotebookTable("by column, with correlations", [*columns, *correlations])
 
     @property
     def names(self) -> tuple[str, ...] | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ellipsa import kernels
 from ellipsa.arrays import Array, Floats, TableLike
-from ellipsa.display import Listing
+from ellipsa.display import NotebookTable
 from ellipsa.distributions.gaussian_set import per_row
 from ellipsa.distributions.stack import MixtureStack
 from ellipsa.errors import EllipsaError
@@ -52,10 +52,10 @@ class Classifier(Fitted):
         loss = "" if self.held_out_log_loss is None else f", held_out_log_loss={self.held_out_log_loss:.4g}"
         return f"Classifier(classes=[{classes}], member_weights={{{members}}}, sharpness={self.sharpness:.3g}{loss})"
 
-    def _listing(self) -> Listing:
+    def _listing(self) -> NotebookTable:
         held_out = "" if self.held_out_accuracy is None else f", {self.held_out_accuracy:.1%} right on held-out rows"
         caption = f"from {listing(self.schema.names, 6)}{held_out}"
-        return Listing(caption, [(self.target.name, self.target.levels), ("prior", self.priors)])
+        return NotebookTable(caption, [(self.target.name, self.target.levels), ("prior", self.priors)])
 
     @cached_property
     def classes(self) -> Any:

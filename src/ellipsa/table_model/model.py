@@ -9,7 +9,7 @@ import numpy as np
 from ellipsa import kernels
 from ellipsa.arrays import Array, ColumnKey, Floats, Seed, TableLike
 from ellipsa.consistency import require, typed
-from ellipsa.display import Listing
+from ellipsa.display import NotebookTable
 from ellipsa.distributions.parameters import generator
 from ellipsa.errors import EllipsaError, require_count, require_share
 from ellipsa.progress import Progress, reporting
@@ -194,7 +194,7 @@ class TableModel(Fitted):
     def _log_evidence(self) -> float:
         return 0.0 if np.isnan(self.conditions).all() else float(self.density.logpdf(self.conditions[None])[0])
 
-    def _listing(self) -> Listing:
+    def _listing(self) -> NotebookTable:
         columns = self.schema.columns
         lines = [
             ("column", self.schema.names),
@@ -205,7 +205,7 @@ class TableModel(Fitted):
             ),
         ]
         given = [describe_value(c, x) if x == x else "" for c, x in zip(columns, self.conditions, strict=True)]
-        return Listing("by column", lines + [("given", given)] * any(given))
+        return NotebookTable("by column", lines + [("given", given)] * any(given))
 
     def __repr__(self) -> str:
         given = [

@@ -10,7 +10,7 @@ from ellipsa.distributions.stack import MixtureStack, joined, single
 from ellipsa.kernels.threads import ordered_map
 from ellipsa.progress import Reporter
 from ellipsa.table_model.mixture import ensembles
-from ellipsa.table_model.mixture.columns import Shapes
+from ellipsa.table_model.mixture.columns import ColumnForms
 from ellipsa.table_model.mixture.density import Density
 from ellipsa.table_model.mixture.encoding import Encoded, same_value
 
@@ -44,7 +44,7 @@ class FoldEnsemble(NamedTuple):
 
 
 def fit_ensemble(
-    shapes: Shapes,
+    forms: ColumnForms,
     values: Floats,
     weights: Floats,
     units: Integers,
@@ -58,13 +58,13 @@ def fit_ensemble(
     Rows that share one of the `units`, such as a person's visits, are held out together, so that the blend cannot gain
     from members that have learnt them by heart. A row of unit -1 recurs by nature, and every fold gets a share of it.
     """
-    encoding, long = shapes.encoding, n_rows > _LONG
+    encoding, long = forms.encoding, n_rows > _LONG
     rows = encoding.encode(values)
     n_units = units.max() + 1
     n_folds = 2 if long else 4 if len(values) > 3000 else max(2, min(len(values), 5))
     folds = np.where(units < 0, np.arange(len(units)), rng.permutation(max(n_units, 1))[units]) % n_folds
     shares = np.where(units < 0, 1 - 1 / n_folds, folds != np.arange(n_folds)[:, None])
-    prior = ensembles.make_prior(rows, weights, shapes.resolutions, encoding.level_starts)
+    prior = ensembles.make_prior(rows, weights, forms.resolutions, encoding.level_starts)
     sizes, firmness = _members(len(values), weights.sum() * (1 - 1 / n_folds), len(prior.floor), most_components, long)
     shrinkage = prior.shrinkage * min(1, _SHRUNK_ROWS * len(prior.floor) / weights.sum())
     prior, seeds = prior._replace(rows_per_column=firmness, shrinkage=shrinkage), rng.spawn(n_folds)
@@ -91,8 +91,8 @@ def fit_ensemble(
     def blended(stack: MixtureStack) -> Density:
         shares = stack.weights * np.resize(blend, len(stack))[stack.owners]
         mixture = stack._replace(bounds=np.array([0, len(shares)]), weights=shares).keeping(shares > 0)
-        no_spikes = np.zeros((len(shapes.spikes), len(mixture.weights)))
-        return Density(encoding, mixture, prior.floor, shapes.spikes, no_spikes, 1.0, stack.owners[shares > 0], counts)
+        no_spikes = np.zeros((len(forms.spikes), len(mixture.weights)))
+        return Density(encoding, mixture, prior.floor, forms.spikes, no_spikes, 1.0, stack.owners[shares > 0], counts)
 
     return FoldEnsemble(blended(joined(stacks)), folds, [blended(stack) for stack in stacks])
 

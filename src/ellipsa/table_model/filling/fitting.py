@@ -20,10 +20,10 @@ from ellipsa.table_model.filling.people import person_columns
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.table_model.filling.relations import exact_relations
 from ellipsa.table_model.filling.roundings import limits_of
-from ellipsa.table_model.filling.skew import likeliest_shapes
+from ellipsa.table_model.filling.skew import likeliest_forms
 from ellipsa.table_model.filling.small_groups import with_small_groups
 from ellipsa.table_model.filling.trends import fit_trends
-from ellipsa.table_model.mixture.columns import read_shapes
+from ellipsa.table_model.mixture.columns import read_forms
 from ellipsa.table_model.mixture.ensembles import gross_rows
 from ellipsa.tables.distinct import distinct_owners, distinct_rows
 from ellipsa.tables.rows import Block, Rows
@@ -51,18 +51,16 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
     keys = np.array([adviser.is_key(column) for column in range(whole.shape[1])])
     values = np.where(keys, np.nan, whole)
     with one_blas_thread():
-        bent, straight = read_shapes(schema, values, weights)
+        bent, straight = read_forms(schema, values, weights)
         rules, products, orderings = exact_relations(cells, schema, straight.encoding, values)
         lawful = ~rules.broken(values).any(axis=1)
-        shapes = likeliest_shapes(bent, straight, rules, values, weights * lawful)
+        forms = likeliest_forms(bent, straight, rules, values, weights * lawful)
         # Copies that chance could not explain are one piece of evidence, entered several times.
-        common = (weights > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
+        common = (weights > 1) & (forms.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
         evidence = weights / (1 if common.all() else weights[~common].mean())
-        usual = lawful & ~gross_rows(shapes.encoding.encode(values).numbers, evidence, 0.01 * evidence.sum() + 1)
+        usual = lawful & ~gross_rows(forms.encoding.encode(values).numbers, evidence, 0.01 * evidence.sum() + 1)
         units, most = _units(schema, whole, common)
-        ensemble = fit_ensemble(
-            shapes, values, evidence * (usual | ~usual.any()), units, rows.n_rows, most, rng, report
-        )
+        ensemble = fit_ensemble(forms, values, evidence * (usual | ~usual.any()), units, rows.n_rows, most, rng, report)
         ensemble = with_small_groups(ensemble, values, evidence)
         density = with_spike_shares(ensemble.density, values, evidence)
         density = density._replace(doubt=fit_doubt(ensemble, values))
@@ -89,7 +87,7 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
             (),
         )
     conditions = np.full(len(keys), np.nan)
-    return Filler(schema, density, shapes.rounding, rules, cells, regularities, conditions, float(weights.sum()))
+    return Filler(schema, density, forms.rounding, rules, cells, regularities, conditions, float(weights.sum()))
 
 
 def _fitted_context(rows: Rows, sample: Block, chosen: Integers, adviser: Adviser) -> EncodedRows:

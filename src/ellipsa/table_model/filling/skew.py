@@ -6,7 +6,7 @@ from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.table_model.filling.rules import ExactRelations
 from ellipsa.table_model.mixture import ensembles
-from ellipsa.table_model.mixture.columns import Shapes
+from ellipsa.table_model.mixture.columns import ColumnForms
 from ellipsa.table_model.mixture.encoding import Scales
 from ellipsa.table_model.mixture.ensembles import gross_rows
 
@@ -19,7 +19,9 @@ _WIDEST_TRIED_ALONE = 60
 _CLEAR_GAIN = 10.0
 
 
-def likeliest_shapes(bent: Shapes, straight: Shapes, rules: ExactRelations, values: Floats, weights: Floats) -> Shapes:
+def likeliest_forms(
+    bent: ColumnForms, straight: ColumnForms, rules: ExactRelations, values: Floats, weights: Floats
+) -> ColumnForms:
     """Clusters can make a column look skewed, and a bend would warp them, or curve a straight relation.
 
     So a small mixture is fitted with the bends and without, and then, if they are few, with each choice reversed.
@@ -51,17 +53,17 @@ def likeliest_shapes(bent: Shapes, straight: Shapes, rules: ExactRelations, valu
     return _mixed(bent, straight, chosen)
 
 
-def _mixed(bent: Shapes, straight: Shapes, chosen: Booleans) -> Shapes:
-    fields = (shapes.encoding.scales.__getstate__().values() for shapes in (bent, straight))
+def _mixed(bent: ColumnForms, straight: ColumnForms, chosen: Booleans) -> ColumnForms:
+    fields = (forms.encoding.scales.__getstate__().values() for forms in (bent, straight))
     scales = Scales(*(np.where(chosen, *pair) for pair in zip(*fields, strict=True)))
     resolutions = np.where(chosen, bent.resolutions, straight.resolutions)
     return straight._replace(encoding=straight.encoding._replace(scales=scales), resolutions=resolutions)
 
 
-def _loglik(shapes: Shapes, values: Floats, weights: Floats) -> float:
-    encoding = shapes.encoding
+def _loglik(forms: ColumnForms, values: Floats, weights: Floats) -> float:
+    encoding = forms.encoding
     rows = encoding.encode(values)
-    prior = ensembles.make_prior(rows, weights, shapes.resolutions, encoding.level_starts).for_numbers()
+    prior = ensembles.make_prior(rows, weights, forms.resolutions, encoding.level_starts).for_numbers()
     rows = rows.only_numbers()
     size = np.clip(len(values) // (20 + 4 * len(prior.floor)), 1, _TRIAL_COMPONENTS)
     # Both trials get the same random numbers.

@@ -29,7 +29,7 @@ _LEAST_GAIN, _SIGNIFICANT_GAIN = 0.6, 2
 _LINEAR = (0.0, 0.0)
 
 
-class Shapes(NamedTuple):
+class ColumnForms(NamedTuple):
     encoding: Encoding
     rounding: Rounding
     resolutions: Floats
@@ -40,7 +40,7 @@ class Shapes(NamedTuple):
     """(n,): the log-probability of each row's exact values, were the columns independent."""
 
 
-def read_shapes(schema: Schema, values: Floats, weights: Floats) -> tuple[Shapes, Shapes]:
+def read_forms(schema: Schema, values: Floats, weights: Floats) -> tuple[ColumnForms, ColumnForms]:
     """With each skewed column on a logarithmic scale, and with none. The rows are in an order set by their cells."""
     tallies, signatures, log_shares = [], [], np.zeros(len(values))
     # A column's signature is the product of its ranks with any fixed pattern, and so has no units.
@@ -70,20 +70,20 @@ def read_shapes(schema: Schema, values: Floats, weights: Floats) -> tuple[Shapes
     places = np.argsort(np.argsort(signatures))
     spikes = np.array([_spike(tallies[position]) for position in numbers])
 
-    def shapes(scales: list[tuple[float, ...]]) -> Shapes:
+    def forms(scales: list[tuple[float, ...]]) -> ColumnForms:
         *fields, resolutions = np.array(scales).reshape(-1, 5).T.copy()
         columns = np.array(numbers, np.int64), np.array(categories, np.int64)
         encoding = Encoding(columns[0], Scales(*fields), columns[1], level_starts, constants, places)
-        return Shapes(encoding, rounding, resolutions if numbers else np.ones(1), spikes, log_shares)
+        return ColumnForms(encoding, rounding, resolutions if numbers else np.ones(1), spikes, log_shares)
 
     own = [tallies[position] for position in numbers]
     linear = [_scale(tally, *_LINEAR) for tally in own]
     logarithms = [_logarithm(tally.without(spike)) for tally, spike in zip(own, spikes, strict=True)]
-    plain = shapes(linear)
+    plain = forms(linear)
     if set(logarithms) <= {_LINEAR}:
         return plain, plain
     choices = zip(own, logarithms, linear, strict=True)
-    return shapes([scale if each == _LINEAR else _scale(tally, *each) for tally, each, scale in choices]), plain
+    return forms([scale if each == _LINEAR else _scale(tally, *each) for tally, each, scale in choices]), plain
 
 
 def _is_constant(tally: Tally) -> bool:

@@ -11,7 +11,7 @@ from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.predictors.formulas import Formula
 from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.mixture import ensembles
-from ellipsa.table_model.mixture.columns import Shapes, read_shapes
+from ellipsa.table_model.mixture.columns import ColumnForms, read_forms
 from ellipsa.table_model.mixture.encoding import Encoded
 from ellipsa.table_model.rows.clusters import Clusters, find_populations
 from ellipsa.table_model.rows.influence import fit_informants
@@ -74,19 +74,19 @@ def fit_scorer(
     schema = table.schema
     chosen, shares = _subsample(weights, _REFERENCE_ROWS if reference else _OWN_ROWS)
     report("Reading the columns", 0, None)
-    shapes = read_shapes(schema, values[chosen], shares)[0]
-    shapes = _without_keys_or_totals(shapes, _totals(schema, cells))
-    encoding = shapes.encoding
+    forms = read_forms(schema, values[chosen], shares)[0]
+    forms = _without_keys_or_totals(forms, _totals(schema, cells))
+    encoding = forms.encoding
     rows = encoding.encode(values[chosen])
     # Copies that chance could not explain are one piece of evidence, entered several times.
-    recurring = (weights[chosen] > 1) & (shapes.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
+    recurring = (weights[chosen] > 1) & (forms.log_shares + np.log(weights.sum()) > np.log(_BY_CHANCE))
     evidence = shares / (1 if recurring.all() else shares[~recurring].mean())
 
     report("Looking for far groups", 0, None)
-    resolutions = _blurred_at_spikes(shapes, rows.numbers)
+    resolutions = _blurred_at_spikes(forms, rows.numbers)
     kept = ~ensembles.gross_rows(rows.numbers, evidence, _GROSS_SHARE * evidence.sum() + 1)
     prior = ensembles.make_prior(rows, evidence * kept, resolutions, encoding.level_starts)
-    labels = _populations(shapes, rows, evidence, prior)
+    labels = _populations(forms, rows, evidence, prior)
     if not reference and (kept & (labels < 0)).any():
         kept &= labels >= 0
         prior = ensembles.make_prior(rows, evidence * kept, resolutions, encoding.level_starts)
@@ -108,7 +108,7 @@ def fit_scorer(
     null = fit_null(strangeness.clip(-(_LINEAR_RANGE**2)), unexcused, weights, reference)
     informants = fit_informants(encoding, rows.take(kept), evidence[kept])
     scorer = Scorer(mixtures, scale, excuses, null, informants, _novelties(values, weights, labelled[:-1]))
-    return Trained(scorer, shapes.rounding, null.score(strangeness))
+    return Trained(scorer, forms.rounding, null.score(strangeness))
 
 
 def _effort(n_rows: int, width: int, reference: bool) -> Effort:
@@ -139,17 +139,17 @@ def _totals(schema: Schema, cells: CellModel) -> list[int]:
     return [position for position, name in enumerate(schema.names) if name in exact]
 
 
-def _without_keys_or_totals(shapes: Shapes, totals: list[int]) -> Shapes:
+def _without_keys_or_totals(forms: ColumnForms, totals: list[int]) -> ColumnForms:
     """The model of cells checks both. Between skewed columns a sum is a curved sheet, which mixtures would misfit."""
-    encoding, sizes = shapes.encoding, np.diff(shapes.encoding.level_starts)
+    encoding, sizes = forms.encoding, np.diff(forms.encoding.level_starts)
     few, free = sizes <= _MOST_LEVELS, np.flatnonzero(~np.isin(encoding.number_columns, totals))
     encoding = encoding._replace(
         category_columns=encoding.category_columns[few], level_starts=np.append(0, sizes[few].cumsum())
     )
     if not len(free):
-        return shapes._replace(encoding=encoding)
+        return forms._replace(encoding=encoding)
     encoding = encoding._replace(number_columns=encoding.number_columns[free], scales=encoding.scales.take(free))
-    return shapes._replace(encoding=encoding, resolutions=shapes.resolutions[free], spikes=shapes.spikes[free])
+    return forms._replace(encoding=encoding, resolutions=forms.resolutions[free], spikes=forms.spikes[free])
 
 
 def _novelties(values: Floats, weights: Floats, labelled: Booleans) -> Floats:
@@ -162,17 +162,17 @@ def _novelties(values: Floats, weights: Floats, labelled: Booleans) -> Floats:
     return novelties
 
 
-def _blurred_at_spikes(shapes: Shapes, numbers: Floats) -> Floats:
+def _blurred_at_spikes(forms: ColumnForms, numbers: Floats) -> Floats:
     """The resolutions. Components as sharp as a spike would make every rare pattern of zeros a far group."""
-    if np.isnan(shapes.spikes).all():
-        return shapes.resolutions
+    if np.isnan(forms.spikes).all():
+        return forms.resolutions
     blur = np.sqrt(np.nanmean(numbers.clip(-_LINEAR_RANGE, _LINEAR_RANGE) ** 2, axis=0))
-    return np.maximum(shapes.resolutions, np.where(np.isnan(shapes.spikes), 0, blur))
+    return np.maximum(forms.resolutions, np.where(np.isnan(forms.spikes), 0, blur))
 
 
-def _populations(shapes: Shapes, rows: Encoded, weights: Floats, prior: ensembles.Prior) -> Integers:
+def _populations(forms: ColumnForms, rows: Encoded, weights: Floats, prior: ensembles.Prior) -> Integers:
     """By the measurements alone. A rare label is not far, and nor is a cell off its column's spike."""
-    measured = np.flatnonzero(np.isnan(shapes.spikes))
+    measured = np.flatnonzero(np.isnan(forms.spikes))
     if not len(measured):
         return np.zeros(len(weights), np.int64)
     return find_populations(
