@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import ellipsa as el
-from ellipsa.storage import versions
+from ellipsa.storage import archive, versions
 from scripts.make_fixtures import answers, examples
 
 # Their arrays broadcast, so another shape is another valid distribution.
@@ -75,8 +75,8 @@ def test_a_cut_or_changed_byte_is_refused_or_harmless(path, rng):
         assert answers(loaded) == answers(model)
 
 
-def test_an_array_of_another_shape_or_type_is_refused(editable):
-    tried = set()  # the table models share most fields, and each load of one is slow
+def test_an_array_of_another_shape_or_type_is_refused(editable, monkeypatch):
+    tried = set()  # the table models share most fields
     for name, model in examples().items():
         file = editable(model)
         places = [each for record in file.manifest["objects"] for each in arrays_in(record["fields"], record["kind"])]
@@ -92,9 +92,21 @@ def test_an_array_of_another_shape_or_type_is_refused(editable):
                 if array.size and axis not in free
             ]
             for changed in (*longer, array[None], np.ones_like(array, int if array.dtype == float else float)):
-                with pytest.raises(el.EllipsaError, match="damaged"):
-                    file.load(**{key: changed})
+                # The archive passes on any array of these types, and packing hundreds of them each time is slow.
+                with monkeypatch.context() as patch, pytest.raises(el.EllipsaError, match="damaged"):
+                    patch.setattr(archive.Archive, "arrays", {**file.arrays, key: changed}.copy)
+                    el.load(file.path)
                     pytest.fail(f"{name} took {changed.shape} for {key}, {array.shape}")
+        with monkeypatch.context() as patch:
+            patch.setattr(archive.Archive, "arrays", file.arrays.copy)
+            assert type(el.load(file.path)) is type(model)
+
+
+def test_a_density_whose_components_belong_to_no_mixture_is_refused(editable):
+    file = editable(examples()["table"])
+    (key,) = (each["fields"]["members"]["array"] for each in file.manifest["objects"] if each["kind"] == "TableDensity")
+    with pytest.raises(el.EllipsaError, match="no component belongs to a mixture"):
+        file.load(**{key: np.full_like(file.arrays[key], -1)})
 
 
 def test_positions_out_of_range_are_refused(editable):

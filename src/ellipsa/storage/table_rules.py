@@ -42,6 +42,7 @@ def density(it: Any) -> None:
     shaped(it, spikes=(p,))
     positive(it, doubt=(p,) if np.ndim(it.doubt) else ())
     shaped(it, members=(k,))
+    require(it.members is None or it.mixture.weights[it.members >= 0].any(), "no component belongs to a mixture")
     non_negative(it, counts=it.encoding.constants.shape)
     non_negative(it, spike_shares=(p, k))
 
