@@ -10,6 +10,7 @@ from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.filling.roundings import fences, read_rounding
 from ellipsa.table_model.mixture.encoding import Encoding, Scales, same_value
 from ellipsa.table_model.mixture.tally import Tally
+from ellipsa.tables.rounding_step import rounding_step
 from ellipsa.tables.schema import Schema
 
 # Candidate origins of a logarithm lie this far beyond the short tail, in units of that tail's length.
@@ -26,6 +27,8 @@ _WIDEST_GAP = 0.9
 _FEWEST_VALUES = 12
 # A logarithm must take this share off the misfit, and more than chance would: this much, times the rows.
 _LEAST_GAIN, _SIGNIFICANT_GAIN = 0.6, 2
+# A few values off the grid make narrow gaps, and the tails make wide ones. The lower quartile is neither.
+_RESOLUTION_RANK = 0.25
 _LINEAR = (0.0, 0.0)
 
 
@@ -111,9 +114,7 @@ def _scale(tally: Tally, origin: float, width: float) -> tuple[float, ...]:
     if not spread:
         away = np.abs(straight.values - centre)
         spread = np.median(away[away > 0])
-    gaps = np.diff(straight.values) / spread
-    resolution = np.sort(gaps)[len(gaps) // 4]
-    return centre, spread, origin, width, resolution
+    return centre, spread, origin, width, rounding_step(straight.values, quantile=_RESOLUTION_RANK) / spread
 
 
 def _logarithm(tally: Tally) -> tuple[float, float]:
