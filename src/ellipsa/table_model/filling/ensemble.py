@@ -13,6 +13,7 @@ from ellipsa.table_model.mixture import ensembles
 from ellipsa.table_model.mixture.columns import ColumnForms
 from ellipsa.table_model.mixture.density import Density
 from ellipsa.table_model.mixture.encoding import Encoded, same_value
+from ellipsa.table_model.mixture.folds import THREADED_WORK, row_folds
 
 # A long table needs no more than two folds and every other size, and EM settles sooner on it.
 _LONG = 10_000
@@ -31,8 +32,6 @@ _GAUSSIAN_STEPS = 15
 _SHRUNK_ROWS = 10
 # Enough rows to tell each component's share of a spike.
 _SPIKE_ROWS = 4096
-# In cells times components. Below it the steps are so short that threads would only pass the GIL to and fro.
-_THREADED_WORK = 10**6
 
 
 class FoldEnsemble(NamedTuple):
@@ -60,9 +59,9 @@ def fit_ensemble(
     """
     encoding, long = forms.encoding, n_rows > _LONG
     rows = encoding.encode(values)
-    n_units = units.max() + 1
     n_folds = 2 if long else 4 if len(values) > 3000 else max(2, min(len(values), 5))
-    folds = np.where(units < 0, np.arange(len(units)), rng.permutation(max(n_units, 1))[units]) % n_folds
+    _, firsts, owners = np.unique(units, return_index=True, return_inverse=True)
+    folds = row_folds(encoding, rows, n_folds)[np.where(units < 0, np.arange(len(units)), firsts[owners])]
     shares = np.where(units < 0, 1 - 1 / n_folds, folds != np.arange(n_folds)[:, None])
     prior = ensembles.make_prior(rows, weights, forms.resolutions, encoding.level_starts)
     sizes, firmness = _members(len(values), weights.sum() * (1 - 1 / n_folds), len(prior.floor), most_components, long)
@@ -80,7 +79,7 @@ def fit_ensemble(
         return stack
 
     stacks, log_densities = [], np.empty((len(values), len(sizes)))
-    threaded = values.size * sizes.sum() > _THREADED_WORK
+    threaded = values.size * sizes.sum() > THREADED_WORK
     for fold, stack in enumerate((ordered_map if threaded else map)(fit_fold, range(n_folds))):
         numbers, levels = rows.take(folds == fold)
         log_densities[folds == fold] = kernels.on(numbers).log_mixtures(numbers, stack.components, levels)

@@ -22,10 +22,8 @@ from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.mixture import ensembles
 from ellipsa.table_model.mixture.density import Density
 from ellipsa.table_model.mixture.encoding import Encoded, Encoding
-from ellipsa.table_model.sampling import generic_weights
+from ellipsa.table_model.mixture.folds import STRIPES, THREADED_WORK, row_folds
 
-# The fold changes this often in one spread of a column: finer than any component, far coarser than rounding errors.
-_STRIPES = 64.0
 # With fewer, a component is little more than the prior.
 _ROWS_PER_COMPONENT = 4
 # More steps fit the rows better, outliers included, and rank them no better.
@@ -34,8 +32,6 @@ _STEPS = 2
 _SEEDED_ROWS = 1024
 # A lighter component has learnt one row by heart.
 _FEWEST_IN_COMPONENT = 1.5
-# In cells times components. Below it the steps are so short that threads would only pass the GIL to and fro.
-_THREADED_WORK = 10**6
 
 
 class Effort(NamedTuple):
@@ -133,7 +129,7 @@ class FoldMixtures(Part):
         ]
 
     def _by_fold(self, rows: Encoded) -> Iterator[tuple[Integers, int]]:
-        folds = _folds(self.encoding, rows, len(self.folds), self.stripes)
+        folds = row_folds(self.encoding, rows, len(self.folds), self.stripes)
         return ((own, fold) for fold in range(len(self.folds)) if len(own := np.flatnonzero(folds == fold)))
 
 
@@ -154,7 +150,7 @@ def fit_mixtures(
     sizes = np.unique((largest / 2 ** np.arange(np.log2(max(largest, 1)) + 0.5)).round().clip(1).astype(int))
     seeded = slice(_SEEDED_ROWS)
     start = ensembles.start(rows.take(seeded), weights[seeded], sizes, prior, np.random.default_rng(0))
-    folds = _folds(encoding, rows, n_folds, _STRIPES)
+    folds = row_folds(encoding, rows, n_folds)
 
     def fit_fold(fold: int) -> MixtureStack:
         # Held out whole, one cell of a small contingency table would look impossible.
@@ -166,18 +162,8 @@ def fit_mixtures(
         return ensembles.pruned(stack, _FEWEST_IN_COMPONENT / trained.sum())
 
     stacks = []
-    for stack in (ordered_map if rows.numbers.size * sizes.sum() > _THREADED_WORK else map)(fit_fold, range(n_folds)):
+    for stack in (ordered_map if rows.numbers.size * sizes.sum() > THREADED_WORK else map)(fit_fold, range(n_folds)):
         stacks.append(stack)
         report("Fitting the rows", len(stacks), n_folds)
     # Larger mixtures see more, and err more.
-    return FoldMixtures(encoding, tuple(stacks), np.sqrt(sizes) / np.sqrt(sizes).sum(), prior.floor, _STRIPES)
-
-
-def _folds(encoding: Encoding, rows: Encoded, n_folds: int, stripes: float) -> Integers:
-    weights = generic_weights(encoding.ranks)
-    sums = np.fmax(rows.levels - encoding.level_starts[:-1], -1) @ weights[encoding.category_columns]
-    if len(encoding.number_columns):
-        # A gap counts as a value far below the rest.
-        sums += np.fmax(rows.numbers, -10) @ weights[encoding.number_columns]
-    # The half keeps the row of medians, whose sum is zero, off the edge of a stripe.
-    return np.floor(stripes * sums + 0.5).astype(np.int64) % n_folds
+    return FoldMixtures(encoding, tuple(stacks), np.sqrt(sizes) / np.sqrt(sizes).sum(), prior.floor, STRIPES)
