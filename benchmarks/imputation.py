@@ -216,6 +216,21 @@ def quality_audit_errors():
         figure(f"RMSE and wrong labels, {name}", said[0], "no worse", ours[0] <= peer[0], f"iterated forests {said[1]}")
 
 
+def quality_audit_coverage():
+    """A cell that a key or a formula settles gets a point, which is right nearly always, so those are counted apart."""
+    for name, table in audit_tables(1500):
+        gappy, hidden, numbers, _ = with_hidden_cells(table)
+        cells = el.impute(gappy, fill_all=True).cells
+        cells = cells[cells.column.isin([each for each in numbers if table[each].nunique() > 20])]
+        places = cells.row.to_numpy(), table.columns.get_indexer(cells.column)
+        known, truths = hidden.to_numpy(bool)[places], table.to_numpy()[places].astype(float)
+        held = ((cells.lower <= truths) & (truths <= cells.upper)).to_numpy()[known]
+        points = np.isclose(cells.lower, cells.upper)[known]
+        share, work = held[~points].mean(), f"Coverage of 95% intervals that are not points, {name}"
+        said = f"{share:.1%}; {held.mean():.1%} with the {points.mean():.0%} that are"
+        figure(work, said, "92% to 98%", 0.92 <= share <= 0.98)
+
+
 def quality_audit_samples():
     for name, table in audit_tables():
         model = el.fit.table(table, history=False)
