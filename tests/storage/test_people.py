@@ -73,3 +73,13 @@ def test_people_who_are_numbers_are_hidden_and_found_again(visits, path, tmp_pat
 def test_the_classes_to_predict_stay_readable(visits, path):
     el.save(el.fit.classifier(visits[["email", "cost"]], "email"), path)
     assert set(el.load(path).classes) == set(visits.email)
+
+
+def test_people_whose_codes_are_padded_or_differ_only_in_case_are_found_again(visits, path):
+    who = visits.patient_id.str[-2:].astype(int)
+    padded, cased = who.map("{:06}".format), who.map(lambda each: f"{('aBx', 'AbX')[each % 2]}{each // 2}")
+    for fitted, asked in ((padded, padded), (padded, who), (cased, cased), (cased, cased.str.lower())):
+        model = el.fit.linear(visits[["cost"]].assign(patient_id=fitted), "cost")
+        el.save(model, path)
+        new = pd.DataFrame({"patient_id": asked})
+        np.testing.assert_array_equal(answers(el.load(path), new), answers(model, new))

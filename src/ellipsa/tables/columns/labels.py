@@ -119,10 +119,18 @@ def hashed_levels(levels: Sequence[Any]) -> tuple[str, ...]:
     """Levels that do not show their labels, and among which `LevelIndex` still finds them."""
     if _are_hashed(levels):
         return tuple(levels)
-    hashes = _hashes(label_keys(text_array(list(map(str, levels)))))
-    first = {each: at for at, each in reversed(list(enumerate(hashes)))}
-    # Of levels that differ only in case, the first answers for all.
-    return tuple(each if first[each] == at else f"{each}-{at}" for at, each in enumerate(hashes))
+    texts = text_array(list(map(str, levels)))
+    hashes, spelled = _hashes(label_keys(texts)), _spelled_hashes(texts)
+    counts = Counter(hashes)
+    # A level that is padded with zeros, or differs from another only in case, is found by its spelling.
+    pairs = zip(hashes, spelled, strict=True)
+    return tuple(each if counts[each] == 1 and exact.startswith(each) else exact for each, exact in pairs)
+
+
+def _spelled_hashes(texts: pa.Array) -> list[str]:
+    """The hash of each key without its padding, and then that of the text itself."""
+    pairs = zip(_hashes(_without_padding(label_keys(texts))), texts.to_pylist(), strict=True)
+    return [f"{each}-{text_hash(text).hex()}" for each, text in pairs]
 
 
 def _are_hashed(levels: Sequence[Any]) -> bool:
@@ -155,6 +163,8 @@ class LevelIndex:
         if rest.any():
             keys = label_keys(text.filter(to_arrow(rest)))
             loose = self._by_key(text_array(_hashes(keys)) if self._hashed else keys, self._keys)
+            if self._hashed and (loose == UNSEEN).any():
+                loose = np.where(loose == UNSEEN, self._by_spelling(text.filter(to_arrow(rest)), labels.type), loose)
             if (loose == UNSEEN).any():
                 # A frame may hold the code 01234 as 1234 or as 1234.0.
                 level_keys = self._keys if is_text(labels.type) else _without_padding(self._keys)
@@ -164,6 +174,12 @@ class LevelIndex:
             asked = _index_in(keys, text_array(list(map(label_key, self._na)))) >= 0
             found[rest] = np.where(asked, MISSING, np.where(found[rest] == UNSEEN, loose, found[rest]))
         return found
+
+    def _by_spelling(self, text: pa.Array, kind: pa.DataType) -> Integers:
+        """Among hashed levels that end in the hash of their spelling. A number has no spelling, and needs none."""
+        if is_text(kind):
+            return _index_in(text_array(_spelled_hashes(text)), self._texts)
+        return self._by_key(text_array(_hashes(text)), pc.replace_substring_regex(self._texts, "-.*", ""))
 
     @cached_property
     def _texts(self) -> pa.Array:
