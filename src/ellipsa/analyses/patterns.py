@@ -40,6 +40,7 @@ _PREDICATES = {
     "another row's value": "does|do not match the rest of the row",
     "another column's value": "belongs|belong in another column",
     "stray text": "cannot be read",
+    "cut short": "is|are cut short",
     "malformed": "is|are not written like the others",
     "duplicate row": "repeats|repeat another row",
     "duplicate ID": "repeats|repeat another row's ID",

@@ -347,3 +347,20 @@ def test_a_word_among_numbers_is_corrected_only_where_its_meaning_is_plain(rng, 
     table.loc[7, column] = text
     assert first(table).row == 7
     assert el.fix(table).table.at[7, column] == (meant or text)
+
+
+def test_labels_that_are_cut_short_or_only_fill_the_cell(rng):
+    causes = ["Circulatory", "Neoplasms", "Injury and poisoning"]
+    table = pd.DataFrame({"cause": rng.choice(causes, 1500), "age": rng.normal(70, 9, 1500).round(2), "n": range(1500)})
+    table.loc[[0, 1, 2], "cause"] = "Circula", "Injury and pois", "Injury"
+    table.loc[3, "cause"] = "TBD"
+    found = likely(table).sort_values("row")
+    assert (found.row.tolist(), found.kind.tolist()) == ([0, 1, 3], ["cut short", "cut short", "placeholder"])
+    assert found.suggestion[:2].tolist() == [causes[0], causes[2]]
+
+
+def test_a_total_is_a_plain_sum_though_its_tax_is_a_share(rng):
+    net = np.exp(rng.normal(5, 1.5, 900)).round(2)
+    table = pd.DataFrame({"net": net, "tax": (0.08 * net).round(2), "total": (net + (0.08 * net).round(2)).round(2)})
+    model = el.fit.table(table, history=False).cells
+    assert "net + tax" in [each.written(model.names) for each in model.columns[2].predictors if hasattr(each, "slopes")]

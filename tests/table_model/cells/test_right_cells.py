@@ -102,3 +102,7 @@ def test_a_key_that_many_rows_defy_corrects_none_of_them(rng):
         {"incident_id": incidents, "age": ages, "kind": kinds, "officer": rng.integers(900, size=9000)}
     )
     assert "age" not in el.fix(table).cells.column.tolist()
+
+
+def test_a_counter_may_start_at_zero(rng):
+    assert not len(likely(pd.DataFrame({"step": range(5000), "size": rng.normal(70, 9, 5000).round(2)})))

@@ -43,7 +43,7 @@ SCHEMA = pa.schema(
 )
 PUBLIC = tuple(SCHEMA.names[:8])
 _KINDS = list(dict.fromkeys(slip.kind for slip in SLIPS))
-_SPELLING = np.isin(_KINDS, ("misspelling", "case or spacing"))
+_SPELLING = np.isin(_KINDS, ("misspelling", "case or spacing", "cut short"))
 _NEEDS_ORIGIN = np.isin(_KINDS, ("digit", "unit", "year"))
 _OF_KIND = np.array([[slip.kind == kind for kind in _KINDS] for slip in SLIPS], float)
 

@@ -46,6 +46,8 @@ class Numbers(Part):
     spread: float
     negative: float
     """The factor on the chance of a new number below zero."""
+    from_zero: bool
+    """Whether it counts 0, 1, 2 and so on, each about once."""
 
     SAVED: ClassVar = {
         **dict.fromkeys(("atoms", "counts", "support"), (Floats, "a")),
@@ -56,6 +58,7 @@ class Numbers(Part):
         "others": (Floats, "p"),
         **dict.fromkeys(("grids", "widths", "roundness"), (Floats, "g")),
         **dict.fromkeys(("step", "n", "discount", "centre", "spread", "negative"), float),
+        "from_zero": bool,
     }
 
     def check(self) -> None:

@@ -120,6 +120,7 @@ def fit_numbers(
         centre,
         spread,
         float(negative),
+        bool(np.array_equal(distinct[:4], np.arange(4)) and counts[:4].max() <= 2),
     )
 
 

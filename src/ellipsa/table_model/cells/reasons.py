@@ -12,6 +12,7 @@ from ellipsa.table_model.cells.predictors.base import Evidence, Wording
 _SLIPS = {
     "misspelling": "misspelt",
     "case or spacing": "case or spacing",
+    "cut short": "cut short",
     "decimal point": "decimal point",
     "digit": "one digit",
     "sign": "sign",

@@ -16,6 +16,7 @@ from ellipsa.table_model.cells.values import BLANK, UNSEEN, UNSURE, Guesses, Val
 from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, discount, worth_keeping
 from ellipsa.table_model.cells.words import (
     AT_END,
+    CUT,
     IN_A_WORD,
     N_EDIT_KINDS,
     OTHER_DIGIT,
@@ -31,6 +32,7 @@ from ellipsa.tables.hashes import text_hash
 # differ by a word, seldom by a letter within one, and hardly ever by two that have changed places or by their case.
 _RESEMBLING = np.full(N_EDIT_KINDS, 0.01)
 _RESEMBLING[[SEVERAL, *IN_A_WORD, IN_A_WORD[-1] + AT_END, VARIANT]] = 0.05, 0.002, 0.002, 1e-5, 1e-4, 1e-5
+_RESEMBLING[CUT] = 0.002
 _PRIOR_LABELS, _FEW_VARIANTS = 5, 8
 # A label that holds a digit, as "Paper A4" does, is one of a series, however few of the others are.
 _FLOORS = np.full(N_EDIT_KINDS, 1e-9)
@@ -93,7 +95,7 @@ class Texts(Part):
         edits = self._lexicon.edits(texts, letters, codes, np.append(self.counts, 0)[codes])
         malformed = self.shapes.malformed(letters)
         # A text that breaks a habit as a recurring label does, such as line 3bis beside 7bis, is of that label's kind.
-        near = edits.take(malformed[edits.written] & (self.counts[edits.meant] >= _RECURRING) & (edits.n_edits == 1))
+        near = edits.take(malformed[edits.written] & (self.counts[edits.meant] >= _RECURRING) & (edits.kinds < SEVERAL))
         if len(near.meant):
             malformed[near.written[self.shapes.malformed(Letters.of([self.texts[at] for at in near.meant]))]] = False
         return Words(positions, texts, codes, self.shapes.chances(letters), malformed, edits)
@@ -119,7 +121,7 @@ class Texts(Part):
         places = np.where((edits.kinds >= AT_END) & (edits.kinds < SEVERAL), 1, edits.lengths)
         ways = places * np.where(edits.gained < 0, 1, _WAYS) * _FURTHER_WAYS ** np.minimum(edits.n_edits - 1, 30)
         shares = np.maximum(self.resemblance[edits.kinds] - own, _FLOORS[edits.kinds])
-        return shares / np.where(edits.kinds == VARIANT, 1, ways)
+        return shares / np.where(edits.kinds == VARIANT, 1, np.where(edits.kinds == CUT, edits.lengths, ways))
 
     def conforming(self, words: Words) -> Floats:
         return np.where(words.malformed, _AGAINST_HABIT, 1)

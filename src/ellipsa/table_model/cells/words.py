@@ -1,6 +1,7 @@
 """The distinct texts of a column in a run of rows, and the known labels that each nearly matches."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -15,10 +16,10 @@ from ellipsa.kernels.cpu.hashing import Index, factorize, paired
 from ellipsa.table_model.cells.shapes import DIGIT, LETTER, N_CLASSES, character_classes
 
 # The kinds of edit are a class of character taken out by one put in, or none; a swap of letters or of digits; the
-# same at the end of a text; and then the last two.
+# same at the end of a text; and then the last three.
 SWAPPED_LETTERS = (N_CLASSES + 1) ** 2
 AT_END = SWAPPED_LETTERS + 2
-SEVERAL, VARIANT = 2 * AT_END, 2 * AT_END + 1
+SEVERAL, CUT, VARIANT = 2 * AT_END, 2 * AT_END + 1, 2 * AT_END + 2
 N_EDIT_KINDS = VARIANT + 1
 # Within a word: a letter dropped, a letter added, and two that have changed places.
 IN_A_WORD = [LETTER * (N_CLASSES + 1) + N_CLASSES, N_CLASSES * (N_CLASSES + 1) + LETTER, SWAPPED_LETTERS]
@@ -27,6 +28,10 @@ OTHER_DIGIT = DIGIT * (N_CLASSES + 1) + DIGIT
 _COMMONEST = 100
 # Beyond this share of its characters changed, a text is another text.
 _FARTHEST = 0.4
+# A shorter text begins too many words, and one that begins more labels than this points to none of them.
+_SHORTEST_CUT, _MOST_ENDINGS = 4, 8
+# In place of a number of edits.
+_AS_VARIANT, _AS_CUT = -1, -2
 _INCIDENTAL = re.compile(r"\s+|(?<!\d)[.']")
 
 
@@ -89,8 +94,12 @@ class Lexicon:
         matches = [self._folded.get(folded(text), -1) for text in texts]
         variants = np.stack([np.arange(len(texts)), np.array(matches, np.int64)])[:, np.array(matches) >= 0]
 
-        pairs = np.concatenate([variants, far, near], axis=1)
-        n_edits = np.concatenate([np.full(variants.shape[1], -1), n_edits.astype(np.int64), np.ones_like(near[0])])
+        cuts = np.array([(at, each) for at, text in enumerate(texts) for each in self._endings(text)], np.int64)
+        cuts = cuts.reshape(-1, 2).T
+
+        pairs = np.concatenate([variants, cuts, far, near], axis=1)
+        marks = np.repeat([_AS_VARIANT, _AS_CUT], [variants.shape[1], cuts.shape[1]])
+        n_edits = np.concatenate([marks, n_edits.astype(np.int64), np.ones_like(near[0])])
         commoner = (self._counts[pairs[1]] >= counts[pairs[0]]) & (self._codes[pairs[1]] != codes[pairs[0]])
         # Spaces around a label are never what was meant, however many rows have them.
         commoner &= ~self._padded[pairs[1]] | _padded(texts)[pairs[0]]
@@ -98,6 +107,25 @@ class Lexicon:
         edits = edits_between(letters, self._letters, pairs, n_edits)
         firsts = np.unique(paired(edits.written, edits.meant), return_index=True)[1]
         return edits.take(firsts)._replace(meant=self._codes[edits.meant[firsts]])
+
+    def _endings(self, text: str) -> list[int]:
+        """The recurring labels that begin with this text, where it stops within a word and well before the end."""
+        labels, places = self._recurring
+        first = bisect_right(labels, text)
+        if len(text) < _SHORTEST_CUT or first == len(labels) or not labels[first].startswith(text):
+            return []
+        longer = [at for at in range(first, len(labels))[: _MOST_ENDINGS + 1] if labels[at].startswith(text)]
+        within = (
+            at
+            for at in longer
+            if len(labels[at]) > len(text) + 1 and labels[at][len(text) - 1 : len(text) + 1].isalpha()
+        )
+        return [places[at] for at in within] if len(longer) <= _MOST_ENDINGS else []
+
+    @cached_property
+    def _recurring(self) -> tuple[list[str], list[int]]:
+        places = sorted(range(np.count_nonzero(self._counts > 2)), key=self._texts.__getitem__)
+        return [self._texts[at] for at in places], places
 
     @cached_property
     def _deletions(self) -> tuple[Index, Integers, Integers]:
@@ -111,7 +139,7 @@ class Lexicon:
 
 
 def edits_between(written: Letters, meant: Letters, pairs: Integers, n_edits: Integers) -> Edits:
-    """`n_edits` is -1 for a variant in case or spacing. A pair wrongly said to be one edit apart is dropped."""
+    """`n_edits` is negative for a variant or a cut. A pair wrongly said to be one edit apart is dropped."""
     lost, gained, only, at_end = first_edits(written, meant, pairs)
     kept = (n_edits != 1) | only
     pairs, n_edits, lost, gained = pairs[:, kept], n_edits[kept], lost[kept], gained[kept]
@@ -120,9 +148,17 @@ def edits_between(written: Letters, meant: Letters, pairs: Integers, n_edits: In
         gained == SWAP, SWAPPED_LETTERS + (lost_class == DIGIT), lost_class * (N_CLASSES + 1) + gained_class
     )
     kinds += AT_END * at_end[kept]
-    kinds = np.where(n_edits > 1, SEVERAL, np.where(n_edits < 0, VARIANT, kinds))
+    kinds = np.where(
+        n_edits > 1, SEVERAL, np.select([n_edits == _AS_VARIANT, n_edits == _AS_CUT], [VARIANT, CUT], kinds)
+    )
     return Edits(
-        pairs[0], pairs[1], abs(n_edits), kinds, gained, lost != NOTHING, np.maximum(meant.lengths[pairs[1]], 1)
+        pairs[0],
+        pairs[1],
+        np.maximum(n_edits, 1),
+        kinds,
+        gained,
+        lost != NOTHING,
+        np.maximum(meant.lengths[pairs[1]], 1),
     )
 
 

@@ -28,7 +28,7 @@ _EXAMINED_ROWS = 500
 # Well under a half, since cells that contradict each other share the blame, by error rates as low as the history's.
 _SUSPECT = 0.1
 _EVIDENCE = ("key", "formula", "order")
-_MISSPELT = ("misspelling", "case or spacing", "malformed", "placeholder", "another column's value")
+_MISSPELT = ("misspelling", "case or spacing", "cut short", "malformed", "placeholder", "another column's value")
 
 
 def error_rates(

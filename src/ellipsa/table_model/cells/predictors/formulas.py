@@ -203,7 +203,10 @@ def _linear(numbers: Floats, columns: Integers, steps: Floats | None) -> list[Re
                 and np.mean(abs(offsets[target, rows]) > 4 * steps[target]) > 1 - _EXACT
             ):
                 exact = np.where(shares > 1e-3, slopes, 0)
-                options = options if np.allclose(exact, whole, atol=0.01) and options else [exact]
+                # Where one term is a share of another, as a tax is, many slopes fit as well as the plain sum does.
+                plain = offsets[target, rows] - whole @ offsets[picked][:, rows]
+                holds = np.mean(abs(plain - np.median(plain)) <= steps[target]) > _EXACT
+                options = options if options and (holds or np.allclose(exact, whole, atol=0.01)) else [exact]
         for option in options:
             terms = {columns[target]: -1.0} | {
                 columns[at]: slope for at, slope in zip(picked, option, strict=True) if slope

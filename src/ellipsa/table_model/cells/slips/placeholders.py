@@ -1,4 +1,6 @@
-"""A value put in where the true one was not known: 0, -1, a run of nines, or the first or last date of a system."""
+"""A value put in where the true one was not known: 0, -1, a run of nines, a system's first date, or "xxx"."""
+
+import re
 
 import numpy as np
 
@@ -18,6 +20,11 @@ _DATES = (
     "9999-12-31",
 )
 _DAYS = np.array(_DATES, "datetime64[D]").astype(float)
+_FILLERS = re.compile(r"x{3,}|z{3,}|\?+|test|asdf\w*|qwerty|tb[acd]|todo|dummy|foo|[-_.*#]{3,}", re.IGNORECASE)
+# About this many such words are in common use.
+_N_FILLERS = 15
+# Things are truly named "xXx" far more often than random letters would be, which bounds what the name alone proves.
+_OVER_CHANCE = 3e4
 
 
 def _looked_up(numbers: Floats, codes: Floats, chances: Floats) -> Floats:
@@ -37,12 +44,20 @@ def _coded(written: Written) -> Floats:
 
 
 def _zero(written: Written) -> Floats:
-    """In a column of 0 and 1, it is an answer."""
-    return 1.0 * (written.values.numbers == 0) * (written.numbers.centre != 1 or len(written.numbers.atoms) > 2)
+    """In a column of 0 and 1 it is an answer, and in a counter the first number."""
+    marginal = written.numbers
+    odd = (marginal.centre != 1 or len(marginal.atoms) > 2) and not marginal.from_zero
+    return 1.0 * (written.values.numbers == 0) * odd
 
 
 def _dated(written: Written) -> Floats:
     return _looked_up(np.floor(written.values.numbers), _DAYS, np.full(len(_DAYS), 1 / len(_DAYS)))
+
+
+def _filler(written: Written) -> Floats:
+    assert written.words is not None
+    fillers = np.array([bool(_FILLERS.fullmatch(text)) for text in written.words.texts])
+    return written.of_words(fillers * np.minimum(1 / _N_FILLERS, _OVER_CHANCE * written.words.plain))
 
 
 SLIPS = (
@@ -57,4 +72,5 @@ SLIPS = (
         vague=True,
     ),
     Slip("placeholder", ("date",), 0.15, regardless=_dated, repeats=2.0),
+    Slip("placeholder", ("text",), 0.02, regardless=_filler, repeats=3.0),
 )

@@ -1,4 +1,6 @@
-"""Text that is misspelt, has another case or spacing than its label, or breaks its column's pattern."""
+"""Text that is misspelt or cut short, has another case or spacing than its label, or breaks its column's pattern."""
+
+from collections.abc import Callable
 
 import numpy as np
 from rapidfuzz import process
@@ -11,7 +13,7 @@ from ellipsa.table_model.cells.numbers import Numbers
 from ellipsa.table_model.cells.slips.base import Origins, Slip, Written
 from ellipsa.table_model.cells.slips.strays import numbers_like, plain_readings
 from ellipsa.table_model.cells.values import Guesses
-from ellipsa.table_model.cells.words import VARIANT, Edits, edits_between, spans
+from ellipsa.table_model.cells.words import CUT, SEVERAL, VARIANT, Edits, edits_between, spans
 
 # A label has a few usual variants: upper case, lower case, and a space before or after.
 _VARIANT_CHANCE = 0.25
@@ -20,11 +22,15 @@ _LOOK_ALIKE_CHANCE = 0.2
 
 
 def misspelling_chances(written: Written, edits: Edits) -> Floats:
-    return written.typist.chances(edits) * ((edits.kinds != VARIANT) & _recurs(written, edits))
+    return written.typist.chances(edits) * ((edits.kinds <= SEVERAL) & _recurs(written, edits))
 
 
 def _variant_chances(written: Written, edits: Edits) -> Floats:
     return _VARIANT_CHANCE * ((edits.kinds == VARIANT) & _recurs(written, edits))
+
+
+def _cut_chances(written: Written, edits: Edits) -> Floats:
+    return (edits.kinds == CUT) / edits.lengths
 
 
 def _recurs(written: Written, edits: Edits) -> Booleans:
@@ -85,20 +91,24 @@ def _compared(written: Written, guesses: Guesses) -> tuple[Guesses, Edits]:
     return Guesses(guesses.rows[edits.written], guesses.values[edits.written]), edits
 
 
-def _respelt(written: Written) -> Origins:
-    rows, edits = _near_matches(written)
-    return Origins(rows, edits.meant.astype(float), _variant_chances(written, edits))
+def _by_edits(kind: str, share: float, chances: Callable[[Written, Edits], Floats], repeats: float) -> Slip:
+    """A slip that leads from a label to a near match of it, with these chances."""
+
+    def origins(written: Written) -> Origins:
+        rows, edits = _near_matches(written)
+        return Origins(rows, edits.meant.astype(float), chances(written, edits))
+
+    def rough(written: Written) -> Floats:
+        assert written.words is not None
+        return _by_counts(written, chances(written, written.words.edits))
+
+    return Slip(kind, ("text",), share, origins, rough=rough, repeats=repeats)
 
 
 def _rough_misspelling(written: Written) -> Floats:
     if written.words is None or isinstance(written.marginal, Numbers):
         return np.zeros(len(written.rows))
     return _by_counts(written, misspelling_chances(written, written.words.edits))
-
-
-def _variants(written: Written) -> Floats:
-    assert written.words is not None
-    return _variant_chances(written, written.words.edits)
 
 
 def _malformed(written: Written) -> Floats:
@@ -111,13 +121,8 @@ MISSPELLING = Slip(
 )
 SLIPS = (
     MISSPELLING,
-    Slip(
-        "case or spacing",
-        ("text",),
-        0.15,
-        _respelt,
-        rough=lambda written: _by_counts(written, _variants(written)),
-        repeats=1.5,
-    ),
+    _by_edits("case or spacing", 0.15, _variant_chances, 1.5),
+    # A field that is too narrow cuts a label in the same place each time.
+    _by_edits("cut short", 0.05, _cut_chances, 2.5),
     Slip("malformed", ("text",), 0.1, regardless=_malformed),
 )
