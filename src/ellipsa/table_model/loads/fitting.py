@@ -100,7 +100,7 @@ def fit_history(
     if model is not None:
         steady = [each.name for each in history.profiles if each.role == "steady"]
         history = history._replace(
-            rules=conditions + learnt_habits(model, sampled, steady, conditions),
+            rules=conditions + learnt_habits(model, sampled, steady),
             extents=without_errors(history.extents, model, rows, own),
         )
     return history._replace(notes=(_described(history, batches), *doubted))

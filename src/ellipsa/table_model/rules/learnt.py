@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -20,18 +21,17 @@ from ellipsa.table_model.cells.predictors.loglinear import LogLinear
 from ellipsa.table_model.cells.predictors.orders import Order
 from ellipsa.table_model.cells.reading import Page
 from ellipsa.table_model.cells.texts import Texts
-from ellipsa.table_model.rules.cells import Cells, among, matching
+from ellipsa.table_model.rules.cells import Cells, matching
 from ellipsa.table_model.rules.conditions import Condition, parse_condition, quoted_name
-from ellipsa.table_model.rules.rule import Lookup
+from ellipsa.table_model.rules.lookups import learn_lookup
+from ellipsa.table_model.rules.proportions import find_proportions
 from ellipsa.values import Frozen
 
-Kind = Literal["condition", "lookup", "pattern"]
+Kind = Literal["condition", "lookup", "pattern", "unique"]
 
 # What fewer rows keep is a tendency, and not a rule.
 _LEAST_SUPPORT = 0.97
 _FEWEST_ROWS = 20
-# A key is listed once it has come this often. A longer list than this is not read.
-_FEWEST_REPEATS, _MOST_KEYS = 3, 300
 _CLASSES = ((str.isdigit, r"\d"), (str.isupper, "[A-Z]"), (str.islower, "[a-z]"))
 
 
@@ -39,7 +39,7 @@ class LearntRule(Frozen):
     kind: Kind
     column: str
     text: str
-    """The condition, the name of the lookup's key, or the pattern."""
+    """The condition, the name of the lookup's key, the pattern, or nothing."""
     n_kept: int
     n_tested: int
     values: dict[str, str] | None = None
@@ -58,24 +58,21 @@ def learnt_conditions(model: CellModel, page: Page, cells: Cells) -> tuple[Learn
         if not any(set(conditions[0].names) <= names for names in related):
             new = _tested("condition", name, ((each.text, *each.verdicts(cells)) for each in conditions))
             found, related = found + new, related + [set(conditions[0].names)] * len(new)
-    return tuple(found)
+    return _with_proportions(model, cells, found)
 
 
-def learnt_habits(
-    model: CellModel, cells: Cells, steady: Collection[str], conditions: Iterable[LearntRule]
-) -> tuple[LearntRule, ...]:
-    """Lookups and patterns, of the `steady` columns, which do not move on."""
+def learnt_habits(model: CellModel, cells: Cells, steady: Collection[str]) -> tuple[LearntRule, ...]:
+    """The IDs that hardly repeat, and the lookups and patterns of the `steady` columns, which do not move on."""
     found: list[LearntRule] = []
-    formulas = [set(parse_condition(each.text).names) for each in conditions if not each.is_order]
+    for name in (model.names[at] for at in model.habits.identifiers):
+        _, which, counts = np.unique(cells.hashes(name), return_inverse=True, return_counts=True)
+        filled, alone = ~cells.gaps(name), counts[which] == 1
+        found += _tested("unique", name, [("", filled & alone, filled & ~alone)])
     for column in (each for each in model.columns if each.name in steady):
         name, filled = column.name, ~cells.gaps(column.name)
         for key in _keys(model, column, steady):
-            if any({name, key} <= names for names in formulas):
-                continue  # a few prices and quantities make each total look like a key
-            values = _lookup(cells, key, name)
-            broken = Lookup((name, key), "", (), 1, values).broken(cells)
-            kept = among(cells.text(key), values) & filled & ~broken
-            found += [each._replace(values=values) for each in _tested("lookup", name, [(key, kept, broken)])]
+            if (listed := learn_lookup(cells, key, name)) and _is_rule(listed.n_kept, listed.n_tested):
+                found.append(LearntRule("lookup", name, key, listed.n_kept, listed.n_tested, listed.values))
         matches = {pattern: matching(cells.written(name), pattern) for pattern in _patterns(column, cells)}
         found += _tested("pattern", name, ((text, filled & fits, filled & ~fits) for text, fits in matches.items()))
     return tuple(found)
@@ -86,9 +83,13 @@ def _tested(kind: Kind, column: str, trials: Iterable[tuple[str, Booleans, Boole
     rules = [
         LearntRule(kind, column, text, int(kept.sum()), int((kept | broken).sum())) for text, kept, broken in trials
     ]
-    rules = [each for each in rules if each.n_kept >= max(_FEWEST_ROWS, _LEAST_SUPPORT * each.n_tested)]
+    rules = [each for each in rules if _is_rule(each.n_kept, each.n_tested)]
     best = max((each.n_kept / each.n_tested for each in rules), default=0)
     return [each for each in rules if 1 - each.n_kept / each.n_tested <= 2 * (1 - best)][:1]
+
+
+def _is_rule(n_kept: int, n_tested: int) -> bool:
+    return n_kept >= max(_FEWEST_ROWS, _LEAST_SUPPORT * n_tested)
 
 
 def _rank(condition: Condition) -> tuple[int, int]:
@@ -103,13 +104,43 @@ def _conditions(model: CellModel, page: Page) -> Iterator[tuple[str, list[Condit
         for each in (*column.predictors, *plain):
             if isinstance(each, Formula):
                 usual = each.usual_remainder[0]
-                formula = each.written(names) + f" {'-' if usual < 0 else '+'} {abs(usual):.10g}" * bool(usual)
-                near = [f"abs({own} - ({formula})) <= {each.step * steps:.3g}" for steps in (0.5, 1)]
-                yield column.name, list(map(parse_condition, [f"{own} = {formula}", *near]))
+                remainder = f" {'-' if usual < 0 else '+'} {abs(usual):.10g}" * bool(usual)
+                # Where two terms are in proportion, many pairs of slopes fit as well as the plain sum does.
+                plain_sum = replace(each, slopes=np.sign(each.slopes))
+                formulas = dict.fromkeys(form.written(names) + remainder for form in (plain_sum, each))
+                yield column.name, [one for formula in formulas for one in _equations(own, formula, each.step)]
             elif isinstance(each, Order) and each.side < 0:
                 # A zero often stands for an unknown amount.
                 order = f"{own} <= {names[each.other]}"
                 yield column.name, list(map(parse_condition, [order, f"{order} or {names[each.other]} = 0"]))
+
+
+def _equations(own: str, formula: str, step: float) -> list[Condition]:
+    """Exact, rounded, and off by one in the last digit."""
+    near = [f"abs({own} - ({formula})) <= {step * steps:.3g}" for steps in (0.5, 1)]
+    return list(map(parse_condition, [f"{own} = {formula}", *near]))
+
+
+def _with_proportions(model: CellModel, cells: Cells, found: list[LearntRule]) -> tuple[LearntRule, ...]:
+    """A model may leave out a tax's rate, or fit one such as 0.074074 that fails for larger amounts than it saw."""
+    numbers = [(each.name, each.marginal) for each in model.columns if each.style == "number"]
+    steps = {name: marginal.step for name, marginal in numbers if isinstance(marginal, Numbers)}
+    if len(names := list(steps)) < 2:
+        return tuple(found)
+    named = [(each, set(parse_condition(each.text).names)) for each in found]
+    triples = [own for rule, own in named if len(own) == 3 and " + " in rule.text]
+    rates: list[LearntRule] = []
+    groups = {name: {name} for name in names}  # of the columns known to be in proportion
+    for each in find_proportions(np.array(list(map(cells.numbers, names))), np.array(list(steps.values()))):
+        name, other = names[each.column], names[each.other]
+        if other not in groups[name]:
+            formula = f"{each.factor:g} * {quoted_name(other)}".removeprefix("1 * ")
+            wordings = _equations(quoted_name(name), formula, steps[name])
+            if new := _tested("condition", name, ((one.text, *one.verdicts(cells)) for one in wordings)):
+                # With the rate of the tax, that of the total follows from their sum.
+                joined = groups[name].union(groups[other], *(own for own in triples if {name, other} <= own))
+                rates, groups = rates + new, groups | dict.fromkeys(joined, joined)
+    return (*(rule for rule, own in named if len(own) > 2 or not own <= groups.get(rule.column, set())), *rates)
 
 
 def _plain_formulas(model: CellModel, page: Page) -> list[list[Formula]]:
@@ -127,7 +158,10 @@ def _plain_formulas(model: CellModel, page: Page) -> list[list[Formula]]:
 
 
 def _keys(model: CellModel, column: ColumnModel, steady: Collection[str]) -> list[str]:
-    """The columns whose values the model predicts this one by, if the values of both may be listed."""
+    """The labels that the model predicts this column by, if the values of both may be listed.
+
+    An amount is no key, however well it has served so far: a new row may come to the same amount in another way.
+    """
     inputs = {
         at
         for each in column.predictors
@@ -135,30 +169,11 @@ def _keys(model: CellModel, column: ColumnModel, steady: Collection[str]) -> lis
         for at in each.inputs
     }
     keys = [model.columns[at] for at in sorted(inputs)] * _may_list(column)
-    return [each.name for each in keys if each.name in steady and _may_list(each)]
+    return [each.name for each in keys if each.name in steady and each.style == "text" and _may_list(each)]
 
 
 def _may_list(column: ColumnModel) -> bool:
     return not column.marginal.personal if isinstance(column.marginal, Texts) else column.style == "number"
-
-
-def _lookup(cells: Cells, key: str, name: str) -> dict[str, str]:
-    """The usual value for each common key, or nothing if the key seldom settles it."""
-    pairs = Counter(zip(cells.text(key).to_pylist(), cells.text(name).to_pylist(), strict=True))
-    pairs = Counter({pair: n for pair, n in pairs.items() if None not in pair})
-    sizes: Counter[str] = Counter()
-    for (label, _), n in pairs.items():
-        sizes[label] += n
-    # A key that is often seen with something else has more than one right answer.
-    settled = [(-n, *pair) for pair, n in pairs.items() if n >= max(_FEWEST_REPEATS, 0.9 * sizes[pair[0]])]
-    by_value: Counter[str] = Counter()
-    for n, _, value in settled:
-        by_value[value] -= n
-    repeated = sum(n for n in sizes.values() if n >= _FEWEST_REPEATS)
-    # A column that is nearly constant is settled by any key.
-    if by_value.total() < 0.8 * repeated or max(by_value.values(), default=0) >= 0.9 * by_value.total():
-        return {}
-    return dict(sorted((label, value) for _, label, value in sorted(settled)[:_MOST_KEYS]))
 
 
 def _patterns(column: ColumnModel, cells: Cells) -> Iterator[str]:

@@ -44,15 +44,21 @@ class Support(NamedTuple):
 
 def rules_text(history: History) -> str:
     sections = [_HEAD.format(n=max(each.n_rows for each in history.extents.values()))]
-    patterns = {each.column: each for each in history.rules if each.kind == "pattern"}
+    own = {(each.kind, each.column): each for each in history.rules}
     for profile in history.profiles:
         if not profile.optional:
-            sections.append(_lines(_column(profile, history.extents[profile.name], patterns.get(profile.name))))
-    sections += [_lines(_relation(each)) for each in history.rules if each.kind != "pattern"]
+            pattern, unique = own.get(("pattern", profile.name)), own.get(("unique", profile.name))
+            sections.append(_lines(_column(profile, history.extents[profile.name], pattern, unique)))
+    sections += [_lines(_relation(each)) for each in history.rules if _is_relation(each, history)]
     return "\n".join([*sections, _TAIL])
 
 
-def _column(profile: Profile, extent: Extent, pattern: LearntRule | None) -> Iterator[str]:
+def _is_relation(rule: LearntRule, history: History) -> bool:
+    # A saved model may hold a lookup whose key is an amount.
+    return rule.kind == "condition" or (rule.kind == "lookup" and history.columns[rule.text].kind == "text")
+
+
+def _column(profile: Profile, extent: Extent, pattern: LearntRule | None, unique: LearntRule | None) -> Iterator[str]:
     yield f"[columns.{_key(profile.name)}]"
     supports = [Support(1, 1)]
     if profile.kind == "text" or not extent.n_read:
@@ -67,6 +73,8 @@ def _column(profile: Profile, extent: Extent, pattern: LearntRule | None) -> Ite
     # Measurements may well all differ, but need not.
     if extent.unique and extent.n_filled >= _FEWEST_ROWS and (profile.kind == "text" or _counts(profile, extent)):
         yield _entry("unique", True, "no value was seen twice")
+    elif unique is not None and unique.n_kept < unique.n_tested:
+        yield _off(_entry("unique", True, _kept(Support(unique.n_kept, unique.n_tested))), True)
     if extent.n_read and not profile.column.time_of_day:
         yield from _range(profile, extent)
     if extent.labels and profile.role == "steady" and 2 * len(extent.labels) < extent.n_filled:
