@@ -1,4 +1,5 @@
 import pickle
+import re
 import tomllib
 from pathlib import Path
 from xml.etree import ElementTree
@@ -130,3 +131,48 @@ def test_the_learnt_rules_pass_a_normal_load_and_find_a_wrong_row(ellipsa, refus
 
 def test_the_history_holds_no_identifier_of_a_person(fitted):
     assert b"example.org" not in pickle.dumps(el.load(fitted / "m.ellipsa").history)
+
+
+@pytest.mark.parametrize(
+    ("change", "dialect", "option"),
+    [
+        ({}, {"sep": ";", "decimal": ","}, ["--decimal", ","]),
+        ({"day": "03/14/2024"}, {}, ["--date-order", "mdy"]),
+    ],
+)
+def test_reading_options_apply_to_a_load_that_is_checked_against_a_model(ellipsa, change, dialect, option):
+    load = day(13).assign(day="14/03/2024")
+    load.to_csv("usual.csv", index=False)
+    load.assign(**change).to_csv("other.csv", index=False, **dialect)
+    usual = ellipsa("check", "usual.csv", "--against", "m.ellipsa", "--json").json
+    ellipsa("check", "other.csv", "--against", "m.ellipsa", status=1)
+    assert ellipsa("check", "other.csv", "--against", "m.ellipsa", *option, "--json").json == usual
+
+
+def test_a_word_for_a_gap_applies_to_a_load():
+    day(12).assign(units="void").to_csv("void.csv", index=False)
+    assert "units is empty" in str(el.check(el.File("void.csv", na="void"), "m.ellipsa"))
+
+
+def test_a_declared_date_order_is_no_new_format():
+    past = [day(index).assign(day=f"{DAYS[index]:%Y-%m-%d}") for index in range(12)]
+    assert not el.check("new.csv", past)
+    assert el.check(el.File("new.csv", date_order="dmy"), past)
+
+
+def test_the_numbers_of_a_workbook_need_no_decimal_comma(ellipsa):
+    Path("past").mkdir()
+    for index in range(12):
+        day(index).to_csv(f"past/{index}.csv", index=False, sep=";", decimal=",")
+    day(12).to_excel("new.xlsx", index=False)
+    ellipsa("check", "new.xlsx", "--against", "past")
+
+
+def test_a_time_of_day_is_told_by_the_clock():
+    def load(index, hour):
+        seconds = np.random.default_rng(index).normal(3600 * hour, 1800, 2000).astype(int)
+        return pd.DataFrame({"time": pd.to_datetime(seconds, unit="s").strftime("%H:%M:%S"), "n": seconds % 7})
+
+    told = str(el.check(load(12, 14.5), [load(index, 15.5) for index in range(8)]))
+    # A typical value is a mean that blunts the far cells, so it lies a little towards the usual one.
+    assert re.search(r"time is earlier than usual: typically 14:3[0-3], usually 15:28 to 15:31", told)

@@ -172,7 +172,7 @@ def check(
 
 
 def open_load(table: TableLike, report: Reporter = silent) -> Rows | None:
-    """A load's cells as written, or None if it has no rows. They are read as the past loads were, not afresh."""
+    """A load's cells as written, or None if it has no rows. `Profile.reading_in` says how they are read."""
     try:
         rows = open_rows(table, like=_NO_COLUMNS, mixed=True, report=report)
     except EmptyTableError:
@@ -199,13 +199,15 @@ def check_load(
         rules = rules.prepared(rows, lost=[*ignored, *(name for name in history.columns if name not in names)])
 
     report("Checking", 0, rows.n_rows)
-    readings = {name: reading for name, reading in history.readings.items() if name not in ignored}
     layout = rows.layout
+    readings = {each.name: each.reading_in(layout.origin) for each in history.profiles if each.name not in ignored}
     batch = history.batch
     read = rows.reduce(lambda block: _Read.of(block, Cells(cells_of(block, layout), readings), batch, rules))
     load, history = read.load, history.suited_to(read.load)
     found = history.measure(load, {name: rules.labels(name) for name in readings} if rules else None)
     found |= error_rates(None if history.is_short else cells, history.profiles, [load])[0]
+    for name in (each.name for each in history.profiles if each.is_respelt(layout.origin)):
+        found.pop(Key("new shapes", name), None)
     judgement = history.judge(load, found)
     retyped = [] if layout.origin.all_text else list(retyped_columns(history, load))
     unusual = problems_of(history, load, judgement, alpha)

@@ -9,7 +9,7 @@ from ellipsa.analyses.checking import Check, LoadEvidence
 from ellipsa.arrays import Floats
 from ellipsa.report.summary import Chart, Section
 from ellipsa.table_model.loads.measures import MEASURES, Key
-from ellipsa.table_model.loads.wording import natural
+from ellipsa.table_model.loads.wording import clock_time, natural
 from ellipsa.tables.schema import Column
 
 if TYPE_CHECKING:
@@ -55,6 +55,8 @@ def _statistic(evidence: LoadEvidence, at: int, failed: bool, ax: "Axes") -> Non
         from matplotlib.ticker import PercentFormatter
 
         ax.yaxis.set_major_formatter(PercentFormatter(1))
+    elif key.measure == "location" and profile is not None and profile.column.time_of_day:
+        ax.yaxis.set_major_formatter(lambda seconds, _: clock_time(seconds))
     elif not dated and np.nanmin(values) > 0 and np.nanmax(values) > 30 * np.nanmin(values):
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:,.10g}")

@@ -18,7 +18,6 @@ from ellipsa.table_model.loads.sample import Load, quantiles
 from ellipsa.table_model.loads.variation import Timeline, forecast
 from ellipsa.table_model.rules.conditions import Condition, parse_condition
 from ellipsa.table_model.rules.learnt import LearntRule
-from ellipsa.tables.columns.reading import Reading
 from ellipsa.values import Frozen
 
 # How many times the usual floor a statistic is given where its variation between loads could not be learnt.
@@ -70,10 +69,6 @@ class History(Frozen):
     @cached_property
     def columns(self) -> dict[str, Profile]:
         return {each.name: each for each in self.profiles}
-
-    @cached_property
-    def readings(self) -> dict[str, Reading]:
-        return {each.name: each.reading for each in self.profiles}
 
     @cached_property
     def clock(self) -> str | None:

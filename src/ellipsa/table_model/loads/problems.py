@@ -14,7 +14,7 @@ from ellipsa.table_model.loads.history import History, Judgement
 from ellipsa.table_model.loads.measures import MEASURES, Key
 from ellipsa.table_model.loads.profile import Profile, stored_as
 from ellipsa.table_model.loads.sample import Load
-from ellipsa.table_model.loads.wording import duration, figure, moment, sentence
+from ellipsa.table_model.loads.wording import clock_time, duration, figure, moment, sentence
 from ellipsa.table_model.rules.cells import among
 from ellipsa.tables.arrow import is_text, plain, to_arrow, value_type
 
@@ -159,6 +159,7 @@ def _step_problem(history: History, profile: Profile, now: float) -> Problem | N
         return None
     last, pace, dated = track[-1], history.pace(name), profile.kind == "date"
     spell = moment if dated else (lambda value: f"{value:.12g}" if abs(value) < 1e12 else figure(value))
+    spell = clock_time if profile.column.time_of_day else spell
     evidence = f"it is around {spell(now)}, and was around {spell(last)} in the last load"
     # Several loads a day share their date.
     pauses = len(track) > 1 and np.mean(np.diff(track) <= 0) > 0.1

@@ -15,7 +15,10 @@ from ellipsa.table_model.loads.calendar import PARTS, agreeing
 from ellipsa.table_model.loads.sample import Load, quantiles
 from ellipsa.table_model.rules.cells import Cells, label_hashes, present, spelling_type
 from ellipsa.tables.arrow import is_date, is_text, to_numpy, value_type
+from ellipsa.tables.columns.dates import DateSpelling
+from ellipsa.tables.columns.numbers import NumberSpelling
 from ellipsa.tables.columns.reading import Reading
+from ellipsa.tables.request import Origin
 from ellipsa.tables.schema import Column
 from ellipsa.values import Frozen
 
@@ -70,6 +73,24 @@ class Profile(Frozen):
             return Reading(self.name, "category", Column(self.name, "category", self.labels), na=self.na)
         spelling = spelling_type(self.column)(**self.spelling) if self.spelling else None
         return Reading(self.name, self.column.kind, self.column, spelling, self.na)
+
+    def reading_in(self, origin: Origin) -> Reading:
+        """As the past loads were read, except where a new load's options or its typed cells say otherwise."""
+        reading, file = self.reading, origin.file
+        if file is None:
+            return reading
+        spelling = reading.spelling or (None if self.kind == "text" else spelling_type(self.column)())
+        if isinstance(spelling, NumberSpelling) and (mark := origin.marks.get(self.name, file.decimal)):
+            reading = dataclasses.replace(reading, spelling=dataclasses.replace(spelling, decimal=mark))
+        elif isinstance(spelling, DateSpelling) and file.date_order:
+            day_first = file.date_order == "dmy"
+            reading = dataclasses.replace(reading, spelling=dataclasses.replace(spelling, day_first=day_first))
+        return dataclasses.replace(reading, na=tuple(dict.fromkeys((*self.na, *file.na))))
+
+    def is_respelt(self, origin: Origin) -> bool:
+        """Whether a load is declared to write this column's dates in another order than the past ones did."""
+        order, spelling = origin.file and origin.file.date_order, self.reading.spelling
+        return bool(order) and isinstance(spelling, DateSpelling) and order != spelling.order
 
     def scores(self, values: Floats) -> Floats:
         """Values on a standard scale. A column that is logged has none for zero, and ignores signs."""

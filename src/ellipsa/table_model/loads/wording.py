@@ -14,6 +14,7 @@ from ellipsa.table_model.loads.profile import Profile, measured
 from ellipsa.table_model.loads.sample import Load, quantiles
 from ellipsa.tables.arrow import to_arrow
 from ellipsa.tables.columns.dates import to_datetime
+from ellipsa.tables.columns.times import TimeSpelling
 
 # The load in which every cell is so, and the one in which some are.
 _SHARES = {
@@ -23,8 +24,8 @@ _SHARES = {
     "formula": ("{formula} no longer holds", "{formula} fails in {share} of the rows"),
     "gaps": ("{name} is empty", "{name} is empty in {share} of the rows"),
     "strays": (
-        "{name} no longer holds {kind}s of the usual form{such}",
-        "{share} of {name} cannot be read as {kind}s{such}",
+        "{name} no longer holds {kinds} of the usual form{such}",
+        "{share} of {name} cannot be read as {kinds}{such}",
     ),
     "calendar": ("", "{name} contradicts {clock} in {share} of the rows"),
     "zeros": ("{name} is always 0", "{name} is 0 in {share} of the rows"),
@@ -113,6 +114,9 @@ def _moved(history: History, profile: Profile, now: float, expected: float, past
     # Scores are blunted far out, so the mean of the values themselves gives the truer ratio there.
     if not profile.logged and abs(profile.scores(np.array(now))) > 3:
         now = float(quantiles(measured(profile, load.cells, None), load.weights, 0.5)[0])
+    if profile.column.time_of_day:
+        way = "later" if now > expected else "earlier"
+        return f"{name} is {way} than usual: typically {clock_time(now)}, {past.spelt(clock_time)}"
     evidence = f"typically {figure(now)}, {past.spelt(figure)}"
     ratio = float(now / expected) if np.all(past.values * now > 0) and expected * now > 0 else 1.0
     if max(ratio, 1 / ratio) < 1.5:
@@ -146,7 +150,7 @@ def _examples(history: History, key: Key, profile: Profile, load: Load) -> dict[
         ]
     )
     return {
-        "kind": profile.kind,
+        "kinds": "times of day" if profile.column.time_of_day else f"{profile.kind}s",
         "such": f" (such as {' and '.join(shown)})" if shown else "",
         "common": shown[0] if shown else "one value",
         "fraction": "times of day" if profile.kind == "date" else "decimals",
@@ -172,6 +176,10 @@ def duration(days: float) -> str:
         if abs(days) * each[1] >= 2 or each[1] > 1440 or days % 1 == 0
     )
     return f"{days * size:z,.0f} {unit}{'s' * (round(days * size) != 1)}"
+
+
+def clock_time(seconds: float) -> str:
+    return str(TimeSpelling("00:00").spell(np.array([seconds]))[0].as_py())
 
 
 def moment(days: float) -> str:

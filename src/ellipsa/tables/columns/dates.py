@@ -64,6 +64,11 @@ class DateSpelling:
     def zoned(self) -> bool:
         return re.search(r":\d\d.*(Z|UTC|GMT|[-+]\d)", self.example) is not None
 
+    @property
+    def order(self) -> str | None:
+        """Either "dmy" or "mdy", or None for a form that leaves no doubt, such as 2020-04-03."""
+        return ("dmy" if self.day_first else "mdy") if re.match(_FORMS[0], self.example) else None
+
     def read(self, text: pa.Array) -> Floats:
         """NaN for each cell that is not a date."""
         if (days := read_iso(text)) is not None:
