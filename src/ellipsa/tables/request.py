@@ -60,6 +60,8 @@ class Origin:
     all_text: bool = False
     """Whether cells are given as text because the format has no types, or has one for each cell."""
     encoding: str = "utf-8"
+    newline: str = "\n"
+    """What ends a row of delimited text."""
     types: Mapping[str, str] = field(default_factory=dict)
     """For columns given as text, the type that all their cells had in the source, such as "number" or "text"."""
     marks: Mapping[str, str] = field(default_factory=dict)

@@ -69,9 +69,12 @@ def open_delimited(file: File, location: str) -> Source:
     if (end := dialect.whole_rows(above, len(above))[0]) < len(above):
         raise _unclosed_quote(skipped + count_lines(above, end) + 1, file.path)
     reader = _Reader(file, text, dialect, header, skipped + count_lines(above, len(above)), start + len(above))
+    # A break within a quoted cell need not be like those that end the rows.
+    ending = lines[head[max(header.first_data_row - 1, 0)][1] - skipped - 1] if head else ""
+    newline = ending[len(ending.rstrip("\r\n")) :] or "\n"
     return Source(
         header.fields,
-        Origin(header.named, file, delimiter, all_text=True, encoding=text.encoding),
+        Origin(header.named, file, delimiter, all_text=True, encoding=text.encoding, newline=newline),
         reader.loaders,
         BYTES_AT_ONCE // reader.piece_bytes,
         os.path.getsize(location),

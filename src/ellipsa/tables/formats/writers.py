@@ -121,13 +121,13 @@ class DelimitedWriter(TableWriter):
             file.write(codecs.BOM_UTF8)  # without it, Excel would assume the encoding that the input had
 
     def _write_names(self, names: pa.Array) -> None:
-        self._file.write((self._delimiter.join(self._spell(names, None).to_pylist()) + "\n").encode())
+        self._file.write((self._delimiter.join(self._spell(names, None).to_pylist()) + self._origin.newline).encode())
 
     def _write_rows(self, batch: Batch) -> None:
         if not len(batch.cells):
             return
         columns = [self._spell(*each) for each in batch.columns()]
-        delimiter, newline, nothing = text_array([self._delimiter, "\n", ""])
+        delimiter, newline, nothing = text_array([self._delimiter, self._origin.newline, ""])
         # An empty line would be no row at all.
         missing = '""' if len(columns) == 1 else ""
         columns[-1] = pc.binary_join_element_wise(

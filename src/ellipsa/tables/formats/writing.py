@@ -33,7 +33,7 @@ def table_writer(
 
     Args:
         inputs: Files that must not be replaced.
-        layout: That of the table which was read, whose separator and decimal mark are kept.
+        layout: That of the table which was read, whose separator, line ending and decimal mark are kept.
     """
     extension = _extension(path)
     inputs = [*inputs, layout.origin.file if layout else None]
