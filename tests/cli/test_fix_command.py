@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from ellipsa.cli.findings import ranking
+from ellipsa.report.wording import contrasted
 
 SLIPS = {(1, "body_mass_g"): "37500", (41, "species"): "Adeile", (201, "island"): "Bisco"}
 
@@ -169,3 +170,73 @@ def test_a_copy_names_its_original_by_the_row_that_people_see(ellipsa, penguins,
         book.active["A346"].comment.text,
     )
     assert all(said in text and "copy of row 9" not in text for text in texts)
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\n", "\r"])
+def test_lines_end_as_they_did(ellipsa, dirty, read, write, ending):
+    for path in ("true.csv", dirty):
+        write(path, read(path), lineterminator=ending)
+    ellipsa("fix", dirty, "-o", "clean.csv")
+    assert Path("clean.csv").read_bytes() == Path("true.csv").read_bytes()
+
+
+def test_a_break_within_a_cell_is_not_the_files_line_ending(ellipsa):
+    written = b'"unit\nprice",n\r\n' + b"".join(b"%d.5,%d\r\n" % (at, at % 3) for at in range(30))
+    Path("in.csv").write_bytes(written)
+    ellipsa("fix", "in.csv", "-o", "out.csv")
+    assert Path("out.csv").read_bytes() == written
+
+
+@pytest.mark.parametrize(
+    ("old", "typed", "number_format", "new"),
+    [
+        ("50%", 0.05, "0%", "5%"),
+        ("50%", 0.07, "0.000%", "7%"),
+        ("50%", 0.025, "0.00%", "2.5%"),
+        ("50%", 5, "General", "5%"),
+        ("50%", 5, '0"%"', "5%"),
+        ("0.50", 0.05, "0%", "0.05"),
+        ("0.50", 1.5, "General", "1.50"),
+        ("0,50", 1.125, "General", "1,125"),
+        ("$9.99", 12, "General", "$12.00"),
+        ("2108", 2108, "General", None),
+        ("96.90", 96.9, "General", None),
+        ("$1,149.00", 1149, "General", None),
+        ("50%", 0.5, "0%", None),
+    ],
+)
+def test_a_number_typed_in_a_workbook_is_written_for_its_column(ellipsa, write, old, typed, number_format, new):
+    write("in.csv", [{"n": at, "x": old} for at in range(30)], delimiter=";")
+    book = openpyxl.Workbook()
+    book.active.append(["row", "column", "value", "suggestion", "decision"])
+    book.active.append([3, "x", old, None, typed])
+    book.active["E2"].number_format = number_format
+    book.save("review.xlsx")
+    command = "fix", "in.csv", "--findings", "review.xlsx", "-o", "out.csv"
+    assert ellipsa(*command, "--json").json["n_changed"] == (new is not None)
+    assert Path("out.csv").read_text().splitlines()[3] == f"2;{new or old}"
+    assert ("by hand" in (out := ellipsa(*command).out)) == (new is not None) and "99%" not in out
+
+
+def test_a_change_of_spacing_is_quoted(ellipsa, penguins, write):
+    penguins[5]["species"] += " "
+    assert '"Adelie "  "Adelie"' in ellipsa("fix", write("in.csv", penguins)).out
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("Adeile", "Adelie", ("Adeile", "Adelie")),
+        ("New  York", "New York", ('"New  York"', '"New York"')),
+        ("Cafe\u0301", "Caf\xe9", ("Cafe\\u0301", "Caf\\xe9")),
+        ("a" * 30 + "b", "a" * 30 + "c", ("...aaaaab", "...aaaaac")),
+    ],
+)
+def test_the_difference_between_two_texts_can_be_seen(old, new, expected):
+    assert contrasted(old, new, 20) == expected
+
+
+def test_a_review_that_rejects_nothing_still_makes_its_rules_file(ellipsa, dirty):
+    ellipsa("screen", dirty, "-o", "review.xlsx")
+    ellipsa("fix", dirty, "--findings", "review.xlsx", "-o", "clean.csv", "--rules", "rules.toml")
+    ellipsa("screen", "clean.csv", "--rules", "rules.toml", "--check")

@@ -156,3 +156,18 @@ def test_a_date_that_moved_on_comes_with_the_way_out(ellipsa, write, rng):
     drift = ellipsa("drift", "old.csv", "new.csv").out
     assert "from 2020-02-19 to 2022-11-15\n" in drift
     assert "leave out day with --ignore" in drift
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "every", "names_rows"),
+    [
+        ("bird", "Bird of nest {}", 1, True),
+        ("other", "It was seen again near nest {}", 1, False),
+        ("other", "Nest {}", 4, False),
+        ("comment", "Nest {}", 1, False),
+    ],
+)
+def test_only_an_identifier_or_a_short_name_labels_a_row(ellipsa, penguins, write, name, form, every, names_rows):
+    rows = [{name: form.format(at) * (at % every == 0), **row, "tag": f"T{at:04}"} for at, row in enumerate(penguins)]
+    found = ellipsa("screen", write("birds.csv", rows), "--json").json
+    assert found["label_column"] == (name if names_rows else "tag")

@@ -1,7 +1,6 @@
 """Findings that come back from a person, in a frame or a file, and what was decided on each."""
 
 import dataclasses
-import difflib
 import operator
 import os
 import re
@@ -12,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ellipsa.analyses.entries import ACCEPT, CLEAR, REJECT, is_unchanged, new_value, sheet_number
 from ellipsa.analyses.removals import Removals
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.display import count
@@ -22,6 +22,8 @@ from ellipsa.tables.columns.layout import Layout
 from ellipsa.tables.columns.numbers import NumberSpelling
 from ellipsa.tables.columns.reading import Reading, Spelling
 from ellipsa.tables.file import File
+from ellipsa.tables.formats.records import NUMBER
+from ellipsa.tables.formats.sheets import Sheet
 from ellipsa.tables.formats.sources import open_source
 from ellipsa.tables.formats.writers import as_text
 from ellipsa.tables.frames import frame_cells
@@ -29,25 +31,7 @@ from ellipsa.tables.rows import Block, Rows
 from ellipsa.tables.schema import listing
 
 SHEET, SUMMARY = "Findings", "Summary"
-ACCEPT, REJECT, CLEAR = DECISIONS = "accept", "reject", "clear"
 DUPLICATE_ROW = "duplicate row"
-# Typed as a decision, these are far more likely to be meant as one than as the cell's new value.
-_LIKE_DECISIONS = (
-    "yes",
-    "no",
-    "y",
-    "n",
-    "ok",
-    "x",
-    "?",
-    "keep",
-    "skip",
-    "ignore",
-    "fix",
-    "delete",
-    "remove",
-    "correct",
-)
 _BETWEEN_CELLS = text_array(["\x1f"])[0]
 _QUOTED_FORMULA = re.compile(r"^'(?=\s*[-+=@])")
 
@@ -57,7 +41,10 @@ class Decisions:
     """Small and picklable. Rows are counted from 0."""
 
     lines: pa.Table
-    """In row order: the findings that were not rejected, and `apply`. An applied null suggestion empties its cell."""
+    """In row order: the findings that were not rejected, `apply`, and `typed` where a person gave the new value.
+
+    An applied null suggestion empties its cell.
+    """
     rejected: list[tuple[str | None, str | None]]
     """The column and value of each."""
     readings: dict[str, Reading]
@@ -71,7 +58,8 @@ class Decisions:
         """A frame counts rows from 0, and a file from 1. With a `decision` column, `probability` plays no part."""
         from_file = isinstance(findings, str | os.PathLike)
         title, first_row = (os.fspath(findings), 1) if from_file else ("The findings", 0)
-        given = _Columns(_file_cells(findings) if from_file else frame_cells(findings)[0], title, from_file)
+        cells, sheet = _file_cells(findings) if from_file else (frame_cells(findings)[0], None)
+        given = _Columns(cells, title, from_file, sheet)
         readings = {reading.name: reading for reading in rows.layout.readings}
         given, removals = _after_removals(given, rows, first_row) if undo else (given, Removals())
         positions = given.numbers("row", needed=True) - first_row
@@ -80,7 +68,9 @@ class Decisions:
         _check_places(title, positions, columns, rows, first_row)
         chances = given.numbers("suggestion_probability", needed=not (undo or given.has("decision")))
 
-        decisions = given.texts("decision")
+        targets = [None if column is None else readings[column] for column in columns]
+        decisions = given.entries("decision", targets)
+        suggestions = given.entries("suggestion", targets) if given.has("decision") else suggestions
         if undo:
             values, suggestions = suggestions, values
             decisions = [CLEAR if text is None else ACCEPT for text in suggestions]
@@ -88,19 +78,23 @@ class Decisions:
             sure = zip(chances >= probability, columns, values, strict=True)
             decisions = [ACCEPT if is_sure and column and value else None for is_sure, column, value in sure]
 
-        apply, rejected = np.zeros((2, len(positions)), bool)
+        apply, rejected, by_hand = np.zeros((3, len(positions)), bool)
         for line, (typed, column) in enumerate(zip(decisions, columns, strict=True)):
             word = (typed or "").strip().lower()
             if word == REJECT:
                 rejected[line] = True
             elif word == ACCEPT:
-                apply[line] = kinds[line] == DUPLICATE_ROW if column is None else suggestions[line] is not None
+                apply[line] = (
+                    kinds[line] == DUPLICATE_ROW if column is None else suggestions[line] not in (None, values[line])
+                )
             elif typed and word:
                 place = f"{title}, row {positions[line] + first_row:.0f}"
                 if column is None:
                     raise EllipsaError(f"{place}: this finding is about the whole row. Decide accept or reject.")
-                suggestions[line] = None if word == CLEAR else _new_value(typed.strip(), readings[column], place)
-                apply[line], chances[line] = True, 1
+                new = None if word == CLEAR else new_value(typed.strip(), readings[column], place)
+                # The old value again decides nothing: a spreadsheet makes 2108 of a typed 02108.
+                if not is_unchanged(new, values[line], readings[column]):
+                    suggestions[line], apply[line], by_hand[line], chances[line] = new, True, True, 1
         lines = {
             "row": positions.astype(np.int64),
             "column": columns,
@@ -111,6 +105,7 @@ class Decisions:
             "kind": kinds,
             "reason": given.texts("reason"),
             "apply": apply,
+            "typed": by_hand,
         }
         order = np.argsort(positions, kind="stable")
         kept = arrow_table(lines).take(to_arrow(order[~rejected[order]]))
@@ -123,6 +118,12 @@ class Decisions:
     def right(self) -> list[tuple[str, str | None]]:
         """The columns and values that a rules file should accept from now on."""
         return list(dict.fromkeys((column, value) for column, value in self.rejected if column is not None))
+
+    @property
+    def typed(self) -> set[tuple[int, str]]:
+        """The rows and columns of the cells whose new values are a person's own."""
+        lines = self.lines.filter(self.lines["typed"])
+        return set(zip(lines["row"].to_pylist(), lines["column"].to_pylist(), strict=True))
 
     @property
     def personal(self) -> list[str]:
@@ -176,6 +177,7 @@ class _Columns:
     cells: pa.Table
     title: str
     from_file: bool
+    sheet: Sheet | None
 
     def has(self, name: str) -> bool:
         return name in self.names
@@ -195,6 +197,16 @@ class _Columns:
         texts = as_text(plain(self.cells.column(self.names.index(name)))).to_pylist()
         return [(_QUOTED_FORMULA.sub("", text) if self.from_file else text) if text else None for text in texts]
 
+    def entries(self, name: str, targets: list[Reading | None]) -> list[str | None]:
+        """`texts`, with each number of a sheet written for the column that it is meant for."""
+        texts = self.texts(name)
+        if self.sheet is not None and self.has(name):
+            own = self.sheet.columns[self.cells.column_names[self.names.index(name)]]
+            for line in np.flatnonzero(own.types == NUMBER).tolist():
+                if (text := texts[line]) and (target := targets[line]):
+                    texts[line] = sheet_number(text, own.formats[line], target)
+        return texts
+
     def numbers(self, name: str, needed: bool = False) -> Floats:
         texts = [text and text.replace(",", ".") for text in self.texts(name, needed)]
         return np.array(NumberSpelling().read(text_array(texts)), np.float64)
@@ -209,7 +221,7 @@ def holds_findings(file: File) -> bool:
 def screened_table(path: str) -> str | None:
     """The table that a workbook for review was made from, as the command on its summary spells it."""
     sheet = _sheet(path, SUMMARY)
-    lines = _file_cells(sheet).column(0).drop_null().to_pylist() if sheet else []
+    lines = _file_cells(sheet)[0].column(0).drop_null().to_pylist() if sheet else []
     return next((found[1] for line in lines[-1:] if (found := re.search("ellipsa fix (.+) --findings", line))), None)
 
 
@@ -232,17 +244,17 @@ def _after_removals(given: _Columns, rows: Rows, first_row: int) -> tuple[_Colum
     stays = ~np.isin(positions, removed)
     now = (positions - removed.searchsorted(positions))[stays] + first_row
     cells = given.cells.filter(to_arrow(stays)).set_column(given.names.index("row"), "row", to_arrow(now))
-    return dataclasses.replace(given, cells=cells), Removals.read(gone, rows, given.title)
+    return dataclasses.replace(given, cells=cells, sheet=None), Removals.read(gone, rows, given.title)
 
 
-def _file_cells(path: Any) -> pa.Table:
+def _file_cells(path: Any) -> tuple[pa.Table, Sheet | None]:
     file = path if isinstance(path, File) else File(path, header=True)
     if file.sheet is None:
         open_source(file)  # says what is wrong with it
         file = _sheet(file.path, SHEET) or file
     source = open_source(file)
     batches = [load().replace_schema_metadata() for load in source.loaders()]
-    return pa.concat_tables(batches) if batches else source.fields.empty_table()
+    return pa.concat_tables(batches) if batches else source.fields.empty_table(), source.origin.sheet
 
 
 def _check_rows(title: str, positions: Floats, rows: Rows, stop: int, first_row: int) -> None:
@@ -292,23 +304,6 @@ def _check_copies(rows: Rows, removed: Integers, first_row: int) -> None:
             f"Row {np.unique(removed)[matched.argmin()] + first_row} is no longer a copy of a row that stays, so it "
             "cannot be removed. Take that finding out, or screen the table again."
         )
-
-
-def _new_value(typed: str, reading: Reading, place: str) -> str:
-    """What a person typed, as its column would write it."""
-    levels = reading.column.levels if reading.column else ()
-    word, spelling = typed.lower(), reading.spelling
-    meant_otherwise = word in _LIKE_DECISIONS or difflib.get_close_matches(word, DECISIONS, cutoff=0.8)
-    value = np.zeros(1) if spelling is None else spelling.read(text_array([typed]))
-    if (meant_otherwise and typed not in levels) or np.isnan(value[0]):
-        raise EllipsaError(
-            f"{place}: the decision {typed[:60]!r} is not {', '.join(DECISIONS)} or a likely value of {reading.name}. "
-            "If it is the right value, put it in the suggestion column and accept it."
-        )
-    if spelling is None or (isinstance(spelling, NumberSpelling) and not spelling.unit):
-        return typed
-    spelled = spelling.spell(value)
-    return spelled[0].as_py() if spelling.read(spelled)[0] == value[0] else typed
 
 
 def _spelling(reading: Reading, kind: pa.DataType) -> Spelling | None:

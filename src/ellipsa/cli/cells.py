@@ -1,7 +1,7 @@
 """The cells of a table, as a command shows and writes them."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,29 +12,10 @@ from ellipsa.report.summary import Listing
 from ellipsa.report.wording import number, shown
 from ellipsa.tables.arrow import is_number, plain
 from ellipsa.tables.columns.layout import Layout
-from ellipsa.tables.columns.reading import Reading
 from ellipsa.tables.formats.writers import as_text
 from ellipsa.tables.rows import Rows
-from ellipsa.tables.schema import position_of
 
 MOST_COLUMNS = 30
-
-
-def label_position(
-    readings: Sequence[Reading], chosen: str | None = None, unmodelled: Collection[str] = ()
-) -> int | None:
-    """The column that names the rows: the one chosen, or else the first label. One that is ignored is never shown.
-
-    `unmodelled` are the columns that a reference had and its model lacks, which is all that is known of its labels.
-    """
-    if chosen is not None:
-        return position_of(chosen, [reading.name for reading in readings])
-    labels = (
-        position
-        for position, reading in enumerate(readings)
-        if reading.carried or (reading.role == "ignored" and reading.remark and reading.name in unmodelled)
-    )
-    return next(labels, None)
 
 
 def value_counts(column: Any) -> Counter[str]:

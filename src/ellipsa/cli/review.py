@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ellipsa.analyses.decisions import ACCEPT, CLEAR, REJECT
+from ellipsa.analyses.entries import ACCEPT, CLEAR, REJECT
 from ellipsa.analyses.patterns import LIKELY, SURE, Errors, sure_enough
 from ellipsa.report.wording import sureness
 from ellipsa.tables.arrow import arrow_table, holds, plain, text_array, to_arrow, to_numpy

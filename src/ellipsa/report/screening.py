@@ -9,7 +9,7 @@ from ellipsa.analyses.flags import Flags
 from ellipsa.analyses.patterns import LIKELY, Errors, Pattern
 from ellipsa.report.charts import p_values
 from ellipsa.report.summary import Cell, Chart, Listing, Section, tally
-from ellipsa.report.wording import chance, count, shown, sureness
+from ellipsa.report.wording import chance, contrasted, count, shown, sureness
 from ellipsa.tables.rows import Rows
 
 _MOST_PICTURED = 12
@@ -28,6 +28,8 @@ class Teller:
     rows: Rows
     label: str | None
     """The column that names the rows."""
+    naming: Sequence[str]
+    """The columns that hold identifiers or short names."""
     n_printed: int
     n_listed: int
 
@@ -88,8 +90,9 @@ class Teller:
                 Cell(row_number(line["row"], self.rows)),
                 *(Cell(shown(self._cell(line, each), 40)) for each in beside),
             ]
-            cells += [Cell(shown(line["value"] or "(empty)", 80), marked=True)] * (name is not None)
-            cells += [Cell(shown(line["suggestion"] or "", 80), suggested=bool(line["suggestion"]))] * suggests
+            old, new = contrasted(line["value"] or "(empty)", line["suggestion"] or "", 80)
+            cells += [Cell(old, marked=True)] * (name is not None)
+            cells += [Cell(new, suggested=True) if line["suggestion"] else Cell("")] * suggests
             rows.append([*cells, Cell(sureness(line["probability"]))])
         headings = ["row", *beside, *filter(None, [name]), *["suggestion"] * suggests, "chance wrong"]
         # The table and the chart say the same of the later rows, unless they have no suggestion.
@@ -147,7 +150,7 @@ class Teller:
         """The column that names the rows, or else a category that comes near it, such as a country or a product."""
         named = [each for each in self.rows.schema.columns if len(each.levels) >= _NAMING_LEVELS and not each.personal]
         finest = [each.name for each in sorted(named, key=lambda each: -len(each.levels)) if each.name in self._shown]
-        return [self.label] if self.label else finest[:1]
+        return [self.label] if self.label else [name for name in finest if name in self.naming][:1]
 
     @cached_property
     def _names(self) -> list[str]:

@@ -1,6 +1,8 @@
 """Numbers and users' text as they appear in a summary."""
 
 import math
+import os
+import unicodedata
 from typing import TYPE_CHECKING
 
 from ellipsa.display import count as count
@@ -17,6 +19,17 @@ _DAYS_THAT_HIDE_HOURS = 5
 def shown(text: str, most: int = 2000) -> str:
     """Text cut to a length, with control characters spelled out so that none can act on a terminal."""
     return printable(text if len(text) <= most else text[: most - 3] + "...")
+
+
+def contrasted(old: str, new: str, most: int) -> tuple[str, str]:
+    """A text and its correction as `shown`, but so that their difference can be seen."""
+    shared = len(os.path.commonprefix([old, new]))  # noqa: RUF071
+    if old != new and shared > most // 2 and max(len(old), len(new)) > most:
+        old, new = (f"...{text[shared - most // 4 :]}" for text in (old, new))
+    if old != new and unicodedata.normalize("NFC", old) == unicodedata.normalize("NFC", new):
+        old, new = (text.encode("ascii", "backslashreplace").decode() for text in (old, new))
+    quote = '"' * (old.split() == new.split() or old != old.strip() or new != new.strip())
+    return quote + shown(old, most) + quote, quote + shown(new, most) + quote
 
 
 def number(value: float | None, digits: int = 4) -> str:

@@ -2,7 +2,8 @@
 
 import shlex
 from collections import Counter
-from pathlib import PurePath
+from collections.abc import Collection
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from ellipsa.cli.job import Job
 from ellipsa.errors import EllipsaError, require_share
 from ellipsa.report.screening import row_number
 from ellipsa.report.summary import Cell, Listing, Section, Summary
-from ellipsa.report.wording import count, percent, shown, sureness
+from ellipsa.report.wording import contrasted, count, percent, sureness
 from ellipsa.table_model.rules.file import with_accepted
 from ellipsa.tables.arrow import to_arrow
 from ellipsa.tables.rows import Rows
@@ -56,7 +57,8 @@ def run(
     else:
         decisions = Decisions.read(findings, rows, probability, undo)
         repair_block = repair.by_decisions(decisions)
-        if rules is not None and output is not None and decisions.right:
+        # The next run is given this file, whether or not anything was rejected.
+        if rules is not None and output is not None and (decisions.right or not Path(rules).expanduser().exists()):
             accepting = True
             job.outputs.claim(rules, (".toml",))
             with job.outputs.file(rules) as file:
@@ -113,7 +115,7 @@ def run(
             Section(
                 "The first changes",
                 "Row 1 is the first below the header.",
-                listing=_listing(rows, changed, "was", "now"),
+                listing=_listing(rows, changed, "was", "now", decisions.typed if decisions else ()),
             ),
             Section(
                 "Left for a person",
@@ -151,19 +153,18 @@ def _by_slip(slips: Counter[tuple[str | None, str | None]]) -> Listing:
     return Listing(("column", "kind", "changes"), lines, (2,), len(lines))
 
 
-def _listing(rows: Rows, findings: Head, before: str, after: str) -> Listing:
+def _listing(rows: Rows, findings: Head, before: str, after: str, typed: Collection[tuple[int, str]] = ()) -> Listing:
     lines: list[dict[str, Any]] = findings.table.to_pylist()
-    listed = [
-        (
-            row_number(line["row"] - 1, rows),
-            line["column"] or "",
-            Cell(shown(line["value"] or "", 60), marked=bool(line["value"])),
-            Cell(shown(line["suggestion"] or "", 60), suggested=bool(line["suggestion"])),
-            sureness(line["suggestion_probability"]),
-            line["kind"] or "",
+    listed = []
+    for line in lines:
+        row, column, value, suggestion = line["row"] - 1, line["column"], line["value"], line["suggestion"]
+        old, new = contrasted(value or "", suggestion or "", 60)
+        cells = (
+            Cell(old if value else "", marked=bool(value)),
+            Cell(new if suggestion else "", suggested=bool(suggestion)),
         )
-        for line in lines
-    ]
+        sure = "by hand" if (row, column) in typed else sureness(line["suggestion_probability"])
+        listed.append((row_number(row, rows), column or "", *cells, sure, line["kind"] or ""))
     headings = "row", "column", before, after, "how sure", "kind"
     return Listing(headings, listed, (0, 4), findings.n_rows, [line["reason"] or "" for line in lines])
 

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ellipsa.analyses.audit import Audited, Verdict, audit_block
-from ellipsa.analyses.decisions import DECISIONS, SHEET, SUMMARY
+from ellipsa.analyses.decisions import SHEET, SUMMARY
+from ellipsa.analyses.entries import DECISIONS
 from ellipsa.analyses.flags import Flags
 from ellipsa.analyses.patterns import Errors, Pattern
 from ellipsa.analyses.screening import prepare
 from ellipsa.cli import review
-from ellipsa.cli.cells import Head, for_new_cells, label_position
+from ellipsa.cli.cells import Head, for_new_cells
 from ellipsa.cli.findings import FinderForPeople, open_judged, ranking
 from ellipsa.cli.job import Job
+from ellipsa.cli.labels import label_position, naming_columns
 from ellipsa.errors import require_share
 from ellipsa.report.screening import Teller, excess_of_flags
 from ellipsa.report.summary import Summary
@@ -53,7 +55,8 @@ def run(
     rows, screener = prepare(rows, alpha, reference, rng=job.options.rng, report=job.report, rules=held_to)
     screener = replace(screener, finder=FinderForPeople.of(screener.finder))
     readings, schema = rows.layout.readings, screener.model.schema
-    label_at = label_position(readings, label, set(schema.source_names) - set(schema.names))
+    naming = naming_columns(rows)
+    label_at = label_position(rows, label, naming, set(schema.source_names) - set(schema.names))
     label = None if label_at is None else readings[label_at].name
 
     with ranking() as ranked:
@@ -78,7 +81,7 @@ def run(
     if _is_workbook(output):
         command = _fix_command(table, "--findings", output)
         job.outputs.sheet(output, SUMMARY, review.summary_sheet(title, sentences, errors, command))
-    teller = Teller(rows, label, job.options.n_printed, job.options.n_listed)
+    teller = Teller(rows, label, naming, job.options.n_printed, job.options.n_listed)
     return Summary(
         title=title,
         findings=sentences,

@@ -27,6 +27,7 @@ _DATE = re.compile(r"date|\b(day|dt|dob|born|birth|birthday|datum|fecha|ymd|yyyy
 _SURE_DATE = re.compile(
     r"\b(date|dt|dob|born|birthdate|birthday|datetime|timestamp|datum|fecha)\b|\b(at|on)$|^day$|일자|날짜"
 )
+_REMARK = re.compile(r"\b(comment|note|remark|description|message|feedback|review|memo|reason)s?$|비고|메모")
 _PAST = re.compile(r"birth|\b(dob|born)\b|생년")
 _FUTURE = re.compile(r"expir|matur|\b(due|until|deadline|renewal)\b")
 
@@ -60,6 +61,11 @@ def names_personal_detail(name: str) -> bool:
 def names_person(name: str) -> bool:
     """Such as "customer", whose cells may name people, or only kinds of people."""
     return _PERSON.fullmatch(words_of(name)) is not None
+
+
+def names_remark(name: str) -> bool:
+    """Whether the cells say something about their row, and do not name it."""
+    return _REMARK.search(words_of(name)) is not None
 
 
 def names_date(name: str) -> bool:

@@ -17,6 +17,8 @@ import pyarrow as pa
 from ellipsa.tables.formats.records import EMPTY, ERROR, TEXT
 
 GENERAL = 0
+# The numbers of Excel's built-in formats 0% and 0.00%.
+_PERCENT_FORMATS = (9, 10)
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,13 @@ class Markup:
         parser.ParseFile(stream)
         self.n_cells = (bottom + 1) * (right + 1)
         return results
+
+
+def is_percent_format(number_format: Any) -> bool:
+    """Whether a cell shows a hundred times its value. A sign that is quoted or escaped is only an ornament."""
+    if isinstance(number_format, str):
+        return "%" in re.sub(r'"[^"]*"|[\\_*].', "", number_format)
+    return number_format in _PERCENT_FORMATS
 
 
 def _number_formats(styles: ElementTree.Element) -> Iterator[Any]:
