@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from ellipsa.table_model.rules.cells import Cells
 from ellipsa.table_model.rules.ruleset import cells_of
+from ellipsa.tables.arrow import to_numpy
 from ellipsa.tables.columns.names import names_remark
 from ellipsa.tables.rows import Rows
 from ellipsa.tables.schema import position_of
@@ -31,7 +32,7 @@ def naming_columns(rows: Rows) -> list[str]:
 
 def _holds_names(cells: Cells, name: str) -> bool:
     texts = cells.text(name).drop_null()
-    n_short = pc.less_equal(pc.count_substring_regex(texts, r"\S+"), _MOST_WORDS).true_count
+    n_short = (to_numpy(pc.count_substring_regex(texts, r"\S+")) <= _MOST_WORDS).sum()
     return bool(len(texts) >= _FILLED * len(cells) and 2 * n_short > len(texts))
 
 
