@@ -360,7 +360,9 @@ def test_labels_that_are_cut_short_or_only_fill_the_cell(rng):
 
 
 def test_a_total_is_a_plain_sum_though_its_tax_is_a_share(rng):
-    net = np.exp(rng.normal(5, 1.5, 900)).round(2)
+    net = np.exp(rng.normal(6, 1.5, 900)).round(2)
     table = pd.DataFrame({"net": net, "tax": (0.08 * net).round(2), "total": (net + (0.08 * net).round(2)).round(2)})
+    table.loc[0, "net"] *= 10
+    table.loc[1, "total"] *= 10
     model = el.fit.table(table, history=False).cells
     assert "net + tax" in [each.written(model.names) for each in model.columns[2].predictors if hasattr(each, "slopes")]

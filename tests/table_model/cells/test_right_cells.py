@@ -104,5 +104,6 @@ def test_a_key_that_many_rows_defy_corrects_none_of_them(rng):
     assert "age" not in el.fix(table).cells.column.tolist()
 
 
-def test_a_counter_may_start_at_zero(rng):
-    assert not len(likely(pd.DataFrame({"step": range(5000), "size": rng.normal(70, 9, 5000).round(2)})))
+@pytest.mark.parametrize("step", [1, 10])
+def test_a_counter_may_start_at_zero(rng, step):
+    assert not len(likely(pd.DataFrame({"step": step * np.arange(5000), "size": rng.normal(70, 9, 5000).round(2)})))

@@ -47,7 +47,7 @@ class Numbers(Part):
     negative: float
     """The factor on the chance of a new number below zero."""
     from_zero: bool
-    """Whether it counts 0, 1, 2 and so on, each about once."""
+    """Whether its numbers run evenly down to zero, which is as rare as the next few."""
 
     SAVED: ClassVar = {
         **dict.fromkeys(("atoms", "counts", "support"), (Floats, "a")),

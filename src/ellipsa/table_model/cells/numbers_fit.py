@@ -27,6 +27,8 @@ _LEAST_POWER = -280
 _CLOCK = np.array([1e-3, 1, 60, 3600, 86_400]) / 86_400
 # Negative numbers are a column's habit from this share on. Below it, zero is more and more likely a bound.
 _SIGNED = 0.01
+# Counts within this factor are alike. Beside commoner values than this share, a zero must be judged by its row.
+_AS_RARE, _RARE = 4, 0.01
 # Fewer values than this may lie evenly apart by chance.
 _FEWEST_ON_LATTICE, _ON_LATTICE = 8, 0.95
 
@@ -120,8 +122,15 @@ def fit_numbers(
         centre,
         spread,
         float(negative),
-        bool(np.array_equal(distinct[:4], np.arange(4)) and counts[:4].max() <= 2),
+        _from_zero(distinct, counts),
     )
+
+
+def _from_zero(distinct: Floats, counts: Floats) -> bool:
+    if len(distinct) < 4 or distinct[0] != 0 or not np.allclose(distinct[2:4] / distinct[1], [2, 3]):
+        return False
+    usual = counts[1:4].mean()
+    return bool(usual / _AS_RARE <= counts[0] <= usual * _AS_RARE and usual < _RARE * counts.sum())
 
 
 def _decimal_grids(size: float) -> Floats:

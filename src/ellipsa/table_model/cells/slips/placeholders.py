@@ -44,7 +44,7 @@ def _coded(written: Written) -> Floats:
 
 
 def _zero(written: Written) -> Floats:
-    """In a column of 0 and 1 it is an answer, and in a counter the first number."""
+    """In a column of 0 and 1 it is an answer, and in a counter it is the first number."""
     marginal = written.numbers
     odd = (marginal.centre != 1 or len(marginal.atoms) > 2) and not marginal.from_zero
     return 1.0 * (written.values.numbers == 0) * odd
