@@ -16,7 +16,7 @@ print("| Work | ellipsa | Peer | Ratio | Target |\n|---|---|---|---|---|")
 for found in pkgutil.iter_modules(benchmarks.__path__):
     if found.name == "__main__":
         continue
-    for name, function in vars(importlib.import_module(f"benchmarks.{found.name}")).items():
+    for name, function in vars(importlib.import_module(f"benchmarks.{found.name}")).copy().items():
         label = f"{found.name}.{name}"
         asked = [pattern for pattern in patterns if "large_" in pattern or not name.startswith("large_")]
         if name.startswith(("speed_", "quality_", "large_")) and any(pattern in label for pattern in asked):

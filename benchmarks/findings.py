@@ -13,24 +13,50 @@ import pyarrow.parquet as pq
 
 import ellipsa as el
 from benchmarks.harness import audit_files, figure, optional, race, seconds
+from benchmarks.repair import as_written
 from benchmarks.screening import gaussian
 
-# OutlierTree runs out of memory or takes minutes on columns of many labels, so it is not given them. We are.
+# OutlierTree slows down greatly on columns of many labels, so it is timed with and without them. We always get them.
 _MOST_PEER_LABELS = 100
+# With them it had not finished after 100 s on the one table of this many rows.
+_MOST_PEER_ROWS = 100_000
 
 
 def speed_findings():
     pandas, tree = optional("pandas"), optional("outliertree").OutlierTree
-    ours = theirs = 0.0
+
+    def peer(given):
+        with warnings.catch_warnings(action="ignore"):
+            return seconds(lambda: tree().fit(given, outliers_print=None, return_outliers=True), 0.1)
+
+    ours = whole = reduced = 0.0
     for path in audit_files("tables/*"):
         table = pandas.read_csv(path)
         texts = [name for name in table if table[name].dtype.kind not in "if"]
-        many = [name for name in texts if table[name].nunique() > _MOST_PEER_LABELS]
-        given = table.astype(dict.fromkeys(texts, object)).drop(columns=many)
-        ours += seconds(lambda table=table: el.findings(table), 0.1)
-        with warnings.catch_warnings(action="ignore"):
-            theirs += seconds(lambda given=given: tree().fit(given, outliers_print=None, return_outliers=True), 0.1)
-    race("el.findings, the 12 audit tables in all", ours, {"OutlierTree": theirs}, 2)
+        given = table.astype(dict.fromkeys(texts, object))
+        ours += seconds(lambda table=table: el.findings(table), 0.5)
+        reduced += (
+            least := peer(given.drop(columns=[name for name in texts if table[name].nunique() > _MOST_PEER_LABELS]))
+        )
+        whole += peer(given) if len(table) < _MOST_PEER_ROWS else least
+    race("el.findings, the 12 audit tables in all", ours, {"OutlierTree": whole}, 2)
+    race("The same, with the peer spared every column of many labels", ours, {"OutlierTree": reduced}, 2)
+
+
+def quality_calibration():
+    pandas, found = optional("pandas"), []
+    for path in audit_files("pairs/*.dirty.*"):
+        dirty, clean = (as_written(each) for each in (path, str(path).replace(".dirty.", ".clean.")))
+        cells = el.findings(dirty).dropna(subset="column")
+        at = cells.row, dirty.columns.get_indexer(cells.column)
+        written, true = (pandas.Series(each.to_numpy()[at], cells.index) for each in (dirty, clean))
+        same = (written == true) | (pandas.to_numeric(written, "coerce") == pandas.to_numeric(true, "coerce"))
+        found.append(cells.assign(wrong=~same))
+    for low, high in ((0.5, 0.9), (0.9, 1)):
+        band = pandas.concat(found).query("@low < probability <= @high")
+        stated, wrong = band.probability.mean(), band.wrong.mean()
+        work = f"Of {len(band):,} findings stated at {low} to {high} in the pairs: stated; wrong"
+        figure(work, f"{stated:.1%}; {wrong:.1%}", "within 10 points", abs(stated - wrong) <= 0.1)
 
 
 def speed_command():
