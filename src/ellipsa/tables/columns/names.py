@@ -27,7 +27,8 @@ _DATE = re.compile(r"date|\b(day|dt|dob|born|birth|birthday|datum|fecha|ymd|yyyy
 _SURE_DATE = re.compile(
     r"\b(date|dt|dob|born|birthdate|birthday|datetime|timestamp|datum|fecha)\b|\b(at|on)$|^day$|일자|날짜"
 )
-_REMARK = re.compile(r"\b(comment|note|remark|description|message|feedback|review|memo|reason)s?$|비고|메모")
+_NOTE = re.compile(r"\b(comment|note|footnote|remark|memo|instruction)s?$|비고|메모")
+_REMARK = re.compile(rf"\b(description|message|feedback|review|reason)s?$|{_NOTE.pattern}")
 _PAST = re.compile(r"birth|\b(dob|born)\b|생년")
 _FUTURE = re.compile(r"expir|matur|\b(due|until|deadline|renewal)\b")
 
@@ -58,6 +59,11 @@ def names_personal_detail(name: str) -> bool:
     return _PERSONAL.search(words_of(name)) is not None
 
 
+def names_anything(name: str) -> bool:
+    """A plain "name", which people have, and pizzas too."""
+    return words_of(name) in ("name", "이름")
+
+
 def names_person(name: str) -> bool:
     """Such as "customer", whose cells may name people, or only kinds of people."""
     return _PERSON.fullmatch(words_of(name)) is not None
@@ -66,6 +72,11 @@ def names_person(name: str) -> bool:
 def names_remark(name: str) -> bool:
     """Whether the cells say something about their row, and do not name it."""
     return _REMARK.search(words_of(name)) is not None
+
+
+def names_note(name: str) -> bool:
+    """Such as "notes", in which people write what they like, or nothing. A description may be due in every row."""
+    return _NOTE.search(words_of(name)) is not None
 
 
 def names_date(name: str) -> bool:
