@@ -11,6 +11,7 @@ from ellipsa.report.summary import Section, Summary
 from ellipsa.report.wording import count, percent
 from ellipsa.storage import is_model_file
 from ellipsa.table_model.filling.nearness import Nearness
+from ellipsa.table_model.filling.samples import made_up_names
 from ellipsa.tables.schema import listing, position_of
 
 # Three times the share of rows that are unusually near a real one by chance.
@@ -39,9 +40,9 @@ def run(job: Job, source: str, n: int, given: Sequence[str], output: str | None)
         job.report("Drawing", first.n_rows, n)
 
     lacking = [each.name for each in (rows.layout.readings if rows else ()) if each.carried and each.name not in drawn]
-    made_up = [
-        each.name for each in (model.regularities.identifiers if model.regularities else ()) if each.name in kept
-    ]
+    made_up = [name for name in made_up_names(model.filler) if name in kept]
+    own = [model.schema.names[at] for at, each in model.filler.open_texts.items() if not each.shared.all()]
+    own = [name for name in own if name in kept and name not in (*cells, *made_up)]
     near = model.nearness(rows) if rows is not None and n else None
     condition = f", given {', '.join(f'{name} = {value}' for name, value in cells.items())}" * bool(cells)
     return Summary(
@@ -50,6 +51,7 @@ def run(job: Job, source: str, n: int, given: Sequence[str], output: str | None)
             f"Drew {count(n)}{condition}.",
             *[f"They lack the columns that are not modelled: {listing(lacking)}."] * bool(lacking),
             *[f"The values of {listing(made_up)} are made up, and none is in the table."] * bool(made_up),
+            *[f"No text of {listing(own)} is drawn that only one row or one person has."] * bool(own),
             *([_how_near(near)] if near else []),
         ],
         key_figures=[(f"{n:,}", "rows drawn"), (f"{len(kept):,}", "columns")],

@@ -87,8 +87,9 @@ class Adviser:
 
     @property
     def has_keys(self) -> bool:
-        """Other than those of people, which new rows do not have."""
-        return bool(self._key_places)
+        """Whether a number depends on a key, other than one of people, which new rows do not have."""
+        numbers = [each for each in self.cells.columns if isinstance(each.marginal, Numbers)]
+        return any(each.inputs & self._key_places for each in numbers)
 
     def is_key(self, column: int) -> bool:
         return len(self.schema.columns[column].levels) > MOST_LEVELS or self.schema.columns[column].personal
@@ -157,14 +158,28 @@ class Adviser:
         return self._levels[column][codes], best
 
     def drawn(
-        self, column: int, given: Conditional, trust: Floats, cells: Floats, new: bool, rng: np.random.Generator
+        self,
+        column: int,
+        given: Conditional,
+        trust: Floats,
+        cells: Floats,
+        new: bool,
+        allowed: Booleans | None,
+        rng: np.random.Generator,
     ) -> Floats:
-        """The mixture's draws for one column, with some of them made again by its predictors."""
+        """The mixture's draws for one column, with some of them made again by its predictors.
+
+        A key starts from the `allowed` levels, so that the numbers drawn after it suit a label that can stay.
+        """
         n, key = len(cells), self.is_key(column)
         if self.schema.columns[column].levels and not key:
             return np.where(rng.random(n) < trust[0], pick(self.label_chances(column, given), rng), cells)
         if key:
             counts = given.marginal.counts
+            if allowed is not None:
+                counts = (
+                    counts * np.append(allowed, False)[np.nan_to_num(self._levels[column][:-1], nan=-1).astype(int)]
+                )
             cells = (
                 rng.choice(np.arange(len(counts)) * 1.0, n, p=counts / counts.sum()) if counts.any() else -np.ones(n)
             )
@@ -268,7 +283,9 @@ def _opinions(given: Conditional) -> Iterator[Opinion]:
         yield Opinion(1.0 * ~np.isnan(line[0]), lambda scores: line[0, :, None] + line[1, :, None] * scores)
     for predictor, known in given.steps:
         if isinstance(predictor, Keys):
-            share = (known.sizes - predictor.discount * known.kinds) / (known.sizes + predictor.concentration)
+            # A row that the predictor never counted leaves its group at minus one, and that group is just empty.
+            sizes, kinds = known.sizes.clip(0), known.kinds.clip(0)
+            share = (sizes - predictor.discount * kinds) / (sizes + predictor.concentration)
             confidence = np.where(known.groups >= 0, predictor.weight * share.clip(0), 0)
             yield Opinion(confidence, partial(_of_group, predictor, known, marginal))
         elif isinstance(predictor, Formula):

@@ -37,8 +37,11 @@ def expected_cells(model: Filler, values: Floats, level: float | None, context: 
     loose = free & model.numbers & (lower != upper)
     rounding, (low, high) = model.rounding, model.limits(settled)
     filled = np.where(loose, rounding.dressed(filled.clip(low, high)), filled)
-    filled = model.mended(filled, free)
+    doubts = _doubts(model, settled, filled)
+    filled = model.mended(filled, free, doubts)
     if level is not None:
+        for total in model.regularities.totals if model.regularities else ():
+            total.bracket(settled, lower, upper, doubts * loose)
         ends = [rounding.dressed(each.clip(low, high)) for each in (lower, upper)]
         combinations = model.regularities.combinations if model.regularities else None
         for column in combinations.blocks if combinations else ():
@@ -60,6 +63,16 @@ def mixture_points(density: Density, values: Floats, column: int) -> Floats:
     between = np.array([np.interp(SCORES, knots, each) for each in np.eye(len(knots))])
     scales = density.encoding.scales.take(density.encoding.number_columns.searchsorted([column]))
     return scales.restore((number_quantiles(density, values, column, ndtr(knots)) @ between)[..., None])[..., 0]
+
+
+def _doubts(model: Filler, values: Floats, filled: Floats) -> Floats:
+    """(n, d): the mixture's spread of each gap, in the rows whose filled parts exceed their total."""
+    doubts = np.zeros(values.shape)
+    over = [total.broken(filled) for total in (model.regularities.totals if model.regularities else ())]
+    if len(rows := np.flatnonzero(np.any(over, axis=0))):
+        cells = forecast(model.density, values[rows], LIKELY)
+        doubts[rows[cells.rows], cells.columns] = cells.upper - cells.lower
+    return doubts
 
 
 def _forecast(model: Filler, values: Floats, level: float | None, context: EncodedRows | None) -> Forecasts:

@@ -8,6 +8,7 @@ import numpy as np
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.filling.advice import Adviser
+from ellipsa.table_model.filling.open_texts import OpenText
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.table_model.filling.rounding import Rounding
 from ellipsa.table_model.filling.rules import ExactRelations
@@ -44,7 +45,17 @@ class Filler:
     @cached_property
     def optional(self) -> Booleans:
         """The columns that do not apply to some rows. A value drawn for one may yet be dropped."""
-        return np.isin(np.arange(len(self.numbers)), self.regularities.blanks.targets if self.regularities else [])
+        targets = self.regularities.blanks.targets if self.regularities else np.zeros(0, np.int64)
+        return np.isin(np.arange(len(self.numbers)), targets) | self.remarks
+
+    @cached_property
+    def open_texts(self) -> dict[int, OpenText]:
+        return {each.column: each for each in (self.regularities.open_texts if self.regularities else ())}
+
+    @cached_property
+    def remarks(self) -> Booleans:
+        """The columns in which a blank means that there was nothing to say."""
+        return np.isin(np.arange(len(self.numbers)), [at for at, each in self.open_texts.items() if each.optional])
 
     def implied(self, values: Floats) -> Floats:
         """Encoded rows with the gaps that exact relations settle filled in."""
@@ -57,7 +68,9 @@ class Filler:
         for lookup in self.regularities.date_lookups if self.regularities else ():
             values = lookup.kept(values, free)
         values = self.rules.kept(values, free)
-        for product in self.regularities.products if self.regularities else ():
+        products = self.regularities.products if self.regularities else ()
+        # A cell that one product settles may complete another.
+        for product in products * min(2, len(products)):
             values = self.rules.kept(product.kept(values, free, self.rounding), free)
         return values
 
@@ -71,10 +84,16 @@ class Filler:
             for order in self.regularities.orderings:
                 low[:, order.high] = np.fmax(low[:, order.high], values[:, order.low] + order.gap)
                 high[:, order.low] = np.fmin(high[:, order.low], values[:, order.high] - order.gap)
+            for total in self.regularities.totals:
+                total.narrow(values, low, high)
         return np.minimum(low, high), high
 
-    def mended(self, values: Floats, free: Booleans) -> Floats:
-        """With `free` cells moved as little as will make each row possible."""
+    def mended(self, values: Floats, free: Booleans, doubts: Floats | None = None) -> Floats:
+        """With `free` cells moved as little as will make each row possible.
+
+        Args:
+            doubts: (n, d): how unsure each cell is, where parts must give way to their total. By default, its size.
+        """
         known, values = self.regularities, values.copy()
         if known is None:
             return values
@@ -101,6 +120,13 @@ class Filler:
             values[rows, columns] = moved[movable, columns]
             if not len(rows):
                 break
+        for total in known.totals:
+            fitted = total.kept(values, free, abs(values) if doubts is None else doubts)
+            moved = free & (fitted != values)
+            values = np.where(moved, self.rounding.dressed(fitted), values)
+            # Rounding must not take the parts past their total again.
+            over = moved & total.broken(values)[:, None] & (values > fitted)
+            values = np.where(over, self.rounding.dressed(values - self.rounding.steps), values)
         for order in known.orderings * 2:
             values = order.kept(values, free)
         kept = self.kept(values, free)

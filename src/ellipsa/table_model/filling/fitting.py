@@ -16,7 +16,8 @@ from ellipsa.table_model.filling.ensemble import fit_ensemble, with_spike_shares
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.filling.held_out import fit_doubt, fit_narrowing, fit_trust
 from ellipsa.table_model.filling.interpolation import interpolated
-from ellipsa.table_model.filling.people import person_columns
+from ellipsa.table_model.filling.open_texts import find_open_texts
+from ellipsa.table_model.filling.people import FEWEST_PEOPLE, person_columns
 from ellipsa.table_model.filling.regularities import Regularities
 from ellipsa.table_model.filling.relations import exact_relations
 from ellipsa.table_model.filling.roundings import limits_of
@@ -35,8 +36,6 @@ _BY_CHANCE = 1e-3
 # A column that is mostly empty needs this many known cells for an interval that means something. If they are all alike
 # it needs twice as many, before the chance of another value falls to a twentieth.
 _FEWEST_KNOWN = 10
-# With fewer people than this, a fold that holds some of them out has learnt too little of the others.
-_FEWEST_PEOPLE = 10
 # With fewer to a component, samples come nearer to real people than other people do.
 _PEOPLE_A_COMPONENT = 25
 
@@ -52,7 +51,8 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
     values = np.where(keys, np.nan, whole)
     with one_blas_thread():
         bent, straight = read_forms(schema, values, weights)
-        rules, products, orderings = exact_relations(cells, schema, straight.encoding, values)
+        relations = exact_relations(cells, schema, straight.encoding, straight.rounding, values)
+        rules = relations.rules
         lawful = ~rules.broken(values).any(axis=1)
         forms = likeliest_forms(bent, straight, rules, values, weights * lawful)
         # Copies that chance could not explain are one piece of evidence, entered several times.
@@ -72,11 +72,15 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
             narrowing = fit_narrowing(ensemble._replace(held_out=doubted), whole, adviser, context, trust)
         people = [position for position, column in enumerate(schema.columns) if column.personal]
         blanks = find_blanks(schema, whole, adviser.times + people)
+        # Where most rows occur once, a copy is one record entered twice.
+        records = np.where(common | (np.median(weights) > 1), weights, 1)
         regularities = Regularities(
             blanks,
             find_combinations(schema, values, weights),
-            products,
-            orderings,
+            relations.products,
+            relations.near_products,
+            relations.totals,
+            relations.orderings,
             tuple(find_date_lookups(schema, values)),
             limits_of(schema, values),
             _thin(whole, weights, blanks),
@@ -84,6 +88,7 @@ def fit_filler(rows: Rows, sample: Block, cells: CellModel, rng: np.random.Gener
             trust,
             narrowing,
             tuple(fit_trends(adviser, whole, rng)),
+            tuple(find_open_texts(schema, whole, records, blanks)),
             (),
         )
     conditions = np.full(len(keys), np.nan)
@@ -111,7 +116,7 @@ def _units(schema: Schema, values: Floats, common: Booleans) -> tuple[Integers, 
     """
     units, most = np.where(common, -1, np.arange(len(values))), np.inf
     people = [(len(np.unique(values[:, at])), at) for at in person_columns(schema)]
-    if people and max(people)[0] >= _FEWEST_PEOPLE:
+    if people and max(people)[0] >= FEWEST_PEOPLE:
         person = values[:, max(people)[1]]
         units = np.where(np.isnan(person), units, len(values) + np.unique(person, return_inverse=True)[1])
         order = np.argsort(person)

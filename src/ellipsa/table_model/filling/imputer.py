@@ -78,6 +78,8 @@ class BlockImputer:
     wanted: Booleans
     """(d,): the columns to fill."""
     fill_all: bool
+    named: bool
+    """Whether the caller chose the columns."""
     contexts: Contexts | None
 
     @classmethod
@@ -93,7 +95,14 @@ class BlockImputer:
         if columns is not None:
             named = [columns] if isinstance(columns, str | int) else columns
             wanted &= np.isin(np.arange(len(wanted)), [model.schema.position(key) for key in named])
-        return cls(model, level, wanted, fill_all, Contexts.of(model.cells, rows) if model.advised else None)
+        return cls(
+            model,
+            level,
+            wanted,
+            fill_all,
+            columns is not None,
+            Contexts.of(model.cells, rows) if model.advised else None,
+        )
 
     def impute(self, rows: Rows, draws: int, rng: np.random.Generator) -> Imputation:
         result = Imputation(
@@ -117,9 +126,11 @@ class BlockImputer:
                 found[column.name] = "it identifies people"
             elif known.thin[at]:
                 found[column.name] = "too few of its cells are known"
+            elif self.model.remarks[at] and not self.named:
+                found[column.name] = "it holds notes or other optional text, where a blank means none"
             elif places := known.blanks.places(schema, at):
                 found[column.name] = f"it is always empty where {' or where '.join(places)}"
-            elif self.model.adviser.is_key(at):
+            elif self.model.adviser.is_key(at) and not self.model.remarks[at]:
                 found[column.name] = "none of its many labels is likelier than not"
         return found
 
@@ -169,6 +180,7 @@ class BlockImputer:
         gaps &= ~given
         if model.regularities is not None and not self.fill_all:
             gaps &= ~model.regularities.thin & [not column.personal for column in model.schema.columns]
+            gaps &= ~model.remarks | self.named
         rows = np.flatnonzero(gaps.any(axis=1))
         if self.contexts is None or not len(rows):
             return values, gaps, rows, None
@@ -180,6 +192,7 @@ class BlockImputer:
         cells, known = expected_cells(self.model, values[rows], level, context), self.model.regularities
         if known is not None and not self.fill_all:
             keys = np.array([self.model.adviser.is_key(column) for column in range(len(self.wanted))])
+            keys &= ~self.model.remarks
             cells = cells.take(~(keys[cells.columns] & (cells.probabilities < LIKELY)))
             filled = values[rows]
             filled[cells.rows, cells.columns] = cells.values

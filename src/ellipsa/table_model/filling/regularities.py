@@ -12,7 +12,10 @@ from ellipsa.table_model.filling.blanks import Blanks
 from ellipsa.table_model.filling.combinations import Combinations
 from ellipsa.table_model.filling.date_lookups import DateLookup
 from ellipsa.table_model.filling.identifiers import Identifiers
-from ellipsa.table_model.filling.relations import Ordering, Product
+from ellipsa.table_model.filling.open_texts import OpenText
+from ellipsa.table_model.filling.products import NearProduct, Product
+from ellipsa.table_model.filling.relations import Ordering
+from ellipsa.table_model.filling.totals import Total
 from ellipsa.table_model.filling.trends import Trend
 from ellipsa.tables.schema import Schema
 
@@ -21,6 +24,8 @@ class Regularities(Part):
     blanks: Blanks
     combinations: Combinations
     products: tuple[Product, ...]
+    near_products: tuple[NearProduct, ...]
+    totals: tuple[Total, ...]
     orderings: tuple[Ordering, ...]
     date_lookups: tuple[DateLookup, ...]
     limits: Floats
@@ -34,12 +39,15 @@ class Regularities(Part):
     narrowing: Floats
     """(d,): the factor on the normal scores at which an interval ends, where it pools opinions."""
     trends: tuple[Trend, ...]
+    open_texts: tuple[OpenText, ...]
     identifiers: tuple[Identifiers, ...]
 
     SAVED: ClassVar = {
         "blanks": Blanks,
         "combinations": Combinations,
         "products": tuple[Product, ...],
+        "near_products": tuple[NearProduct, ...],
+        "totals": tuple[Total, ...],
         "orderings": tuple[Ordering, ...],
         "date_lookups": tuple[DateLookup, ...],
         "limits": (Floats, "d2"),
@@ -48,6 +56,7 @@ class Regularities(Part):
         "trust": (Floats, "do"),
         "narrowing": (Floats, "d"),
         "trends": tuple[Trend, ...],
+        "open_texts": tuple[OpenText, ...],
         "identifiers": tuple[Identifiers, ...],
     }
 
@@ -56,6 +65,9 @@ class Regularities(Part):
         used += [each.columns for each in self.products] + [np.array([each.low, each.high]) for each in self.orderings]
         used += [np.array([each.column, each.entity, each.time]) for each in self.trends]
         used += [np.array([each.date, each.target]) for each in self.date_lookups]
+        used += [each.product.columns for each in self.near_products]
+        used += [np.append(each.parts, each.column) for each in self.totals]
+        used += [np.array([each.column]) for each in self.open_texts]
         width = len(schema.columns)
         shaped(
             self, trust=(width, MOST_OPINIONS), state_shares=(width, max(len(each.states) for each in schema.columns))
@@ -68,12 +80,16 @@ class Regularities(Part):
 
         for trend in self.trends:
             shaped(trend, lines=(len(schema.columns[trend.entity].levels), 3))
+        for text in self.open_texts:
+            shaped(text, shared=(len(schema.columns[text.column].levels),))
 
     def faults(self, values: Floats) -> Booleans:
-        """(n, d): the cells that take part in a combination, product, order or date that the table never holds."""
+        """(n, d): the cells that are in a combination, product, total, order or date that the table never holds."""
         found = self.combinations.clashes(values) | self.blanks.contradicted(values)
         for product in self.products:
             found[:, product.columns] |= product.broken(values)[:, None]
+        for total in self.totals:
+            found[:, [total.column, *total.parts]] |= total.broken(values)[:, None]
         for order in self.orderings:
             found[:, [order.low, order.high]] |= order.broken(values)[:, None]
         for lookup in self.date_lookups:

@@ -11,6 +11,14 @@ from ellipsa.values import Frozen
 
 # In spreads of the columns. Sums that pass through float32 or a far origin stay well within it.
 TOLERANCE = 1e-5
+# A relation is exact if no more than this share of the rows break it, and at least so many bear it out.
+BROKEN_SHARE, LEAST_SUPPORT = 0.01, 20
+
+
+def holds_exactly(broken: Booleans, cells: Floats) -> bool:
+    """Of a relation among these cells (n, k), given the rows that break it."""
+    n = np.count_nonzero(~np.isnan(cells).any(axis=1))
+    return bool(n >= LEAST_SUPPORT and broken.sum() <= max(1, BROKEN_SHARE * n))
 
 
 class Lookups(Frozen):

@@ -15,9 +15,10 @@ from ellipsa.table_model.cells.finder import Finder
 from ellipsa.table_model.cells.sample import take_sample
 from ellipsa.table_model.filling.completion import completions
 from ellipsa.table_model.filling.filler import Filler
+from ellipsa.table_model.filling.identifiers import Identifiers
 from ellipsa.table_model.filling.imputer import Contexts
 from ellipsa.table_model.mixture.density import pick
-from ellipsa.tables.arrow import text_array
+from ellipsa.tables.arrow import text_array, to_arrow
 from ellipsa.tables.coding import decode_rows
 from ellipsa.tables.distinct import distinct_owners
 from ellipsa.tables.opening import open_rows
@@ -36,28 +37,48 @@ def sample_batches(model: Filler, n: int, rng: Seed) -> Iterator[Any]:
     require_count("n", n, least=0)
     rng, step = generator(rng), max(1, _BATCH_CELLS // len(model.conditions))
     identifiers = [(each, set[int]()) for each in (model.regularities.identifiers if model.regularities else ())]
+    stand_ins = [(column, each, set[int]()) for column, each in _stand_ins(model).items()]
     for start in range(0, max(n, 1), step):
-        size, made_up = min(step, n - start), {}
-        for each, made in identifiers:
-            texts = text_array(each.made_up(size, rng, made))
-            made_up[each.name] = texts.cast(pa.int64()) if each.numeric else texts
+        size = min(step, n - start)
+        made_up = {each.name: _made_up(each, size, rng, made) for each, made in identifiers}
         values = _more_rows(model, np.zeros((0, len(model.conditions))), size, rng)
         for _ in range(_SCREENINGS if model.regularities and size else 0):
             if not _screened(model, values, _decoded(model, values, made_up), rng):
                 break
+        for column, each, made in stand_ins:
+            assert model.regularities is not None
+            due = model.regularities.blanks.settled(values)[:, column] < 0
+            made_up[each.name] = pc.if_else(to_arrow(due), _made_up(each, size, rng, made), None)
         yield _decoded(model, values, made_up)
+
+
+def made_up_names(model: Filler) -> list[str]:
+    identifiers = model.regularities.identifiers if model.regularities else ()
+    return [each.name for each in (*identifiers, *_stand_ins(model).values())]
+
+
+def _stand_ins(model: Filler) -> dict[int, Identifiers]:
+    texts = model.open_texts.items()
+    return {at: each for at, text in texts for each in text.stand_ins if np.isnan(model.conditions[at])}
+
+
+def _made_up(column: Identifiers, n: int, rng: np.random.Generator, made: set[int]) -> pa.Array:
+    texts = text_array(column.made_up(n, rng, made))
+    return texts.cast(pa.int64()) if column.numeric else texts
 
 
 def sample_values(model: Filler, n: int, rng: np.random.Generator) -> Floats:
     """Encoded rows (n, d), not yet screened."""
     given = np.tile(model.conditions, (n, 1))
-    values, known = completions(model, given, rng), model.regularities
+    values, known = completions(model, given, rng, discreet=True), model.regularities
     if known is not None:
         free = np.isnan(given) & ~np.isnan(values)
         for column in np.flatnonzero(known.state_shares.any(axis=1)):
             shares = known.state_shares[column]
             states = pick(np.tile(np.append(1 - shares.sum(), shares), (n, 1)), rng) - 1
             np.copyto(values[:, column], state_values(states), where=free[:, column] & (states >= 0))
+        for text in known.open_texts:
+            values[text.withheld(values, rng) & free[:, text.column], text.column] = np.nan
         values[free & known.thin] = np.nan
     return values
 
