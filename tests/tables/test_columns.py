@@ -256,6 +256,10 @@ def test_a_number_named_as_missing_in_a_typed_file(tmp_path):
         ("LastName", ["Kim", "Lee", "Park"] * 3, True),
         ("product_name", ["Pen", "Ink", "Pad"] * 3, False),
         ("phone", ["yes", "no"] * 9, False),
+        ("name", ["hawaiian", "classic_dlx", "five_cheese", "bbq_ckn"] * 20, False),
+        ("Name", ["Hawaiian Pizza", "Greek Pizza", "Four Cheese Pizza"] * 20, False),
+        ("name", ["Anna Smith", "Okafor, Ben", "Carla de Rossi", "Jon O'Neil"] * 20, True),
+        ("name", ["anna", "ben", "carla", "dev"] * 3, True),
     ],
 )
 def test_which_columns_identify_people(name, cells, personal):

@@ -25,6 +25,8 @@ _NEARLY_ALL = 0.8
 _LETTERED = 0.02
 # Bands and true/false columns have few spellings, even with slips, and looking through more would be slow.
 _FEW_SPELLINGS = 500
+# A menu or a catalogue has a few dozen names, each in many rows. A person seldom has so many rows among so few people.
+_MOST_THINGS, _ROWS_A_THING = 100, 10
 
 
 def content_of(name: str, survey: Survey, read_codes: bool) -> Content:
@@ -93,6 +95,8 @@ def is_personal(name: str, survey: Survey, n_levels: int | None) -> bool:
     """Whether labels identify people. `n_levels` is None for text that hardly repeats."""
     if 2 * survey.tally["email"] > survey.tally["present"]:
         return True
+    if names.names_anything(name) and n_levels is not None and _name_things(survey, n_levels):
+        return False
     # "phone" may be yes or no, and "customer" one of a few kinds.
     least = 3 if names.names_personal_detail(name) else 11 if names.names_person(name) else None
     if least is not None:
@@ -104,6 +108,19 @@ def is_personal(name: str, survey: Survey, n_levels: int | None) -> bool:
     if not may_hold(texts, rb"\d\d"):
         return False
     return bool(2 * counts[holds(pc.match_substring_regex(texts, phone))].sum() > survey.tally["present"])
+
+
+def _name_things(survey: Survey, n_levels: int) -> bool:
+    """Whether these are a menu's few, much-repeated names. A small staff's are too, but are written as Anna Smith."""
+    if n_levels > _MOST_THINGS or survey.tally["present"] < _ROWS_A_THING * n_levels:
+        return False
+    labels = list(_few_levels(survey))
+    full = pc.match_substring_regex(
+        text_array(labels), r"^\p{Lu}[\pL'.-]*,?( \pL[\pL'.-]*){0,2} \p{Lu}[\pL'.-]*$|^[가-힣]{3}$"
+    )
+    # A word that most of them share, such as Pizza, is what they are.
+    words = Counter(word for label in labels for word in set(label.split()))
+    return bool(full.true_count < _NEARLY_ALL * len(labels) or 2 * max(words.values(), default=0) > len(labels))
 
 
 def _few_levels(survey: Survey) -> dict[str, int]:
