@@ -1,15 +1,11 @@
 """Filled and drawn rows add up: products with rates, near products, and parts within their total."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import ellipsa as el
-from ellipsa.table_model.cells.predictors.keys import Keys, KnownKeys
-from ellipsa.table_model.filling import advice
 
 
 def invoices(rng, whole=100, n=700):
@@ -68,13 +64,3 @@ def test_filled_parts_fit_within_their_total(rng):
     for rows in (result.table, *result.draws, model.sample(500, rng=0)):
         assert (rows.fare + rows.tip <= rows.total + 1e-9).all() and (rows >= 0).all(axis=None)
     assert (result.cells.upper <= totals[result.cells.row]).all()
-
-
-@pytest.mark.parametrize("concentration", [0.3, 1.0])
-def test_a_group_that_never_counted_its_only_row_has_no_opinion(monkeypatch, concentration):
-    keys = Keys(*[None] * 7, concentration, 0.4, 1.0)
-    known = KnownKeys(np.arange(2), np.zeros(2, int), np.array([-1.0, 4]), np.array([-1.0, 1]), np.zeros(2, bool))
-    monkeypatch.setattr(advice, "line_of", lambda *_: None)
-    with np.errstate(all="raise"):
-        (opinion,) = advice._opinions(SimpleNamespace(marginal=None, rows=None, column=0, steps=[(keys, known)]))
-    assert_allclose(opinion.confidence, [0, 3.6 / (4 + concentration)])

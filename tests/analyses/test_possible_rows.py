@@ -182,3 +182,9 @@ def test_no_person_is_in_a_sample_or_a_file(rng, tmp_path):
     assert np.isfinite(model.logpdf(visits[:2].assign(email=[people.email[3], "new@example.org"]))).tolist() == [1, 0]
     with pytest.raises(el.EllipsaError, match="identifies people"):
         model.given({"email": people.email[0]})
+
+
+def test_a_rarer_quantity_is_not_drawn_as_its_common_neighbour(rng):
+    quantities = rng.choice([1, 2, 3, 4, 5, 6], 900, p=[0.3, 0.06, 0.06, 0.46, 0.06, 0.06])
+    table = pd.DataFrame({"email": [f"p{each}@example.com" for each in rng.integers(50, size=900)], "qty": quantities})
+    assert (el.fit.table(table, history=False).sample(2000, rng=0).qty == 4).mean() == pytest.approx(0.46, abs=0.08)

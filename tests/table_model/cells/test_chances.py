@@ -1,12 +1,16 @@
 """The chances of a cell's possible values add up to one, and a fitted row is judged without itself."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from ellipsa.table_model.cells.contexts import Grouping
 from ellipsa.table_model.cells.fitting import fit_block
 from ellipsa.table_model.cells.numbers_fit import fit_numbers, tally
-from ellipsa.table_model.cells.values import Guesses
+from ellipsa.table_model.cells.predictors.keys import count_keys
+from ellipsa.table_model.cells.values import BLANK, Guesses
 from ellipsa.tables.opening import open_rows
 
 GRID = np.arange(-3000.0, 30_000)
@@ -47,3 +51,11 @@ def test_noise_is_not_predicted_from_keys_that_name_each_pair_of_rows(rng):
     table = pd.DataFrame({"key": [f"k{each // 2}" for each in range(2000)], "label": rng.choice(list("abcd"), 2000)})
     rows = open_rows(table.assign(x=rng.normal(size=2000).round(1)), mixed=True)
     assert not any(column.predictors for column in fit_block(rows.collect(), rows.layout).model.columns[1:])
+
+
+def test_a_row_that_was_not_counted_leaves_its_group_empty():
+    groups, counted = np.array([0, 1, 1]), np.array([BLANK, 0, 0])
+    keys, together = count_keys(Grouping((0,), (False,), np.arange(2)), groups, counted)
+    rows = SimpleNamespace(written=[SimpleNamespace(codes=groups)])
+    known = keys.known(SimpleNamespace(counted=np.zeros(3, int), rows=rows), groups, together)
+    assert (known.sizes.tolist(), known.kinds.tolist()) == ([0, 1, 1], [0, 1, 1])

@@ -10,6 +10,7 @@ from ellipsa.kernels.cpu.simd import at, put
 
 # 2^64 over the golden ratio, which spreads consecutive keys evenly (Fibonacci hashing).
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FEW_KEYS = 2000
 
 
 class Index:
@@ -31,7 +32,7 @@ class Index:
 
 def factorize(keys: Integers) -> tuple[Integers, Integers]:
     """The distinct keys, in the order in which they first come, and the position of each key among them."""
-    return _entered(np.ascontiguousarray(keys))[1:]
+    return _entered(np.ascontiguousarray(keys), few=True)[1:]
 
 
 def paired(first: Integers, second: Integers) -> Integers:
@@ -50,11 +51,13 @@ def scrambled(keys: Integers) -> Integers:
     return bits.view(np.int64)
 
 
-def _entered(keys: Integers) -> tuple[Integers, Integers, Integers]:
-    slots = np.full(1 << (2 * len(keys) + 1).bit_length(), -1)
-    distinct, codes = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
+def _entered(keys: Integers, few: bool = False) -> tuple[Integers, Integers, Integers]:
+    """With `few`, a table that stays in the cache is tried first."""
+    size = min(len(keys), _FEW_KEYS) if few else len(keys)
+    slots = np.full(1 << (2 * size + 1).bit_length(), -1)
+    distinct, codes = np.empty(size, np.int64), np.empty(len(keys), np.int64)
     n_distinct = _probe(keys, slots, distinct, codes, True)
-    return slots, distinct[:n_distinct].copy(), codes
+    return _entered(keys) if n_distinct < 0 else (slots, distinct[:n_distinct].copy(), codes)
 
 
 @kernel
@@ -69,6 +72,8 @@ def _probe(keys: Index1, slots: OutIndex1, distinct: OutIndex1, codes: OutIndex1
             slot = (slot + 1) & mask
             code = at(slots, slot)
         if enter and code < 0:
+            if n_distinct == len(distinct):
+                return -1
             code, n_distinct = n_distinct, n_distinct + 1
             put(slots, slot, code)
             put(distinct, code, key)

@@ -27,7 +27,8 @@ from ellipsa.table_model.cells.values import Values
 from ellipsa.table_model.cells.vocabulary import UNSEEN_COUNT, peers
 from ellipsa.table_model.cells.words import Words
 
-_ROUNDS = 5
+# The rounds stop once the expected errors change by less than this share.
+_ROUNDS, _SETTLED = 5, 0.1
 # A value that fills more of its column than this is a population, whatever it looks like.
 _MOST_SHARE = 0.1
 # The share of slips that a fault repeats, where the slip is of a kind that can be.
@@ -51,15 +52,16 @@ def fit_marginals(raws: Sequence[Raw], styles: Sequence[str], personal: Sequence
         ordered_map(lambda at: _start(raws[at], styles[at], personal[at], typist, rates[at]), range(len(raws)))
     )
     n_cells = np.array([column.n for column in columns])
+    errors = np.zeros_like(rates)
     for _ in range(_ROUNDS):
-        errors = np.array([column.judge(typist, own) for column, own in zip(columns, rates, strict=True)])
+        earlier, errors = errors, np.array([each.judge(typist, own) for each, own in zip(columns, rates, strict=True)])
         # A column whose only errors recur has shown none yet, so it gets at least the rates of the whole table.
         pooled = np.outer(n_cells, errors.sum(axis=0)) / max(n_cells.sum(), 1)
         learnt = np.maximum(learnt_rates(styles, errors, n_cells), starting_rates(styles, n_cells.sum()))
         rates = np.maximum(learnt, learnt_rates(styles, pooled, n_cells))
         typos = [column.typos for column in columns if isinstance(column, _Labels)]
         typist = fit_typist([edits for edits, _ in typos], [weights for _, weights in typos])
-        if errors.sum() < 1:
+        if abs(errors - earlier).sum() < max(1, _SETTLED * errors.sum()):
             break
     words = {at: column.words for at, column in enumerate(columns) if isinstance(column, _Labels)}
     return Marginals([column.settled() for column in columns], words, typist, learnt)

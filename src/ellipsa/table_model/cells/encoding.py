@@ -53,4 +53,6 @@ def _encode(
     no_edits = edits_between(letters, letters, np.zeros((2, 0), np.int64), np.zeros(0, np.int64))
     strays = raw.positions >= 0
     values.codes[strays], values.chances[strays] = UNSURE, _STRAY_CHANCE * plain[raw.positions[strays]]
-    return values, Words(raw.positions, raw.texts, np.full(n, -1), plain, np.zeros(n, bool), no_edits)
+    return values, Words(
+        raw.positions, raw.texts, np.full(n, -1), plain, np.zeros(n, bool), np.zeros(n, bool), no_edits
+    )

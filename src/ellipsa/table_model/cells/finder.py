@@ -25,6 +25,7 @@ from ellipsa.table_model.cells.model import CellModel
 from ellipsa.table_model.cells.moving import following
 from ellipsa.table_model.cells.populations import excused
 from ellipsa.table_model.cells.rates import starting_rates
+from ellipsa.table_model.cells.reading import Page
 from ellipsa.table_model.cells.sample import Sample, take_sample
 from ellipsa.table_model.rules.file import read_rules
 from ellipsa.table_model.rules.ruleset import Rules
@@ -99,9 +100,7 @@ class Finder:
     def _of_table(self, rows: Rows, sample: Sample, examined: Examined) -> "Finder":
         if sample.positions is not None:
             return replace(self, copies=self._copies_in(rows))
-        finder = replace(
-            self, copies=find_copies(_hashes(self.model, self.layout, sample.block), self.model.habits.identifiers)
-        )
+        finder = replace(self, copies=find_copies(_hashes_of(self.model, examined.page), self.model.habits.identifiers))
         return replace(self, whole=finder._found(examined))
 
     def _copies_in(self, rows: Rows) -> Copies | None:
@@ -143,5 +142,9 @@ def _prepared(rules: Any, rows: Rows) -> Rules | None:
 
 
 def _hashes(model: CellModel, layout: Layout, block: Block) -> Integers:
-    page = model.page(block, layout)
-    return row_hashes([page.raw(at) for at in range(len(model.columns))], model.habits.identifiers, len(block.values))
+    return _hashes_of(model, model.page(block, layout))
+
+
+def _hashes_of(model: CellModel, page: Page) -> Integers:
+    raws = [page.raw(at) for at in range(len(model.columns))]
+    return row_hashes(raws, model.habits.identifiers, len(page.block.values))

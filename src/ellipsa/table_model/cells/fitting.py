@@ -89,7 +89,7 @@ def fit_block(block: Block, layout: Layout, report: Reporter = silent) -> Examin
             rates,
             np.zeros(len(rates)),
         )
-        page = Page(block, fields)
+        page = replace(page, fields=fields)
         model, chances = _with_predictors(model, page, rows, report)
         examined = learnt(Examined(model, page, rows, order, model.examiner(page).suspects(rows, chances)))
         n_aside = _DIRTY * len(rows) * len(raws)

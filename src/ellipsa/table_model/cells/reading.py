@@ -1,7 +1,7 @@
 """From a block of a table to what a model of cells looks at: each column's numbers, and its texts as written."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -71,17 +71,27 @@ def fields_of(layout: Layout) -> dict[str, Field]:
     return fields
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Page:
     """A block's cells in the columns of a model. A field is None where the table lacks the column."""
 
     block: Block
     fields: Sequence[Field | None]
+    texts: dict[int, Raw] = dataclasses.field(default_factory=dict)
+    """The columns of text that have been read, by their source. Sorting their texts takes long."""
 
     def raw(self, column: int) -> Raw | None:
-        field, strays = self.fields[column], self.block.strays
+        field = self.fields[column]
         if field is None:
             return None
+        if field.style != "text":
+            return self._read(field)
+        if field.source not in self.texts:
+            self.texts[field.source] = self._read(field)
+        return self.texts[field.source]
+
+    def _read(self, field: Field) -> Raw:
+        strays = self.block.strays
         if field.position is None:
             return _as_texts(self._written(field), None, field.reading)
         values = np.clip(self._values[:, field.position], -_LARGEST, _LARGEST, dtype=np.float64)

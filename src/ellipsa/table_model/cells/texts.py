@@ -25,6 +25,7 @@ from ellipsa.table_model.cells.words import (
     Edits,
     Lexicon,
     Words,
+    are_fillers,
 )
 from ellipsa.tables.hashes import text_hash
 
@@ -98,7 +99,7 @@ class Texts(Part):
         near = edits.take(malformed[edits.written] & (self.counts[edits.meant] >= _RECURRING) & (edits.kinds < SEVERAL))
         if len(near.meant):
             malformed[near.written[self.shapes.malformed(Letters.of([self.texts[at] for at in near.meant]))]] = False
-        return Words(positions, texts, codes, self.shapes.chances(letters), malformed, edits)
+        return Words(positions, texts, codes, self.shapes.chances(letters), malformed, are_fillers(texts), edits)
 
     def values(self, words: Words, own: Booleans) -> Values:
         """The written cells as values."""

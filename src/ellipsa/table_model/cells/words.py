@@ -32,6 +32,7 @@ _FARTHEST = 0.4
 _SHORTEST_CUT, _MOST_ENDINGS = 4, 8
 # In place of a number of edits.
 _AS_VARIANT, _AS_CUT = -1, -2
+_FILLERS = re.compile(r"x{3,}|z{3,}|\?+|test|asdf\w*|qwerty|tb[acd]|todo|dummy|foo|[-_.*#]{3,}", re.IGNORECASE)
 _INCIDENTAL = re.compile(r"\s+|(?<!\d)[.']")
 
 
@@ -62,6 +63,8 @@ class Words(NamedTuple):
     plain: Floats
     """Its chance as a string of characters like the column's."""
     malformed: Booleans
+    fillers: Booleans
+    """Whether it is a word that people type only to fill a cell."""
     edits: Edits
     """From these texts to codes of the vocabulary, ascending in the first."""
 
@@ -165,6 +168,10 @@ def edits_between(written: Letters, meant: Letters, pairs: Integers, n_edits: In
 def folded(text: str) -> str:
     """A text without its case, its spaces, the dots and apostrophes of its words, and a code's first zeros."""
     return text.lstrip("0") if text.isdecimal() else _INCIDENTAL.sub("", text.casefold())
+
+
+def are_fillers(texts: list[str]) -> Booleans:
+    return np.fromiter(map(_FILLERS.fullmatch, texts), bool, len(texts))
 
 
 def _padded(texts: list[str]) -> Booleans:

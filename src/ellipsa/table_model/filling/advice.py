@@ -195,7 +195,7 @@ class Adviser:
         """With drawn numbers moved to near ones that recur, such as list prices, as often as the table has those."""
         values = values.copy()
         for column in (each for each in self._atoms if where[:, each].any()):
-            atoms, counts, share, spread = self._atoms[column]
+            atoms, counts, shared, share, spread = self._atoms[column]
             rows = np.flatnonzero(where[:, column] & ~np.isnan(values[:, column]))
             cells = values[rows, column, None]
             near = (atoms.searchsorted(cells) + np.arange(-_NEAR_ATOMS, _NEAR_ATOMS)).clip(0, len(atoms) - 1)
@@ -205,22 +205,30 @@ class Adviser:
             widths = np.where(least < 1e-9, 1e-9, np.maximum(least, _PULL))
             weights = counts[near] * np.exp(-((distances / widths) ** 2)) * (np.diff(near, prepend=-1) > 0)
             chosen = near[np.arange(len(rows)), pick(weights / weights.sum(axis=1, keepdims=True), rng)]
-            moved = (rng.random(len(rows)) < share) | (least[:, 0] < 1e-9)
+            moved = ((rng.random(len(rows)) < share) | (least[:, 0] < 1e-9)) & shared[chosen]
             values[rows[moved], column] = atoms[chosen[moved]]
         return values
 
     @cached_property
-    def _atoms(self) -> dict[int, tuple[Floats, Floats, float, float]]:
-        """For each column whose values mostly recur: those, their counts, their share of the rows, and its spread."""
+    def _atoms(self) -> dict[int, tuple[Floats, Floats, Booleans, float, float]]:
+        """For each column whose values mostly recur: those, their counts, which of them several people hold, their
+        share of the rows, and its spread."""
         named = [self._marginal(self.places[at]) for at in person_columns(self.schema) if at in self.places]
         people = max((len(each.counts) or each.n for each in named), default=np.inf)
         found = {}
         for column, place in self.places.items():
             if isinstance(marginal := self._marginal(place), Numbers):
                 # A value that only one person's rows repeat, such as a date of birth, is that person's own.
-                kept = marginal.counts >= max(2, _PEOPLE_A_VALUE * marginal.n / people)
-                if (share := marginal.counts[kept].sum() / marginal.n) > 0.5:
-                    found[column] = marginal.atoms[kept], marginal.counts[kept], float(share), marginal.spread
+                kept = marginal.counts > 1
+                atoms, counts = marginal.atoms[kept], marginal.counts[kept]
+                if (share := float(counts.sum() / marginal.n)) > 0.5:
+                    found[column] = (
+                        atoms,
+                        counts,
+                        counts >= _PEOPLE_A_VALUE * marginal.n / people,
+                        share,
+                        marginal.spread,
+                    )
         return found
 
     def _marginal(self, place: int) -> Numbers | Texts:
@@ -283,9 +291,7 @@ def _opinions(given: Conditional) -> Iterator[Opinion]:
         yield Opinion(1.0 * ~np.isnan(line[0]), lambda scores: line[0, :, None] + line[1, :, None] * scores)
     for predictor, known in given.steps:
         if isinstance(predictor, Keys):
-            # A row that the predictor never counted leaves its group at minus one, and that group is just empty.
-            sizes, kinds = known.sizes.clip(0), known.kinds.clip(0)
-            share = (sizes - predictor.discount * kinds) / (sizes + predictor.concentration)
+            share = (known.sizes - predictor.discount * known.kinds) / (known.sizes + predictor.concentration)
             confidence = np.where(known.groups >= 0, predictor.weight * share.clip(0), 0)
             yield Opinion(confidence, partial(_of_group, predictor, known, marginal))
         elif isinstance(predictor, Formula):

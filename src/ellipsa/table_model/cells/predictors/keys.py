@@ -87,10 +87,11 @@ class Keys(Predictor):
     def known(self, earlier: Conditional, groups: Integers, together: Floats) -> KnownKeys:
         own, keys = earlier.counted, earlier.rows.written[self.inputs[0]].codes
         counted = (own != BLANK) & (groups >= 0)
-        alone = counted & (together < 2)
+        # A fitted row whose cell was set aside as an error is not in the counts, and may have left its group empty.
+        counted &= self.sizes.take(groups) > 0
         sizes = self.sizes.take(groups) - counted
         fresh = (sizes < 1) & ((keys >= 0) | (keys == UNSEEN)) & (len(self.inputs) == 1)
-        return KnownKeys(groups, own, sizes, self.kinds.take(groups) - alone, fresh)
+        return KnownKeys(groups, own, sizes, self.kinds.take(groups) - (counted & (together < 2)), fresh)
 
     def update(self, known: KnownKeys, values: Values, chances: Floats) -> Floats:
         settings = np.array([[self.concentration, self.discount, self.weight]])

@@ -1,7 +1,5 @@
 """A value put in where the true one was not known: 0, -1, a run of nines, a system's first date, or "xxx"."""
 
-import re
-
 import numpy as np
 
 from ellipsa.arrays import Floats
@@ -20,8 +18,7 @@ _DATES = (
     "9999-12-31",
 )
 _DAYS = np.array(_DATES, "datetime64[D]").astype(float)
-_FILLERS = re.compile(r"x{3,}|z{3,}|\?+|test|asdf\w*|qwerty|tb[acd]|todo|dummy|foo|[-_.*#]{3,}", re.IGNORECASE)
-# About this many such words are in common use.
+# About this many words like "xxx" are in common use.
 _N_FILLERS = 15
 # Things are truly named "xXx" far more often than random letters would be, which bounds what the name alone proves.
 _OVER_CHANCE = 3e4
@@ -56,8 +53,7 @@ def _dated(written: Written) -> Floats:
 
 def _filler(written: Written) -> Floats:
     assert written.words is not None
-    fillers = np.array([bool(_FILLERS.fullmatch(text)) for text in written.words.texts])
-    return written.of_words(fillers * np.minimum(1 / _N_FILLERS, _OVER_CHANCE * written.words.plain))
+    return written.of_words(written.words.fillers * np.minimum(1 / _N_FILLERS, _OVER_CHANCE * written.words.plain))
 
 
 SLIPS = (
