@@ -53,7 +53,7 @@ def _dated(written: Written) -> Floats:
 
 def _filler(written: Written) -> Floats:
     assert written.words is not None
-    return written.of_words(written.words.fillers * np.minimum(1 / _N_FILLERS, _OVER_CHANCE * written.words.plain))
+    return written.of_words(np.minimum(written.words.fillers / _N_FILLERS, _OVER_CHANCE * written.words.plain))
 
 
 SLIPS = (
