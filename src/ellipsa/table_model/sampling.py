@@ -5,15 +5,15 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.tables.rows import Block, Rows
 
-# 128 MB. A larger table is first thinned to this many cells by position, with the caller's random numbers.
-_HELD_CELLS = 2**24
+# A larger table is first thinned to this many cells by position, which bounds the memory that a fit takes.
+HELD_CELLS = 2**21
 # Rows side by side in a reduction, since NumPy is slow down the columns of a narrow array.
 _ABREAST = 64
 
 
 def sample_by_content(rows: Rows, size: int, rng: np.random.Generator) -> Block:
     """At most `size` rows, drawn evenly and then shuffled. Copies of a row stand together."""
-    held = rows.sample(max(size, _HELD_CELLS // max(1, len(rows.schema.columns))), rng)
+    held = rows.sample(max(size, HELD_CELLS // max(1, len(rows.schema.columns))), rng)
     chosen = choose_by_content(held.values, size, held.weights)
     weights, cells = held.weights, held.cells
     return Block(

@@ -10,11 +10,12 @@ from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.kernels.cpu.hashing import scrambled
 from ellipsa.progress import Reporter
+from ellipsa.table_model.sampling import HELD_CELLS
 from ellipsa.tables.arrow import to_arrow
 from ellipsa.tables.rows import Block, Rows, join_blocks
 
 # Each cell takes about a hundred bytes in the fit. A wide table still needs some thousands of rows.
-_MOST_CELLS, _FEWEST_ROWS = 2**21, 2000
+_MOST_CELLS, _FEWEST_ROWS = HELD_CELLS, 2000
 # A column that is seldom filled, and a label that is rare, get about this many rows, if the table has them.
 _ROWS_A_COLUMN, _ROWS_A_LABEL = 300, 12
 
