@@ -107,3 +107,12 @@ def test_a_key_that_many_rows_defy_corrects_none_of_them(rng):
 @pytest.mark.parametrize("step", [1, 10])
 def test_a_counter_may_start_at_zero(rng, step):
     assert not len(likely(pd.DataFrame({"step": step * np.arange(5000), "size": rng.normal(70, 9, 5000).round(2)})))
+
+
+def test_a_row_with_a_new_key_is_not_held_to_the_precision_that_old_keys_give(rng):
+    orders = rng.integers(600, size=9000)
+    weights = rng.normal(500, 100, 600)[orders] + rng.standard_t(2, 9000) / 100
+    old = pd.DataFrame({"parcel": [f"P{each}" for each in orders], "weight": weights.round(3)})
+    new = pd.DataFrame({"parcel": [f"Q{each}Q" for each in range(200)], "weight": rng.normal(500, 100, 200).round(3)})
+    found = el.findings(pd.concat([new, old[:800]]), against=old[800:])
+    assert not len(found.query("column == 'weight' and row < 200 and probability >= 0.05"))

@@ -7,7 +7,7 @@ import numpy as np
 from ellipsa.arrays import Booleans, Floats
 from ellipsa.table_model.filling.filler import Filler
 from ellipsa.table_model.filling.people import person_columns
-from ellipsa.table_model.filling.samples import sample_values
+from ellipsa.table_model.filling.samples import made_up_names, sample_values
 from ellipsa.tables.rows import Rows
 
 # Enough to tell a share of 5% from one of 10%.
@@ -30,7 +30,7 @@ class Nearness(NamedTuple):
 def nearness(model: Filler, rows: Rows, rng: np.random.Generator) -> Nearness:
     real = rows.sample(_REAL_ROWS, rng).values
     asked = rng.permutation(len(real))[:_ASKED_ROWS]
-    personal = np.array([column.personal for column in model.schema.columns])
+    personal = np.array([column.personal or column.name in made_up_names(model) for column in model.schema.columns])
     same = np.arange(len(real)) == asked[:, None]
     for cells in real.T[person_columns(model.schema)]:
         same |= cells == cells[asked, None]

@@ -28,7 +28,10 @@ _BATCH_CELLS = 2**19
 # A row is drawn again if one of its cells is wrong with this probability. It lies below that of a likely error, since
 # the probabilities move a little with the other rows.
 _SUSPECT = 0.3
-_SCREENINGS = 8
+# Readings in time settle slowly, since each one that is drawn again changes what its neighbours should be.
+_SCREENINGS = 24
+# Drawing stops after a screening that doubts no more than this share of the rows.
+_SETTLED = 0.002
 # Drawing eight times as many rows as a panel has places leaves one place in 3,000 without a row.
 _PANEL_ROUNDS, _PANEL_ROWS = 8, 500
 
@@ -123,7 +126,7 @@ def _decoded(model: Filler, values: Floats, made_up: dict[str, Any]) -> pa.Table
 
 
 def _screened(model: Filler, values: Floats, table: pa.Table, rng: np.random.Generator) -> bool:
-    """Draw again, in place, what screening doubts in these rows, and say whether it doubted any."""
+    """Draw again, in place, what screening doubts in these rows, and say whether it doubted many."""
     rows, names = open_rows(table, like=model.schema, mixed=True, keep_strays=True), model.schema.names
     finder = Finder.against(model.cells, rows)
     found = rows.joined(lambda block: finder.of_block(block).findings).filter(pc.field("probability") >= _SUSPECT)
@@ -147,4 +150,4 @@ def _screened(model: Filler, values: Floats, table: pa.Table, rng: np.random.Gen
         again = completions(model, np.where(hidden, np.nan, values[some]), rng, context=context)
         values[some] = np.where(hidden, model.adviser.recurring(again, hidden, rng), values[some])
     values[whole] = _more_rows(model, values[~whole], int(whole.sum()), rng)
-    return bool(lines)
+    return len(lines) > _SETTLED * len(values)

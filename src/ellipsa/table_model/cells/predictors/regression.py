@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ellipsa.arrays import Floats, Integers
+from ellipsa.arrays import Booleans, Floats, Integers
 from ellipsa.consistency import require
 from ellipsa.kernels.cpu.combinations import combination, gap_patterns
 from ellipsa.kernels.cpu.copulas import copula_ratios
@@ -34,6 +34,8 @@ _LEAST_GROUP_SHARE = 0.025
 _LEAK = 1.05
 # The narrowest that a residual may be, in normal scores. Exact relations are left to keys and formulas.
 _NARROWEST = 0.004
+# A row lacks the chief input if its gaps make its residual this many times the usual one, and half of the variance.
+_LACKING, _UNEXPLAINED = 3.0, 0.7
 # Scores within this many residuals of the prediction are called likely, which is about 95% of them.
 _LIKELY = 2.0
 
@@ -87,6 +89,8 @@ class Regression(Predictor):
     """The columns behind the input that explains most."""
     lead: str
     """What that input is: a "column", a "key" or a "series"."""
+    usual: float = 1.0
+    """The residual that 19 in 20 fitted rows keep within, from which `widening` and `weights` are learnt."""
 
     SAVED: ClassVar = {
         "columns": (Integers, "c"),
@@ -99,6 +103,7 @@ class Regression(Predictor):
         "weights": (Floats, "w"),
         "chief": tuple[int, ...],
         "lead": str,
+        "usual": float,
     }
 
     def check(self) -> None:
@@ -139,7 +144,14 @@ class Regression(Predictor):
         return KnownMeans(combination(*design, slopes, which), np.maximum(spreads, _NARROWEST).take(which))
 
     def widened(self, means: Floats, spreads: Floats, inputs: Floats) -> KnownMeans:
-        return KnownMeans(means, np.maximum(spreads * np.exp(np.clip(self.widening @ inputs, -2.5, 2.5)), _NARROWEST))
+        factors = np.exp(np.clip(self.widening @ inputs, -2.5, 2.5))
+        if len(self.weights) and (lacking := self.lacking(spreads)).any():
+            # A row without the chief input has nothing of the sharp peak that others have, so its normals are widened.
+            factors[lacking] = np.exp(-self.weights[:-1] @ np.log(self.scales) / self.weights[:-1].sum())
+        return KnownMeans(means, np.maximum(spreads * factors, _NARROWEST))
+
+    def lacking(self, spreads: Floats) -> Booleans:
+        return spreads > max(_LACKING * self.usual, _UNEXPLAINED)
 
     def update(self, known: KnownMeans, values: Values, chances: Floats) -> Floats:
         means, spreads = (each.take(values.rows) for each in known)
@@ -266,13 +278,14 @@ def _finish(target: Target, model: Regression, groups: list[tuple[Floats, ...]],
     terms = widths[:, present]
     # The log of the size of a standard normal, with a quarter added, has a mean of -0.11.
     widening = np.linalg.solve(terms @ terms.T + 20 * np.eye(len(terms)), terms @ (np.log(residuals + 0.25) + 0.11))
-    model = replace(model, widening=widening.astype(float))
+    model = replace(model, widening=widening.astype(float), usual=float(np.quantile(spreads[present], 0.95)))
     known, sample = model.widened(means, spreads, widths), target.sample
     ratios = copula_ratios(sample.low, sample.high, known.means[sample.rows], known.spreads[sample.rows], _SCALES)
     shares = mixing_weights(np.vstack([ratios, np.ones(len(sample.rows))]) * target.current, target.floor)
     # A true tail thins out steadily. Cells that lie beyond an empty stretch of it are left to the slips.
     shares[-1] = min(shares[-1], shares[-2] * min(shares[-2] / shares[-4], 1))
-    target.offer(replace(model, weights=shares, **_chief(model, filled)), known)
+    model = replace(model, weights=shares, **_chief(model, filled))
+    target.offer(model, model.widened(means, spreads, widths) if model.lacking(spreads).any() else known)
 
 
 def _chief(model: Regression, filled: Floats) -> dict:
