@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ellipsa import kernels
 from ellipsa.arrays import Booleans, Floats, Integers
@@ -46,6 +47,8 @@ def take_sample(rows: Rows, report: Reporter) -> Sample:
         # These rows may add half as many again. Beyond that, each group gets fewer.
         wanted = [share + np.maximum(each - share, 0) * min(1, size / 2 / n_more) for each in wanted]
         pieces = list(rows.stream(partial(_drawn_by_group, wanted, widths)))
+    # Arrow keeps the memory of the batches that were read, which the fit would come on top of.
+    pa.default_memory_pool().release_unused()
     return Sample(join_blocks([block for block, _ in pieces]), np.concatenate([positions for _, positions in pieces]))
 
 
