@@ -14,7 +14,7 @@ from scripts.make_fixtures import answers, examples
 # Their arrays broadcast, so another shape is another valid distribution.
 BROADCASTING = {"normal-batch", "dirichlet"}
 # Nothing else in a file has these axes, so another length is another valid model.
-FREE_AXES = {"clusters.means": 0, "scorer.informants": 1, ".reach": 0}
+FREE_AXES = {"clusters.means": 0, "scorer.informants": 1, ".reach": 0, "totals.parts": 0, "identifiers.taken": 0}
 # Whole numbers that point at nothing: digits, hashes, and tags that are only compared with each other.
 NOT_POSITIONS = {"decimals", "sums", "members"}
 
