@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import ellipsa as el
-from ellipsa.table_model.cells import sample
+from ellipsa.table_model.cells import finder, sample
 
 
 def likely(table, **options):
@@ -366,3 +366,12 @@ def test_a_total_is_a_plain_sum_though_its_tax_is_a_share(rng):
     table.loc[1, "total"] *= 10
     model = el.fit.table(table, history=False).cells
     assert "net + tax" in [each.written(model.names) for each in model.columns[2].predictors if hasattr(each, "slopes")]
+
+
+def test_copies_are_found_in_each_stretch_of_a_long_table(rng, monkeypatch):
+    monkeypatch.setattr(sample, "_MOST_CELLS", 6000)
+    monkeypatch.setattr(finder, "_MOST_HASHES", 3000)
+    rows = rng.normal(size=(7000, 3))
+    rows[[2999, 5000, 6999]] = rows[[0, 3000, 6000]]
+    found = el.findings(pd.DataFrame(rows)).query("kind == 'duplicate row'")
+    assert sorted(found.row) == [2999, 5000, 6999]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.edits import Letters, deletion_hashes
-from ellipsa.kernels.cpu.hashing import factorize, scrambled
+from ellipsa.kernels.cpu.hashing import Index, factorize, scrambled
 from ellipsa.table_model.cells.parts import Part
 from ellipsa.table_model.cells.reading import Field, Raw
 
@@ -90,9 +90,7 @@ def find_copies(hashes: Integers, identifiers: Integers, start: int = 0) -> Copi
     """A copy of a whole row is reported once, and not for its ID as well."""
     parts, taken = [], np.zeros(hashes.shape[1], bool)
     for column, keys in zip([-1, *identifiers.tolist()], hashes, strict=True):
-        ordered = np.sort(keys)
-        repeated = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)]
-        rows = np.flatnonzero(np.isin(keys, repeated))
+        rows = np.flatnonzero(Index(_repeated(keys)).find(keys) >= 0)
         _, firsts, which = np.unique(keys[rows], return_index=True, return_inverse=True)
         originals = rows[firsts][which]
         later = (rows != originals) & ~taken[rows]
@@ -100,6 +98,11 @@ def find_copies(hashes: Integers, identifiers: Integers, start: int = 0) -> Copi
         parts.append(np.stack([rows[later] + start, originals[later] + start, np.full(later.sum(), column)]))
     found = np.hstack(parts)
     return Copies(*found[:, np.argsort(found[0], kind="stable")])
+
+
+def _repeated(keys: Integers) -> Integers:
+    ordered = np.sort(keys)
+    return np.unique(ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)])
 
 
 def _is_serial(raw: Raw, field: Field) -> bool:

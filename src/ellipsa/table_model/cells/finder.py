@@ -107,13 +107,17 @@ class Finder:
         habits = self.model.habits
         if max([habits.rows, *habits.ids]) < LEAST_PROBABILITY:
             return None
-        found, held, start = [], [], 0
+        # One array serves every stretch, since the memory of many small ones is not given back.
+        n_kinds = 1 + len(habits.identifiers)
+        held, found, start, size = np.empty((n_kinds, min(rows.n_rows, _MOST_HASHES // n_kinds)), np.int64), [], 0, 0
         for hashes in rows.stream(partial(_hashes, self.model, self.layout)):
-            held.append(hashes)
-            stop = start + sum(each.shape[1] for each in held)
-            if stop == rows.n_rows or (stop - start) * len(hashes) >= _MOST_HASHES:
-                found.append(find_copies(np.hstack(held), habits.identifiers, start))
-                held, start = [], stop
+            while hashes.size:
+                taken, hashes = np.hsplit(hashes, [held.shape[1] - size])
+                held[:, size : size + taken.shape[1]] = taken
+                size += taken.shape[1]
+                if size == held.shape[1] or start + size == rows.n_rows:
+                    found.append(find_copies(held[:, :size], habits.identifiers, start))
+                    start, size = start + size, 0
         return Copies._make(map(np.concatenate, zip(*found, strict=True)))
 
     def _examined(self, block: Block) -> Examined:
