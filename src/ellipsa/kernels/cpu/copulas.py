@@ -8,6 +8,7 @@ from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.elementary import exp
 from ellipsa.kernels.cpu.jit import In1, In2, Out1, Out2, OutIndex1, inlined, kernel
 from ellipsa.kernels.cpu.lanes import read
+from ellipsa.kernels.cpu.normal import mills_ratio
 from ellipsa.kernels.cpu.simd import LANES, Vector, any_lane, maximum, minimum, splat, store, where
 
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -90,11 +91,9 @@ def _density(score: Vector) -> Vector:
 
 @inlined
 def _tail(score: Vector) -> Vector:
-    """The mass beyond a score, to a part in 2,000, which is ample for odds (Bryc, 2002)."""
+    """The mass beyond a score."""
     z = minimum(abs(score), 3 * _REACH)
-    return (
-        _density(z) * (12.77436324 + z * (5.575192695 + z)) / (10.19246692 + z * (12.58077236 + z * (5.73965498 + z)))
-    )
+    return _density(z) * mills_ratio(z)
 
 
 @kernel
