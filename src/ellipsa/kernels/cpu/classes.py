@@ -4,6 +4,7 @@ import numpy as np
 
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.jit import In1, In2, Index1, Out2, inlined, kernel
+from ellipsa.kernels.cpu.lanes import lane_numbers
 from ellipsa.kernels.cpu.simd import (
     LANES,
     Vector,
@@ -18,8 +19,6 @@ from ellipsa.kernels.cpu.simd import (
     total,
     where,
 )
-
-_LANE_NUMBERS = np.arange(float(LANES))
 
 
 def class_totals(chances: Floats, groups: Integers, classes: Integers, n_groups: int) -> tuple[Floats, Floats]:
@@ -84,7 +83,7 @@ def _reweigh(
     result: Out2,
 ) -> None:
     """Without `classes`, all of them, by the one strength."""
-    width, lanes = chances.shape[1], load(_LANE_NUMBERS, 0)
+    width, lanes = chances.shape[1], lane_numbers()
     scaled = np.empty((1, width + LANES))
     for row in range(len(groups)):
         group, counted = at(groups, row), at(own, row)

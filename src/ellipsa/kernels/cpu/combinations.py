@@ -5,9 +5,9 @@ import numpy as np
 from ellipsa.arrays import Floats, Integers
 from ellipsa.kernels.cpu.hashing import factorize
 from ellipsa.kernels.cpu.jit import In2, Index1, Out1, inlined, kernel
-from ellipsa.kernels.cpu.simd import LANES, Vector, at, load, load_some, splat, store_some, where
+from ellipsa.kernels.cpu.lanes import lane_numbers
+from ellipsa.kernels.cpu.simd import LANES, Vector, at, load_some, splat, store_some, where
 
-_LANE_NUMBERS = np.arange(float(LANES))
 _ONE_PATTERN = np.zeros(0, np.int64)
 
 
@@ -41,7 +41,7 @@ def _term(values: Vector, counting: bool) -> Vector:
 
 @kernel
 def _combine(matrix: In2, lines: Index1, extras: In2, slopes: In2, which: Index1, counting: bool, sums: Out1) -> None:
-    lanes, start = load(_LANE_NUMBERS, 0), 0
+    lanes, start = lane_numbers(), 0
     while start < len(sums):
         # Each step takes a run of places with one pattern.
         pattern, size = 0, min(LANES, len(sums) - start)

@@ -16,11 +16,10 @@ def count_gains(groups: Integers, codes: Integers, chances: Floats) -> Floats:
 
     Rows with one code have one chance. A negative code, or a group of -1, is passed over.
     """
-    gains, sizes = np.zeros(len(groups)), np.bincount(codes[codes >= 0])
-    order = np.argsort(codes.astype(np.int16) if len(sizes) < 2**15 else codes, kind="stable")[
-        len(codes) - sizes.sum() :
-    ]
-    stops = sizes.cumsum()[sizes > 0]
+    gains, by_code = np.zeros(len(groups)), np.bincount(codes[codes >= 0])
+    # NumPy sorts short integers in linear time. Negative codes come first.
+    order = np.argsort(codes.astype(np.int16) if len(by_code) < 2**15 else codes, kind="stable")
+    order, stops = order[len(codes) - by_code.sum() :], by_code.cumsum()[by_code > 0]
     counts, sizes, kinds, owners, together = np.zeros((5, max(len(codes), groups.max(initial=0) + 2) + 1), np.int64)
     _count_gains(groups, order, stops, 1 / chances[order[stops - 1]], counts, sizes, kinds, owners, together, gains)
     return gains

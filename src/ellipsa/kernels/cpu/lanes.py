@@ -33,8 +33,13 @@ def write(output: Out1, start: int, vector: Vector) -> None:
 
 
 @inlined
+def lane_numbers() -> Vector:
+    return load(_LANE_NUMBERS, 0)
+
+
+@inlined
 def first(vector: Vector) -> float:
-    return total(where(load(_LANE_NUMBERS, 0) == 0.0, vector, 0.0))
+    return total(where(lane_numbers() == 0.0, vector, 0.0))
 
 
 @inlined

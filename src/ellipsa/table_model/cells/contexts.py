@@ -67,24 +67,16 @@ class EncodedRows:
 
         A score that is absurd in its own column predicts nothing, and is NaN.
         """
-        matrix, ready = self._inputs
+        width = len(self.written)
+        matrix, ready = self._kept("inputs", 0, lambda: (np.empty((width, len(self))), np.zeros(width, bool)))
         for column in columns[~ready[columns]].tolist():
             scores = self.written[column].scores
             matrix[column], ready[column] = np.where(abs(scores) < _FARTHEST, scores, np.nan), True
         return matrix
 
-    @property
-    def _inputs(self) -> tuple[Floats, Booleans]:
-        width = len(self.written)
-        return self._kept("inputs", 0, lambda: (np.empty((width, len(self))), np.zeros(width, bool)))
-
-    def bounded(self, column: int) -> Floats:
-        """One such line."""
-        return self.inputs(np.array([column]))[column]
-
     def filled(self, column: int) -> Floats:
-        """The same, with 0 for a gap."""
-        return self._kept("filled", column, lambda: without_gaps(self.bounded(column)))
+        """One such line, with 0 for a gap."""
+        return self._kept("filled", column, lambda: without_gaps(self.inputs(np.array([column]))[column]))
 
     def _kept(self, what: str, column: int, make: Callable[[], Any]) -> Any:
         kept = vars(self).setdefault("_derived", {})

@@ -21,7 +21,9 @@ _MOST_PIECES, _SMALLEST_RATIO = 40, 1e-9
 # Numbers that span this ratio between their tails are of different orders of magnitude.
 _SIZES = 100
 # Powers of ten below a column's size that count as written digits. Any finer is taken for a computed number.
-_DIGITS, _SPELLINGS = 11, 4000
+_DIGITS = 11
+# Numbers that never repeat are written alike, so this many show how.
+_SPELLINGS = 4000
 # One over the finest grid must not overflow.
 _LEAST_POWER = -280
 _CLOCK = np.array([1e-3, 1, 60, 3600, 86_400]) / 86_400
@@ -69,7 +71,6 @@ def fit_numbers(
     usual = like.spread if like else (abs(centre) or float(np.ptp(distinct)) or 1.0)
     spread = (last - first) / 3 or (1.0 if dated and not like else usual / 4)
     grids = like.grids if like else _CLOCK if dated else _decimal_grids(max(abs(first), abs(last), spread))
-    # Numbers that never repeat are written alike, so some thousands show how.
     some = slice(None, None, 1 + len(distinct) // _SPELLINGS if n == len(distinct) else 1)
     widths, roundness, step = _widths(distinct[some], weights[some], grids, bool(dated or like))
     spread = max(spread, float(np.spacing(abs(centre))) * 2**12)

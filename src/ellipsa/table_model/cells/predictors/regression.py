@@ -56,7 +56,7 @@ class Design(NamedTuple):
 
     @classmethod
     def of(cls, rows: EncodedRows, column: int, columns: Integers, groups: list, series: bool) -> "Design":
-        extras = [means[: len(rows)] for means, _, _ in groups]
+        extras = [means for means, _, _ in groups]
         extras += [rows.neighbours[column][each] for each in (AROUND, BESIDE) if series]
         return cls(rows.inputs(columns), columns, np.array(extras).reshape(len(extras), len(rows)))
 
@@ -155,7 +155,7 @@ class Regression(Predictor):
 
     def update(self, known: KnownMeans, values: Values, chances: Floats) -> Floats:
         means, spreads = (each.take(values.rows) for each in known)
-        ratios = copula_ratios(values.low, values.high, means, spreads, self.scales, self.weights)[0]
+        ratios = copula_ratios(values.low, values.high, means, spreads, self.scales, self.weights[:-1])[0]
         return np.minimum(chances * (ratios + self.weights[-1]), 1)
 
     def guesses(self, known: KnownMeans, earlier: Conditional) -> list[Guesses]:

@@ -46,10 +46,12 @@ def _near_matches(written: Written) -> tuple[Integers, Edits]:
     return rows, edits.take(at)
 
 
-def _by_counts(written: Written, chances: Floats) -> Floats:
+def _by_counts(written: Written, chances: Callable[[Written, Edits], Floats]) -> Floats:
     assert written.words is not None
     edits, shares = written.words.edits, written.marginal.counts / written.marginal.n
-    return written.of_words(np.bincount(edits.written, shares[edits.meant] * chances, len(written.words.texts)))
+    return written.of_words(
+        np.bincount(edits.written, shares[edits.meant] * chances(written, edits), len(written.words.texts))
+    )
 
 
 def _misspelt(written: Written) -> Origins:
@@ -98,17 +100,13 @@ def _by_edits(kind: str, share: float, chances: Callable[[Written, Edits], Float
         rows, edits = _near_matches(written)
         return Origins(rows, edits.meant.astype(float), chances(written, edits))
 
-    def rough(written: Written) -> Floats:
-        assert written.words is not None
-        return _by_counts(written, chances(written, written.words.edits))
-
-    return Slip(kind, ("text",), share, origins, rough=rough, repeats=repeats)
+    return Slip(kind, ("text",), share, origins, rough=lambda written: _by_counts(written, chances), repeats=repeats)
 
 
 def _rough_misspelling(written: Written) -> Floats:
     if written.words is None or isinstance(written.marginal, Numbers):
         return np.zeros(len(written.rows))
-    return _by_counts(written, misspelling_chances(written, written.words.edits))
+    return _by_counts(written, misspelling_chances)
 
 
 def _malformed(written: Written) -> Floats:
